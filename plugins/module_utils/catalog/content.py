@@ -1,0 +1,234 @@
+"""Predict what `configmap-server` makes of a ConfigMap's data, so that content it would crash on is never rolled out."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Mapping
+
+from . import content_shapes as shapes
+from .go_yaml import Unreadable, load_first
+
+CRDS_KEY = "customResourceDefinitions"
+CSVS_KEY = "clusterServiceVersions"
+PACKAGES_KEY = "packages"
+MAX_BYTES = 1024 * 1024  # The API server stores no larger ConfigMap.
+MAX_MESSAGES = 50
+
+_NUMBER = r"(0|[1-9][0-9]*)"
+_SUFFIX = r"(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?"
+_SEMVER = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}{_SUFFIX}")
+_COMPARISON = re.compile(rf"([<>=!]=?)?{_NUMBER}\.({_NUMBER}\.({_NUMBER}{_SUFFIX}|x)|x(\.x)?)")
+
+
+@dataclass
+class ContentReport:
+    """With `errors` the server would exit, and `packages` is empty. With `warnings` it serves, but hardly what was meant."""
+
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)
+
+
+def check_content(data: Mapping[str, str]) -> ContentReport:
+    """Judge the `data` of a catalog's ConfigMap. Never raises."""
+    report = ContentReport()
+    crds, csvs, packages = (_read_list(data, key, report) for key in (CRDS_KEY, CSVS_KEY, PACKAGES_KEY))
+    if not report.errors:
+        _Catalog(report).check(crds, csvs, packages)
+    return ContentReport(_shortened(report.errors), _shortened(report.warnings), [] if report.errors else report.packages)
+
+
+def _shortened(messages: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(messages))
+    return distinct[:MAX_MESSAGES] + ([f"and {len(distinct) - MAX_MESSAGES} more"] if len(distinct) > MAX_MESSAGES else [])
+
+
+def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list[Any]:
+    if key not in data:
+        alike = [other for other in data if str(other).lower() == key.lower()]
+        hint = f"{alike[0]!r} differs in letter case" if alike else "an empty string will do"
+        report.errors.append(f"key {key} is missing ({hint})")
+        return []
+    text = "" if data[key] is None else data[key]
+    if not isinstance(text, str):
+        report.errors.append(f"key {key} must be text that holds a YAML list; write it as a block after '{key}: |'")
+        return []
+    if len(text) > MAX_BYTES:
+        report.errors.append(f"key {key} is larger than the 1 MiB that a ConfigMap holds")
+        return []
+    try:
+        document = load_first(text)
+    except Unreadable as error:
+        report.errors.append(f"key {key} is not valid YAML: {error}")
+        return []
+    if document.followed_by_more:
+        report.warnings.append(f"key {key} holds more than one YAML document; the server drops all but the first")
+    return shapes.decode(document.value, [object], f"key {key}", report.errors)
+
+
+def _shown(name: str) -> str:
+    """Quote a name, cut to the longest that Kubernetes allows, as it may be repeated in many messages."""
+    return repr(name[:253])
+
+
+def _is_range(text: str) -> bool:
+    for alternative in text.split("||"):
+        comparisons = re.sub(r"(?<=[<>=]) +", "", alternative).split()
+        if not comparisons or not all(_COMPARISON.fullmatch(comparison) for comparison in comparisons):
+            return False
+    return True
+
+
+class _Catalog:
+    """Takes in CRDs, CSVs and packages in the server's order, as each refers to the one before."""
+
+    def __init__(self, report: ContentReport) -> None:
+        self._report = report
+        self._apis: set[tuple[str, ...]] = set()
+        self._replaces: dict[str, str] = {}
+        self._package_of: dict[str, str] = {}
+        self._skipped: set[str] = set()
+
+    def check(self, crds: list[Any], csvs: list[Any], packages: list[Any]) -> None:
+        for index, crd in enumerate(crds):
+            self._add_crd(crd, f"{CRDS_KEY}[{index}]")
+        for index, csv in enumerate(csvs):
+            self._add_csv(csv, f"{CSVS_KEY}[{index}]")
+        names = Counter(self._add_package(package, f"{PACKAGES_KEY}[{index}]") for index, package in enumerate(packages))
+        for name in (name for name, count in names.items() if count > 1):
+            self._warn(f"package {_shown(name)}", "is listed more than once; only the last is served")
+        for name in self._replaces:
+            if name not in self._package_of and name not in self._skipped:
+                self._warn(f"CSV {_shown(name)}", "is in no channel, so it is not served")
+        self._report.packages = sorted(names)
+
+    def _fail(self, subject: str, cause: str) -> None:
+        self._report.errors.append(f"{subject}: {cause}")
+
+    def _warn(self, subject: str, cause: str) -> None:
+        self._report.warnings.append(f"{subject}: {cause}")
+
+    def _decode(self, value: Any, shape: Any, subject: str, path: str) -> Any:
+        misfits: list[str] = []
+        decoded = shapes.decode(value, shape, path, misfits)
+        self._report.errors.extend(f"{subject}: {misfit}" for misfit in misfits)
+        return decoded
+
+    def _decode_object(self, entry: Any, shape: Any, noun: str, position: str) -> tuple[Any, str]:
+        """Return the decoded object and what to call it in messages."""
+        name = shapes.decode(entry, {"metadata": {"name": str}}, "", []).get("metadata", {}).get("name")
+        subject = f"{noun} {_shown(name)}" if name else position
+        return self._decode(entry, shape, subject, ""), subject
+
+    def _add_crd(self, entry: Any, position: str) -> None:
+        crd, subject = self._decode_object(entry, shapes.CRD, "CRD", position)
+        if crd.get("kind") != "CustomResourceDefinition":
+            self._warn(subject, "lacks 'kind: CustomResourceDefinition', so no CSV provides its API")
+        spec = crd.get("spec", {})
+        names = spec.get("names", {})
+        for version in spec.get("versions", [{"name": spec["version"]}] if spec.get("version") else []):
+            api = (names.get("plural", ""), spec.get("group", ""), version.get("name", ""), names.get("kind", ""))
+            if api in self._apis:
+                self._fail(subject, f"version {_shown(api[2])} is listed twice")
+            self._apis.add(api)
+
+    def _add_csv(self, entry: Any, position: str) -> None:
+        csv, subject = self._decode_object(entry, shapes.CSV, "CSV", position)
+        if not isinstance(entry, dict):
+            if entry is None:
+                self._fail(subject, "the entry is empty")
+            return
+        name = csv.get("metadata", {}).get("name", "")
+        if not name:
+            self._fail(subject, "metadata.name is missing")
+        elif name in self._replaces:
+            self._fail(subject, "is listed twice")
+        if csv.get("kind") != "ClusterServiceVersion":
+            self._fail(subject, "lacks 'kind: ClusterServiceVersion'")
+        if "spec" not in entry:
+            self._fail(subject, "spec is missing")
+        spec = self._decode(entry.get("spec"), shapes.CSV_SPEC, subject, "spec")
+        if "install" not in self._decode(entry.get("spec"), shapes.CSV_INSTALL, subject, "spec"):
+            self._warn(subject, "spec.install is missing, so it cannot be installed")
+        if not _SEMVER.fullmatch(spec.get("version", "")):
+            self._warn(subject, "spec.version is missing or is not a semantic version such as 1.2.0")
+        self._check_apis(spec.get("customresourcedefinitions", {}), subject)
+        self._check_annotations(csv.get("metadata", {}).get("annotations", {}), subject)
+        self._skipped.update(spec.get("skips", []))
+        if name:
+            self._replaces[name] = spec.get("replaces", "")
+
+    def _check_apis(self, definitions: dict[str, Any], subject: str) -> None:
+        for relation, apis in definitions.items():
+            for api in apis:
+                name, version, kind = (api.get(key, "") for key in ("name", "version", "kind"))
+                plural, dot, group = name.partition(".")
+                if not dot:
+                    self._fail(subject, f"{relation} CRD {_shown(name)} must be named <plural>.<group>")
+                elif relation == "owned" and (plural, group, version, kind) not in self._apis:
+                    described = f"{_shown(name)} (version {_shown(version)}, kind {_shown(kind)})"
+                    self._fail(subject, f"owned CRD {described} is not in {CRDS_KEY}")
+
+    def _check_annotations(self, annotations: dict[str, str], subject: str) -> None:
+        if annotations.get("olm.substitutesFor"):
+            self._fail(subject, "the server refuses the annotation olm.substitutesFor")
+        if annotations.get("olm.skipRange") and not _is_range(annotations["olm.skipRange"]):
+            self._warn(subject, "olm.skipRange is not a version range such as '>=1.0.0 <1.2.0'")
+        try:
+            properties = json.loads(annotations.get("olm.properties", "[]"))
+        except (ValueError, RecursionError) as error:
+            self._fail(subject, f"olm.properties is not JSON: {error}")
+            return
+        for index, item in enumerate(self._decode(properties, shapes.PROPERTIES, subject, "olm.properties")):
+            shape = shapes.PROPERTY_VALUES.get(item.get("type"), object)
+            self._decode(item.get("value"), shape, subject, f"olm.properties[{index}].value")
+
+    def _add_package(self, entry: Any, position: str) -> str:
+        name: str = shapes.decode(entry, {"packageName": str}, "", []).get("packageName", "")
+        subject = f"package {_shown(name)}" if name else position
+        errors_before = len(self._report.errors)
+        package = self._decode(entry, shapes.PACKAGE, subject, "")
+        well_typed = len(self._report.errors) == errors_before
+        if not name:
+            self._warn(subject, "packageName is missing")
+        channels = package.get("channels", [])
+        if well_typed:
+            self._check_channel_names([channel.get("name", "") for channel in channels], package.get("defaultChannel", ""), subject)
+            for channel in channels:
+                self._follow(channel.get("currentCSV", ""), name, f"{subject}, channel {_shown(channel.get('name', ''))}")
+        return name
+
+    def _check_channel_names(self, names: list[str], default: str, subject: str) -> None:
+        for name in (name for name, count in Counter(names).items() if count > 1):
+            self._fail(subject, f"channel {_shown(name)} is listed twice")
+        if not names:
+            self._fail(subject, "has no channels")
+        elif len(names) > 1 and default not in names:
+            given = f"{_shown(default)} is not one of its channels" if default else "is needed to choose between its channels"
+            self._fail(subject, f"defaultChannel {given}")
+        elif default and default not in names:
+            self._warn(subject, f"defaultChannel {_shown(default)} is ignored, as its only channel is {_shown(names[0])}")
+
+    def _follow(self, head: str, package: str, subject: str) -> None:
+        """Walk a channel's `replaces` chain as far as the part that another channel has already walked."""
+        if head not in self._replaces:
+            self._fail(subject, f"currentCSV {_shown(head)} is not in {CSVS_KEY}")
+            return
+        chain: set[str] = set()
+        name = head
+        while name not in self._package_of:
+            self._package_of[name] = package
+            chain.add(name)
+            older = self._replaces[name]
+            if older in chain:
+                self._fail(subject, f"CSV {_shown(name)} replaces {_shown(older)}, which makes a cycle")
+            elif older and older not in self._replaces:
+                self._fail(subject, f"CSV {_shown(name)} replaces {_shown(older)}, which is not in {CSVS_KEY}")
+            if older not in self._replaces:
+                return
+            name = older
+        if self._package_of[name] != package:
+            self._warn(f"CSV {_shown(name)}", f"is in two packages, {_shown(self._package_of[name])} and {_shown(package)}")

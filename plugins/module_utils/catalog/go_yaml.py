@@ -1,0 +1,168 @@
+"""Read YAML as the catalog server does: by the rules of Go's yaml.v2, then of its JSON decoder.
+
+PyYAML's own loader would judge a catalog wrongly. To Go, `y` and `1e3` are not text, while `2024-01-01`, `1:30` and `=` are.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, Iterator
+
+import yaml
+
+MAX_DEPTH = 200
+# Counted with aliases expanded. A ConfigMap holds 1 MiB, which is too little to spell out this many values.
+MAX_VALUES = 1_000_000
+
+_TAG = "tag:yaml.org,2002:"
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys("y Y yes Yes YES true True TRUE on On ON".split(), True),
+    **dict.fromkeys("n N no No NO false False FALSE off Off OFF".split(), False),
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(".nan .NaN .NAN .inf .Inf .INF +.inf +.Inf +.INF -.inf -.Inf -.INF".split(), math.inf),
+}
+_PREFIXED_INTEGER = re.compile(r"[-+]?0([xX][0-9a-fA-F]{1,16}|[oO][0-7]{1,22}|[bB][01]{1,64})")
+_DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TAGGED_TYPES = {_TAG + "bool": (bool,), _TAG + "int": (int,), _TAG + "float": (int, float), _TAG + "null": (type(None),)}
+_MERGE = object()
+
+
+class Unreadable(Exception):
+    """The text is not YAML that the server can turn into JSON."""
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Any
+    followed_by_more: bool
+
+
+def load_first(text: str) -> Document:
+    """Return the first document, which is all that the server reads."""
+    try:
+        events = iter(yaml.parse(text, Loader=yaml.CSafeLoader))
+        builder = _Builder()
+        for event in events:
+            if isinstance(event, (yaml.DocumentEndEvent, yaml.StreamEndEvent)):
+                break
+            builder.feed(event)
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise Unreadable(" ".join(str(error).replace('in "<unicode string>", ', "at ").split())) from error
+    return Document(builder.value, _has_content(events))
+
+
+def _has_content(events: Iterator[Any]) -> bool:
+    try:
+        return any(isinstance(event, yaml.CollectionStartEvent) or getattr(event, "value", "") for event in events)
+    except yaml.YAMLError:
+        return True
+
+
+def _resolve(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "0123456789+-.":
+        return text
+    digits = text.replace("_", "")
+    if _PREFIXED_INTEGER.fullmatch(digits):
+        return int(digits, 0)
+    if _DECIMAL.fullmatch(digits) and math.isfinite(number := float(digits)):
+        return int(number) if number.is_integer() else number
+    return text
+
+
+def _scalar(event: Any) -> Any:
+    if event.tag is None and not event.style:
+        return _MERGE if event.value == "<<" else _resolve(event.value)
+    if event.tag not in _TAGGED_TYPES:
+        return event.value
+    value = _resolve(event.value)
+    if type(value) not in _TAGGED_TYPES[event.tag]:
+        raise _fault(event, f"{event.value!r} does not fit its tag")
+    return value
+
+
+def _fault(event: Any, cause: str) -> Unreadable:
+    return Unreadable(f"{cause} at line {event.start_mark.line + 1}")
+
+
+@dataclass
+class _Open:
+    """A list or mapping whose end has not been read yet. A mapping's keys and values alternate in `items`."""
+
+    start: Any
+    values_before: int
+    items: list[Any] = field(default_factory=list)
+    height: int = 1
+
+
+class _Builder:
+    """Builds plain values from parser events without recursion, so that the limits apply before the work is done."""
+
+    def __init__(self) -> None:
+        self.value: Any = None
+        self._open: list[_Open] = []
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = 0
+
+    def feed(self, event: Any) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            self._values += 1
+            self._add(event.anchor, _scalar(event), 1, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._open.append(_Open(event, self._values))
+            self._values += 1
+            self._check_limits(event, 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            done = self._open.pop()
+            value = _mapping(done) if isinstance(event, yaml.MappingEndEvent) else [_value(done, item) for item in done.items]
+            self._add(done.start.anchor, value, self._values - done.values_before, done.height)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _fault(event, f"unknown anchor {event.anchor!r}")
+            value, size, height = self._anchors[event.anchor]
+            self._values += size
+            self._check_limits(event, height)
+            self._add(None, value, size, height)
+
+    def _check_limits(self, event: Any, height: int) -> None:
+        if len(self._open) + height > MAX_DEPTH:
+            raise _fault(event, f"nested more than {MAX_DEPTH} levels deep")
+        if self._values > MAX_VALUES:
+            raise _fault(event, f"more than {MAX_VALUES} values once aliases are expanded")
+
+    def _add(self, anchor: str | None, value: Any, size: int, height: int) -> None:
+        if anchor:
+            self._anchors[anchor] = (value, size, height)
+        if not self._open:
+            self.value = "<<" if value is _MERGE else value
+            return
+        parent = self._open[-1]
+        parent.items.append(value)
+        if height >= parent.height:
+            parent.height = height + 1
+
+
+def _value(parent: _Open, item: Any) -> Any:
+    if item is math.inf:
+        raise _fault(parent.start, "JSON has no .inf or .nan, found in the block")
+    return "<<" if item is _MERGE else item
+
+
+def _mapping(done: _Open) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in zip(done.items[::2], done.items[1::2]):
+        if key is _MERGE:
+            # Unlike in PyYAML, a merge overrides the keys written above it.
+            for merged in reversed(value) if isinstance(value, list) else [value]:
+                if not isinstance(merged, dict):
+                    raise _fault(done.start, "<< needs a mapping or a list of mappings, in the mapping")
+                mapping.update(merged)
+        elif key is None or isinstance(key, (list, dict)):
+            raise _fault(done.start, "a key is null, a list or a mapping, in the mapping")
+        else:
+            mapping[key if isinstance(key, str) else json.dumps(key)] = _value(done, value)
+    return mapping
