@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+COLLECTION := .build/collections/ansible_collections/reconcile/kube
+
+export PATH := $(BIN):$(PATH)
+export PYTHONPATH := $(CURDIR)/tests
+
+.PHONY: setup cluster clean
+
+setup: .venv/installed $(COLLECTION)
+	@$(BIN)/python -m testbed.programs
+
+.venv/installed: tests/requirements.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv==0.14.0; }
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $<
+	touch $@
+
+# A link for each part, because a link to the checkout from inside it would send tools round in circles.
+$(COLLECTION):
+	mkdir -p $@
+	for part in galaxy.yml README.md docs examples meta playbooks plugins roles; do ln -s ../../../../../$$part $@/; done
+
+cluster: setup
+	@$(BIN)/python -m testbed
+
+clean:
+	rm -rf .venv .build
