@@ -5,7 +5,7 @@ COLLECTION := .build/collections/ansible_collections/reconcile/kube
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 
-.PHONY: setup cluster clean
+.PHONY: setup cluster bench clean
 
 setup: .venv/installed $(COLLECTION)
 	@$(BIN)/python -m testbed.programs
@@ -22,6 +22,9 @@ $(COLLECTION):
 
 cluster: setup
 	@$(BIN)/python -m testbed
+
+bench: setup
+	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
 
 clean:
 	rm -rf .venv .build

@@ -1,9 +1,13 @@
-"""Installs programs from conda-forge under .build/, with no need for conda."""
+"""Installs programs from conda-forge, with no need for conda, and Python packages under .build/."""
 
 import asyncio
 import fcntl
 import os
+import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 from .paths import BUILD
 
@@ -40,6 +44,20 @@ async def _install(prefix, specs):
 
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
+
+
+def pip_install(*arguments, python=sys.executable):
+    uv = Path(sys.executable).with_name("uv")
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *arguments], check=True)
+
+
+def python_packages(name, *arguments):
+    """A folder for PYTHONPATH that holds what `pip install ARGUMENTS` installs."""
+    with installing(name, arguments) as (folder, needed):
+        if needed:
+            shutil.rmtree(folder, ignore_errors=True)
+            pip_install("--target", folder, *arguments)
+    return folder
 
 
 def program(name, version=KUBERNETES):
