@@ -1,0 +1,73 @@
+"""What a planner decides about one object. Applying a change gives another: its outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+from typing import Callable
+
+from ..kube.errors import Failure
+from ..kube.resources import Obj, Ref
+
+CREATED = "created"
+UPDATED = "updated"
+DELETED = "deleted"
+UNCHANGED = "unchanged"
+SKIPPED = "skipped"
+FAILED = "failed"
+ACTIONS = (CREATED, UPDATED, DELETED, UNCHANGED, SKIPPED, FAILED)
+WRITES = (CREATED, UPDATED, DELETED)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    action: str
+    ref: Ref
+    before: Obj | None = field(default=None, repr=False)  # As observed. Its uid and resourceVersion guard the write.
+    after: Obj | None = field(default=None, repr=False)  # The whole object to create or to update to.
+    reason: str = ""
+    message: str = ""  # Best without the object's name: the report groups like messages and names the objects.
+    changed_keys: tuple[str, ...] = ()
+
+    patch: Obj | None = field(default=None, repr=False)  # Update with this merge patch; `after` then serves the diff alone.
+    subresource: str = ""
+    recreate: bool = False  # Update by deleting and creating, once a dry run has accepted `after`.
+    stage: int = 0  # Starts when all lower stages have ended.
+    needs: Set[Ref] = frozenset()  # Not written if one of these has failed in an earlier stage.
+    secret: bool = False  # Its data stays out of diffs and messages. Always so for a Secret.
+    bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
+    # Decides again from a fresh read, when someone else wrote the object first.
+    replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
+
+    # Set on outcomes.
+    stored: Obj | None = field(default=None, repr=False)  # The server's answer; metadata alone for Secrets and ConfigMaps.
+    touched: bool = False  # It failed, but the cluster may have changed.
+
+    @property
+    def writes(self) -> bool:
+        return self.action in WRITES
+
+    @property
+    def current(self) -> Obj | None:
+        """The object as it stands once this change is made (or, in check mode, would stand)."""
+        if self.action == DELETED:
+            return None
+        if not self.writes:
+            return self.before
+        if self.stored and self.after and self.stored.get("kind") == "PartialObjectMetadata":
+            return {**self.after, "metadata": self.stored["metadata"]}
+        return self.stored or self.after
+
+    def instead(self, action: str, reason: str, message: str) -> Change:
+        """This change, not made."""
+        return replace(self, action=action, reason=reason, message=message, changed_keys=())
+
+
+def failed(ref: Ref, failure: Failure, before: Obj | None = None) -> Change:
+    return Change(FAILED, ref, before, reason=failure.reason, message=failure.message)
+
+
+def decide(planner: Callable[[Obj | None], Change], observed: Obj | None) -> Change:
+    """The planner's change for the observed object, able to plan itself again after a conflict."""
+    change = planner(observed)
+    return replace(change, replan=planner) if change.writes else change

@@ -1,0 +1,53 @@
+"""Bounded parallel calls that stop promptly when the task is interrupted."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from typing import Callable, TypeVar
+
+from ..kube.errors import Failure
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
+    """The results in the order of `items`. The first exception stops further calls and is raised."""
+    todo = list(items)
+    if len(todo) <= 1 or workers == 1:
+        return [function(item) for item in todo]
+    results: dict[int, R] = {}
+    errors: list[BaseException] = []
+    remaining = iter(range(len(todo)))
+
+    def work() -> None:
+        for index in remaining:
+            if errors:
+                return
+            try:
+                results[index] = function(todo[index])
+            except BaseException as error:
+                errors.append(error)
+
+    # Daemon threads, not concurrent.futures: its exit handler would wait out a hung request after Ctrl-C.
+    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(workers, len(todo)))]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    except BaseException as interruption:
+        errors.append(interruption)
+        raise
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(todo))]
+
+
+def attempt(function: Callable[[], R]) -> R | Failure:
+    """The result, or the failure as a value, for work that must go on past it."""
+    try:
+        return function()
+    except Failure as failure:
+        return failure

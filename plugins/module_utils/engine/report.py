@@ -1,0 +1,84 @@
+"""Derives a task's result from its outcomes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..kube.errors import Failure
+from ..kube.resources import Obj, Ref
+from .change import ACTIONS, FAILED, UNCHANGED, Change
+from .diff import diffs
+
+_MAX_GROUPS = 8
+_MAX_NAMES = 5
+_MAX_SENTENCE = 1500
+
+
+def report(outcomes: Iterable[Change], failures: Sequence[Failure], *, check_mode: bool, diff: bool) -> Obj:
+    changes = _one_story_per_object(outcomes)
+    counts = Counter(change.action for change in changes)
+    summary = {action: counts[action] for action in ACTIONS}
+    listed = sorted((change for change in changes if change.action != UNCHANGED), key=lambda change: change.ref.sort_key())
+    result: Obj = {
+        "changed": any(change.writes or (change.touched and not change.bookkeeping) for change in listed),
+        "summary": summary,
+        "changes": [describe(change) for change in listed],
+    }
+    if failures or counts[FAILED]:
+        result.update(failed=True, msg=failure_message(listed, failures))
+    else:
+        done = ", ".join(f"{count} {action}" for action, count in summary.items() if count) or "Nothing to do"
+        result["msg"] = done + (" (check mode)." if check_mode else ".")
+    if diff:
+        result["diff"] = diffs(listed)
+    return result
+
+
+def describe(change: Change) -> Obj:
+    entry: dict[str, Any] = {"action": change.action, **change.ref.describe()}
+    if change.changed_keys:
+        entry["changed_keys"] = list(change.changed_keys)
+    if change.recreate and change.writes:
+        entry["recreated"] = True
+    if change.reason:
+        entry["reason"] = change.reason
+    if change.message:
+        entry["message"] = _clipped(change.message)
+    return entry
+
+
+def failure_message(changes: Iterable[Change], failures: Iterable[Failure] = ()) -> str:
+    """A few lines, however much failed: like failures share a line that names the first objects."""
+    groups: dict[tuple[str, str], list[Change]] = {}
+    for change in changes:
+        if change.action == FAILED:
+            # The server's words name the object, which would make every failure unlike the others.
+            gist = change.message.replace(f'"{change.ref.namespace}"', "").replace(f'"{change.ref.name}"', "")
+            groups.setdefault((change.reason, gist), []).append(change)
+    lines = list(dict.fromkeys(_clipped(failure.message) for failure in failures))
+    lines += [_line(alike) for alike in groups.values()]
+    if len(lines) > _MAX_GROUPS:
+        lines[_MAX_GROUPS:] = [f"... and {len(lines) - _MAX_GROUPS} more kinds of failure."]
+    return "\n".join(lines)
+
+
+def _line(alike: Sequence[Change]) -> str:
+    names = ", ".join(str(change.ref) for change in alike[:_MAX_NAMES])
+    more = f" and {len(alike) - _MAX_NAMES} more" if len(alike) > _MAX_NAMES else ""
+    reason, message = alike[0].reason, _clipped(alike[0].message)
+    return f"{names}{more}: {message}" if message.startswith(reason) else f"{names}{more}: {reason}: {message}"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _MAX_SENTENCE else text[: _MAX_SENTENCE - 3] + "..."
+
+
+def _one_story_per_object(outcomes: Iterable[Change]) -> list[Change]:
+    """Drops bookkeeping that went well, and "unchanged" for an object of which there is more to say."""
+    told = [change for change in outcomes if not change.bookkeeping or change.action == FAILED]
+    eventful = [change for change in told if change.action != UNCHANGED]
+    mentioned: set[Ref] = {change.ref for change in eventful}
+    quiet = {change.ref: change for change in told if change.ref not in mentioned}
+    return eventful + list(quiet.values())

@@ -1,0 +1,180 @@
+"""The verbs of the Kubernetes API, on plain dicts. Every method raises `Failure` or returns a whole answer."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, Callable
+from urllib.parse import urlencode
+
+from .connection import Connection
+from .errors import ApiError
+from .resources import Obj, Ref, Resource, api_path
+from .transport import Response, TooLarge, Transport
+
+_JSON = "application/json"
+_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
+_METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
+
+PAGE_ITEMS = 2000
+# Pages are sized in bytes as well, so that a thousand 1 MiB Secrets never sit in memory together.
+_PAGE_BYTES = 8 * 1024 * 1024
+_MAX_PAGE_BYTES = 3 * _PAGE_BYTES
+_LIST_RESTARTS = 3
+
+Objects = list[Obj]
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.transport = Transport(connection)
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def get(self, ref: Ref, *, fresh: bool = False) -> Obj | None:
+        """The object, or None if the server says that it does not exist. An absent API raises `ApiMissing`.
+
+        `fresh` gets past the Ansible Operator's cache, and costs nothing anywhere else.
+        """
+        try:
+            response = self._send("GET", ref.path())
+        except ApiError as error:
+            if error.reason in ("NotFound", "NamespaceMissing"):
+                return None
+            raise
+        if fresh and response.cached:
+            return next(iter(self.list(ref.resource, ref.namespace, fields=f"metadata.name={ref.name}")), None)
+        return _trimmed(self._parse(response, "metadata"))
+
+    def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        fresh: bool = False,
+        item_bytes: int = 1,
+        keep: Callable[[Obj], Obj | None] | None = None,
+    ) -> Objects:
+        """Every match, in all namespaces unless one is given; never a part of them. Items may lack apiVersion and kind.
+
+        `keep` shrinks or drops each item as its page arrives. `item_bytes` is a guess that sizes the first page.
+        """
+        query = {"labelSelector": labels, "fieldSelector": fields}
+        accept = _METADATA_LIST if metadata_only else _JSON
+        items: Objects = []
+        limit, token, restarts = _page_limit(item_bytes), "", 0
+        while True:
+            try:
+                response = self._page(resource.path(namespace), {**query, "continue": token}, accept, limit)
+            except TooLarge:
+                limit = max(1, limit // 16)
+                continue
+            except ApiError as error:
+                if error.status != 410 or restarts == _LIST_RESTARTS:
+                    raise
+                items, token, restarts = [], "", restarts + 1
+                continue
+            if fresh and response.cached and not query["fieldSelector"]:
+                query["fieldSelector"] = "metadata.name!=-"  # True of every object, and beyond the operator's cache.
+                continue
+            page = self._parse(response, "items")
+            received = page["items"] or []
+            kept = (keep(_trimmed(item)) if keep else _trimmed(item) for item in received)
+            items.extend(item for item in kept if item is not None)
+            token = page.get("metadata", {}).get("continue", "")
+            if not token:
+                return items
+            limit = _page_limit(len(response.body) // max(1, len(received)))
+
+    def create(self, ref: Ref, obj: Obj, *, dry_run: bool = False, metadata_only: bool = False) -> Obj:
+        query = {"dryRun": "All"} if dry_run else {}
+        return self._write("POST", ref.resource.path(ref.namespace), _typed(ref, obj), _JSON, metadata_only, query)
+
+    def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
+        """`obj` carries the resourceVersion that was observed."""
+        return self._write("PUT", ref.path(subresource), _typed(ref, obj), _JSON, metadata_only)
+
+    def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
+        """A JSON merge patch."""
+        return self._write("PATCH", ref.path(subresource), patch, "application/merge-patch+json", metadata_only)
+
+    def delete(self, ref: Ref, preconditions: Mapping[str, str], **options: Any) -> None:
+        """`preconditions` holds the observed uid, and maybe the resourceVersion. `options` are more DeleteOptions."""
+        body = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", **options}
+        self._send("DELETE", ref.path(), body={**body, "preconditions": dict(preconditions)})
+
+    def text(self, ref: Ref, subresource: str, query: Mapping[str, Any]) -> str:
+        """A subresource that is not JSON, such as a pod's log."""
+        return self._send("GET", ref.path(subresource), query, {"Accept": "*/*"}).body.decode(errors="replace")
+
+    def version(self) -> Obj:
+        return self._parse(self._send("GET", "/version"), "minor")
+
+    def api_resources(self, api_version: str) -> Objects:
+        """The discovery entries of one group version; none if the server lacks it."""
+        try:
+            return self._parse(self._send("GET", api_path(api_version)), "resources")["resources"] or []
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
+
+    def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Response:
+        # Compression pays for many like objects; for a few large ones it only costs the server time.
+        headers = {"Accept": accept, "Accept-Encoding": "gzip" if limit > 100 else "identity"}
+        return self._send("GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None)
+
+    def _write(
+        self, method: str, path: str, body: Obj, content_type: str, metadata_only: bool, query: Mapping[str, str] | None = None
+    ) -> Obj:
+        headers = {"Content-Type": content_type, "Accept": _METADATA if metadata_only else _JSON}
+        response = self._send(method, path, query, headers, body)
+        try:
+            return _trimmed(self._parse(response, "metadata"))
+        except ApiError as error:
+            error.maybe_applied = True
+            raise
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: Obj | None = None,
+        max_bytes: int | None = None,
+    ) -> Response:
+        parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
+        all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
+        encoded = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        return self.transport.send(method, f"{path}?{parameters}" if parameters else path, all_headers, encoded, max_bytes)
+
+    def _parse(self, response: Response, required_key: str) -> Obj:
+        try:
+            answer = json.loads(response.body)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict) or required_key not in answer:
+            raise ApiError("UnexpectedAnswer", f"{self.connection.server} does not answer as a Kubernetes API server does.", 200)
+        return answer
+
+
+def _page_limit(item_bytes: int) -> int:
+    return max(1, min(PAGE_ITEMS, _PAGE_BYTES // max(1, item_bytes)))
+
+
+def _typed(ref: Ref, obj: Obj) -> Obj:
+    return {**obj, "apiVersion": ref.resource.api_version, "kind": ref.resource.kind}
+
+
+def _trimmed(obj: Obj) -> Obj:
+    # managedFields is often the larger half of an object, and an update without it leaves it as it is.
+    obj["metadata"].pop("managedFields", None)
+    return obj

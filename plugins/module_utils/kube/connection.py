@@ -1,0 +1,192 @@
+"""Turns connection options into one server, one identity and one way there."""
+
+from __future__ import annotations
+
+import os
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+
+from . import credentials
+from .credentials import Credentials, CredentialSource
+from .errors import InvalidInput
+from .files import Files
+from .kubeconfig import Context, load_context
+from .proxies import choose_proxy
+from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, given_settings, with_environment
+from .tls import client_context
+
+SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
+_DEFAULT_KUBECONFIG = "~/.kube/config"
+
+
+@dataclass(frozen=True)
+class Connection:
+    server: str  # Without user information, so it is safe to print.
+    tls: ssl.SSLContext | None
+    server_name: str
+    credentials: CredentialSource
+    impersonation: tuple[tuple[str, str], ...]
+    proxy: str = field(repr=False)
+    proxy_headers: Mapping[str, str] = field(repr=False)
+    timeout: float
+    concurrency: int
+
+
+def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
+    """The task's own cluster: options, then `K8S_AUTH_*`, then the pod's service account, then the default kubeconfig."""
+    settings = with_environment(given_settings(options), environ)
+    if settings.keys().isdisjoint(SERVER_OPTIONS) and _in_cluster(environ):
+        host = environ["KUBERNETES_SERVICE_HOST"]
+        address = f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
+        settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
+        account = credentials.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
+        return _build(settings, "", files, environ, environ, account)
+    if "context" in settings or "host" not in settings:
+        settings.setdefault("kubeconfig", environ.get("KUBECONFIG") or _default_kubeconfig(environ))
+    return _build(settings, "", files, environ, environ)
+
+
+def named_connection(
+    prefix: str, entry: Mapping[str, Any], task_options: Mapping[str, Any], environ: Mapping[str, str], files: Files
+) -> Connection:
+    """An entry of `clusters`. No variable applies to it; only a credential plugin still sees the environment."""
+    inherited = {name: task_options[name] for name in ("request_timeout", "concurrency")}
+    settings = {**inherited, **given_settings(entry, prefix)}
+    if settings.keys().isdisjoint(SERVER_OPTIONS):
+        raise InvalidInput(prefix.rstrip("."), "needs kubeconfig, context or host.")
+    if "context" in settings and "kubeconfig" not in settings:
+        if not task_options.get("kubeconfig") and (environ.get("KUBECONFIG") or environ.get("K8S_AUTH_KUBECONFIG")):
+            raise InvalidInput(prefix + "context", "needs kubeconfig too: entries ignore the one that the environment names.")
+        settings["kubeconfig"] = task_options.get("kubeconfig") or _default_kubeconfig(environ)
+    return _build(settings, prefix, files, {}, environ)
+
+
+def _default_kubeconfig(environ: Mapping[str, str]) -> str:
+    return _DEFAULT_KUBECONFIG.replace("~", environ.get("HOME") or "~")
+
+
+def _in_cluster(environ: Mapping[str, str]) -> bool:
+    return bool(environ.get("KUBERNETES_SERVICE_HOST")) and os.path.exists(f"{SERVICE_ACCOUNT_DIR}/token")
+
+
+def _build(
+    settings: Mapping[str, Any],
+    prefix: str,
+    files: Files,
+    ambient: Mapping[str, str],
+    plugin_environ: Mapping[str, str],
+    identity: CredentialSource | None = None,
+) -> Connection:
+    has_identity = not settings.keys().isdisjoint(IDENTITY_OPTIONS)
+    context = None
+    if "kubeconfig" in settings and not ("host" in settings and has_identity):
+        context = load_context(prefix + "kubeconfig", settings["kubeconfig"], settings.get("context", ""), files)
+    if context and "host" not in settings:
+        url = _parse_url(context.cluster.field, context.cluster.text("server"), ("https", "http"))
+    else:
+        url = _parse_url(prefix + "host", settings["host"], ("https", "http"))
+
+    # An identity given as options replaces the kubeconfig's whole: a leftover certificate would outrank a token.
+    if has_identity:
+        identity = _identity_from_options(settings, prefix, files)
+    elif context and context.user.values:
+        timeout, persist = settings["request_timeout"], settings.get("persist_config", False)
+        identity = credentials.from_kubeconfig(context, plugin_environ, timeout, persist)
+    in_url = Credentials(credentials.basic(unquote(url.username), unquote(url.password or "")) if url.username else "")
+
+    proxy = choose_proxy(url, settings, context.cluster.text("proxy-url") if context else "", ambient)
+    if proxy:
+        _parse_url(prefix + "proxy", proxy, ("http", "https", "socks5", "socks5h"))
+    return Connection(
+        server=f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}",
+        tls=_tls(settings, prefix, context, files, ambient) if url.scheme == "https" else None,
+        server_name=context.cluster.text("tls-server-name") if context else "",
+        credentials=identity or (lambda: in_url),
+        impersonation=_impersonation(settings, prefix, context),
+        proxy=proxy,
+        proxy_headers=_proxy_headers(settings.get("proxy_headers", {}), proxy),
+        timeout=settings["request_timeout"],
+        concurrency=settings["concurrency"],
+    )
+
+
+def _parse_url(option: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
+    text = text.strip()
+    try:
+        url = urlsplit(text if "://" in text else f"{schemes[0]}://{text}")
+        if url.scheme in schemes and url.hostname and url.port != 0 and text.isprintable() and " " not in text:
+            return url
+    except ValueError:
+        pass
+    # The text is not quoted back, since a URL may hold a password.
+    raise InvalidInput(option, f"is not a URL of the form {schemes[0]}://host:port.")
+
+
+def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: Files) -> CredentialSource:
+    for name, partner in (("username", "password"), ("password", "username"), ("client_key", "client_cert")):
+        if name in settings and partner not in settings:
+            raise InvalidInput(prefix + name, f"needs {partner} too.")
+    authorization = ""
+    if "api_key" in settings:
+        authorization = credentials.bearer(prefix + "api_key", settings["api_key"])
+    elif "username" in settings:
+        authorization = credentials.basic(settings["username"], settings["password"])
+    fixed = Credentials(authorization, *(_pem(settings, name, prefix, files) for name in ("client_cert", "client_key")))
+    return lambda: fixed
+
+
+def _pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) -> str:
+    path = os.path.expanduser(settings.get(name, ""))
+    if "-----BEGIN" in path or (len(path) > 255 and not files.exists(path)):
+        raise InvalidInput(prefix + name, "must be the path of a PEM file, not its content.")
+    return files.read(prefix + name, path) if path else ""
+
+
+def _tls(
+    settings: Mapping[str, Any], prefix: str, context: Context | None, files: Files, ambient: Mapping[str, str]
+) -> ssl.SSLContext:
+    skip_verify = context is not None and str(context.cluster.values.get("insecure-skip-tls-verify")).lower() == "true"
+    if not settings.get("validate_certs", "ca_cert" in settings or not skip_verify):
+        return client_context("", "", verify=False)
+    if "ca_cert" in settings:
+        # An empty file must not come to mean "trust the system's store".
+        return client_context(prefix + "ca_cert", _pem(settings, "ca_cert", prefix, files) or "\n")
+    if context and (authority := context.cluster.pem("certificate-authority")):
+        return client_context(f"{context.cluster.field} certificate-authority", authority)
+    bundle = ambient.get("SSL_CERT_FILE")
+    return client_context("SSL_CERT_FILE", files.read("SSL_CERT_FILE", bundle) if bundle else "")
+
+
+def _impersonation(settings: Mapping[str, Any], prefix: str, context: Context | None) -> tuple[tuple[str, str], ...]:
+    if "impersonate_user" in settings or not context:
+        wanted = {"as": settings.get("impersonate_user")}
+    else:
+        wanted = context.user.values
+    groups = settings.get("impersonate_groups") or wanted.get("as-groups") or []
+    if groups and not wanted.get("as"):
+        raise InvalidInput(prefix + "impersonate_groups", "needs impersonate_user too.")
+    extras: Any = wanted.get("as-user-extra") or {}
+    headers = [("Impersonate-User", wanted.get("as")), ("Impersonate-Uid", wanted.get("as-uid"))]
+    headers += [("Impersonate-Group", group) for group in groups]
+    headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for key in extras for value in extras[key]]
+    if not all(str(value).isprintable() for _name, value in headers):
+        raise InvalidInput(prefix + "impersonate_user", "a user or group name holds a line break or another control character.")
+    # HTTP headers are sent as Latin-1, and the server reads their bytes as UTF-8.
+    return tuple((name, str(value).encode().decode("latin-1")) for name, value in headers if value)
+
+
+def _proxy_headers(given: Mapping[str, str | None], proxy: str) -> dict[str, str]:
+    url = urlsplit(proxy)
+    headers = {}
+    if url.username:
+        headers["Proxy-Authorization"] = credentials.basic(unquote(url.username), unquote(url.password or ""))
+    for option, header in (("proxy_basic_auth", "Proxy-Authorization"), ("basic_auth", "Authorization")):
+        if pair := given.get(option):
+            username, _colon, password = pair.partition(":")
+            headers[header] = credentials.basic(username, password)
+    if agent := given.get("user_agent"):
+        headers["User-Agent"] = " ".join(agent.split())
+    return headers

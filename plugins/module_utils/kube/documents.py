@@ -1,0 +1,79 @@
+"""Loads YAML (and so JSON) into plain data, within limits that stop a runaway file before it costs time or memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .errors import Failure, InvalidInput
+from .files import MAX_FILE_BYTES
+
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+
+try:
+    import yaml
+except ImportError:
+    HAS_YAML = False
+else:
+    HAS_YAML = True
+
+    class PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        """Yields only what JSON can hold: a date stays the text that was typed, as it does for kubectl."""
+
+    for _tag in ("timestamp", "value", "binary"):
+        PlainLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", PlainLoader.construct_yaml_str)
+
+
+def load_documents(field: str, text: str, *, secret: bool = False, loader: Any = None) -> list[Any]:
+    """Every document that is not empty. With `secret`, an error gives the position alone, since the parser quotes input."""
+    if not HAS_YAML:
+        raise Failure("LibraryMissing", f"Reading {field} needs the Python package PyYAML.")
+    if len(text) > MAX_FILE_BYTES:
+        raise InvalidInput(field, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    try:
+        _check_limits(field, text)
+        return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        position = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InvalidInput(field, f"is not valid YAML{position}" + ("." if secret else f": {error.problem}.")) from None
+    except (yaml.YAMLError, ValueError, LookupError):
+        raise InvalidInput(field, "is not valid YAML: it holds a control character or a malformed value.") from None
+
+
+def _check_limits(field: str, text: str) -> None:
+    """Walks the parser's events, counting an alias as all that it stands for, without building anything."""
+    anchored: dict[str, tuple[int, int, int]] = {}
+    open_collections: list[list[Any]] = []
+    values = characters = 0
+    for event in yaml.parse(text, PlainLoader):
+        depth = len(open_collections)
+        if isinstance(event, yaml.ScalarEvent):
+            values += 1
+            characters += len(event.value)
+            if event.anchor:
+                anchored[event.anchor] = (1, len(event.value), 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            anchored.pop(event.anchor or "", None)
+            open_collections.append([event.anchor, values, characters, depth + 1])
+            values += 1
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before, depth = open_collections.pop()
+            if anchor:
+                anchored[anchor] = (values - values_before, characters - characters_before, depth - len(open_collections))
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise InvalidInput(field, f"has an alias at line {line} that is undefined or contains itself.")
+            more_values, more_characters, height = anchored[event.anchor]
+            values += more_values
+            characters += more_characters
+            depth += height
+        if open_collections and depth > open_collections[-1][3]:
+            open_collections[-1][3] = depth
+        if depth > MAX_DEPTH:
+            raise InvalidInput(field, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
+        if values > MAX_VALUES or characters > MAX_FILE_BYTES:
+            limits = f"{MAX_VALUES:,} values or {MAX_FILE_BYTES >> 20} MiB"
+            raise InvalidInput(field, f"holds more than the limit of {limits}, with its aliases expanded.")

@@ -1,0 +1,44 @@
+"""Reads the files that options name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from .errors import InvalidInput
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+
+
+class Files:
+    """The local disk, behind the texts that the action plugin has already read (and decrypted) on the controller."""
+
+    def __init__(self, delivered: Mapping[str, str] | None = None) -> None:
+        self._delivered = delivered or {}
+
+    def exists(self, path: str) -> bool:
+        return path in self._delivered or os.path.exists(path)
+
+    def read(self, field: str, path: str) -> str:
+        """The file's text without a BOM. Line ends stay as they are."""
+        if path in self._delivered:
+            return self._delivered[path]
+        return decode(field, path, read_bytes(field, path))
+
+
+def read_bytes(field: str, path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(field, f"cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InvalidInput(field, f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    return content
+
+
+def decode(field: str, path: str, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(field, f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from None

@@ -1,0 +1,116 @@
+"""Reads kubeconfigs as kubectl does: the first file to define a name wins, and paths are relative to their own file."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .documents import load_documents
+from .errors import InvalidInput
+from .files import Files
+from .resources import Obj
+
+_SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
+
+
+@dataclass(frozen=True)
+class Stanza:
+    """One cluster, user or context of a kubeconfig."""
+
+    field: str
+    values: Obj
+    path: str
+    files: Files
+
+    def text(self, key: str) -> str:
+        value = self.values.get(key) or ""
+        if not isinstance(value, str):
+            raise InvalidInput(self.field, f"{key} must be text; put it in quotes.")
+        return value
+
+    def locate(self, path: str) -> str:
+        return os.path.join(os.path.dirname(self.path), os.path.expanduser(path))
+
+    def pem(self, key: str) -> str:
+        """The PEM text under `<key>-data`, or in the file that `key` names."""
+        if inline := self.text(f"{key}-data"):
+            try:
+                return base64.b64decode(inline).decode("utf-8-sig")
+            except (binascii.Error, ValueError):
+                raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
+        return self.files.read(f"{self.field} {key}", self.locate(self.text(key))) if self.text(key) else ""
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    cluster: Stanza
+    user: Stanza
+
+
+def is_inline(kubeconfig: str) -> bool:
+    """Whether a string is a kubeconfig's own text, as a file or vault lookup gives it, and not a list of paths."""
+    return "\n" in kubeconfig or kubeconfig.lstrip().startswith("{")
+
+
+def paths_in(kubeconfig: Any) -> list[str]:
+    """The files that the option names; none for a mapping or inline text."""
+    if isinstance(kubeconfig, str) and not is_inline(kubeconfig):
+        kubeconfig = kubeconfig.split(os.pathsep)
+    return [path for path in kubeconfig if path and isinstance(path, str)] if isinstance(kubeconfig, list) else []
+
+
+def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Context:
+    sections: dict[str, dict[str, Stanza]] = {section: {} for section in _SECTIONS}
+    for path, document in _documents(field, kubeconfig, files):
+        name = name or str(document.get("current-context") or "")
+        for section, key in _SECTIONS.items():
+            entries = document.get(section) or []
+            if not isinstance(entries, list) or not all(_is_entry(entry, key) for entry in entries):
+                raise InvalidInput(field, f"{section} must be a list of mappings with the keys name and {key}.")
+            for entry in entries:
+                stanza = Stanza(f"{field} ({key} {entry['name']})", entry.get(key) or {}, path, files)
+                sections[section].setdefault(str(entry["name"]), stanza)
+
+    def find(section: str, wanted: str) -> Stanza:
+        if wanted not in sections[section]:
+            known = ", ".join(sorted(sections[section])[:20]) or "none"
+            raise InvalidInput(field, f"has no {_SECTIONS[section]} named {wanted!r}; it has {known}.")
+        return sections[section][wanted]
+
+    if not name:
+        raise InvalidInput(field, "has no current-context; set the option context.")
+    context = find("contexts", name).values
+    user = find("users", str(context["user"])) if context.get("user") else Stanza(field, {}, "", files)
+    return Context(name, find("clusters", str(context.get("cluster") or "")), user)
+
+
+def _is_entry(entry: Any, key: str) -> bool:
+    return isinstance(entry, Mapping) and "name" in entry and isinstance(entry.get(key) or {}, Mapping)
+
+
+def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj]]:
+    if isinstance(kubeconfig, dict):
+        return [("", kubeconfig)]
+    if isinstance(kubeconfig, str) and is_inline(kubeconfig):
+        texts = {"": kubeconfig}
+    else:
+        paths = [os.path.abspath(os.path.expanduser(path)) for path in paths_in(kubeconfig)]
+        if not paths:
+            raise InvalidInput(field, "must be a path, a list of paths or a mapping.")
+        # A base64-encoded kubeconfig, taken for a path, must not be quoted back.
+        if any(len(path) > 255 and not files.exists(path) for path in paths):
+            raise InvalidInput(field, "is neither a file nor a kubeconfig; if it is base64, decode it first.")
+        texts = {path: files.read(field, path) for path in [path for path in paths if files.exists(path)] or paths[:1]}
+    found = [
+        (path, document)
+        for path, text in texts.items()
+        for document in load_documents(f"{field} {path}".strip(), text, secret=True)
+    ]
+    if not all(isinstance(document, dict) for _path, document in found):
+        raise InvalidInput(field, "is not a kubeconfig: it must be a mapping with clusters, users and contexts.")
+    return found

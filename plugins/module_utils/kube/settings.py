@@ -1,0 +1,95 @@
+"""The connection options, and how `K8S_AUTH_*` variables fill them in without mixing two servers' credentials."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .errors import InvalidInput
+
+CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
+    # Not no_log, which would mask every word of a mapping, such as "default", in all output. It is never echoed.
+    "kubeconfig": {"type": "raw"},
+    "context": {"type": "str"},
+    "host": {"type": "str"},
+    "api_key": {"type": "str", "no_log": True},
+    "username": {"type": "str"},
+    "password": {"type": "str", "no_log": True},
+    "validate_certs": {"type": "bool", "aliases": ["verify_ssl"]},
+    "ca_cert": {"type": "path", "aliases": ["ssl_ca_cert"]},
+    "client_cert": {"type": "path", "aliases": ["cert_file"]},
+    "client_key": {"type": "path", "aliases": ["key_file"], "no_log": False},
+    "proxy": {"type": "str"},
+    "no_proxy": {"type": "str"},
+    "proxy_headers": {
+        "type": "dict",
+        "options": {
+            "proxy_basic_auth": {"type": "str", "no_log": True},
+            "basic_auth": {"type": "str", "no_log": True},
+            "user_agent": {"type": "str"},
+        },
+    },
+    "persist_config": {"type": "bool"},
+    "impersonate_user": {"type": "str"},
+    "impersonate_groups": {"type": "list", "elements": "str"},
+    "request_timeout": {"type": "float", "default": 30},
+    "concurrency": {"type": "int", "default": 16},
+}
+
+SERVER_OPTIONS = ("kubeconfig", "context", "host")
+_IDENTITIES = (("api_key",), ("username", "password"), ("client_cert", "client_key"))
+_TLS_OPTIONS = ("validate_certs", "ca_cert")
+IDENTITY_OPTIONS = tuple(name for identity in _IDENTITIES for name in identity)
+MAX_CONCURRENCY = 256
+
+
+def given_settings(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The connection options that have a value."""
+    for name in SERVER_OPTIONS:
+        if options.get(name) in ("", [], {}):
+            raise InvalidInput(prefix + name, "is empty. Give it a value, or leave it out to use the default cluster.")
+    given = {name: options[name] for name in CONNECTION_OPTIONS if options.get(name) not in (None, "", [])}
+    if not 0 < given.get("request_timeout", 1) <= 3600:
+        raise InvalidInput(prefix + "request_timeout", "must be above 0 and at most 3600 seconds.")
+    if not 1 <= given.get("concurrency", 1) <= MAX_CONCURRENCY:
+        raise InvalidInput(prefix + "concurrency", f"must be from 1 to {MAX_CONCURRENCY}.")
+    return given
+
+
+def with_environment(given: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
+    ambient = _from_variables(environ)
+    unwanted: list[str] = []
+    if any(name in given for name in IDENTITY_OPTIONS):
+        unwanted += [name for identity in _IDENTITIES if given.keys().isdisjoint(identity) for name in identity]
+    if "kubeconfig" in given or "context" in given:
+        unwanted += ["host", *IDENTITY_OPTIONS, *_TLS_OPTIONS]
+        if "kubeconfig" in given and ambient.get("kubeconfig", given["kubeconfig"]) != given["kubeconfig"]:
+            unwanted.append("context")
+    elif "host" in given:
+        unwanted += SERVER_OPTIONS
+        names_a_server = not ambient.keys().isdisjoint(SERVER_OPTIONS)
+        if names_a_server and ambient.get("host", "").rstrip("/") != given["host"].rstrip("/"):
+            unwanted += [*IDENTITY_OPTIONS, *_TLS_OPTIONS]
+    settings = {**{name: value for name, value in ambient.items() if name not in unwanted}, **given}
+    given_headers = {name: value for name, value in given.get("proxy_headers", {}).items() if value}
+    settings["proxy_headers"] = {**ambient["proxy_headers"], **given_headers}
+    return settings
+
+
+def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, spec in CONNECTION_OPTIONS.items():
+        variables = [f"K8S_AUTH_{spelling.upper()}" for spelling in (name, *spec.get("aliases", ()))]
+        value = next((environ[variable] for variable in variables if environ.get(variable)), None)
+        if "options" in spec:
+            nested = {key: environ.get(f"{variables[0]}_{key.upper()}") for key in spec["options"]}
+            found[name] = {key: text for key, text in nested.items() if text}
+        elif value is None or "default" in spec:
+            continue
+        elif spec["type"] == "bool":
+            found[name] = value.strip().lower() not in ("0", "false", "no")
+        elif spec["type"] == "list":
+            found[name] = [item.strip() for item in value.split(",") if item.strip()]
+        else:
+            found[name] = value
+    return found

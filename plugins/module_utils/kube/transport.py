@@ -1,0 +1,226 @@
+"""The one place where a request goes out: timeouts, retries, renewed credentials, and giving up on a dead server."""
+
+from __future__ import annotations
+
+import random
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .connection import Connection
+from .credentials import Credentials
+from .errors import ApiError, Failure
+from .redaction import redact
+from .responses import no_answer, refusal
+from .tls import load_client_certificate
+
+try:
+    import urllib3
+    from urllib3._collections import HTTPHeaderDict  # Public only from urllib3 2.
+except ImportError:
+    HAS_URLLIB3 = False
+else:
+    HAS_URLLIB3 = True
+
+USER_AGENT = "reconcile.kube"
+_BACKOFF_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6)
+_PROBE_SECONDS = 3.0
+# After this many requests in a row have used up their retries, as behind a broken webhook, the rest get one try each.
+_PATIENCE = 16
+
+
+class Response(NamedTuple):
+    body: bytes
+    cached: bool  # The Ansible Operator's proxy answered from its informer, so the body may be stale.
+
+
+class TooLarge(Exception):
+    """The answer is longer than the caller allowed."""
+
+
+class Transport:
+    """Safe to share between threads."""
+
+    def __init__(self, connection: Connection) -> None:
+        if not HAS_URLLIB3:
+            raise Failure("LibraryMissing", "The Python package urllib3 is not installed where this task runs.")
+        self.connection = connection
+        self._pool = _pool_for(connection)
+        self._lock = threading.Lock()
+        self._credentials: Credentials | None = None
+        self._secrets = [value.partition(" ")[2] for value in connection.proxy_headers.values()]
+        self._given_up = 0
+        self._dead: Failure | None = None
+        self._stopped = threading.Event()
+
+    def close(self) -> None:
+        self._stop(Failure("Interrupted", "The run was interrupted."))
+        self._pool.clear()
+
+    def headers(self) -> list[tuple[str, str]]:
+        """The headers that say who we are. Also loads a client certificate into the connection's TLS context."""
+        return self._identity_headers(self._current_credentials())
+
+    def send(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None = None, max_bytes: int | None = None
+    ) -> Response:
+        started = time.monotonic()
+        pauses = iter(_BACKOFF_SECONDS if self._given_up < _PATIENCE else ())
+        maybe_applied = renewed = False
+        try:
+            while True:
+                credentials = self._current_credentials()
+                try:
+                    response = self._attempt(method, target, headers, body, max_bytes, credentials, self.connection.timeout)
+                except _Attempt as attempt:
+                    error = attempt.error
+                    maybe_applied |= attempt.ambiguous and method != "GET"
+                    if error.status == 401 and not renewed:
+                        renewed = True
+                        self._current_credentials(rejected=credentials)
+                        continue
+                    if error.reason in ("Unreachable", "ServerError"):
+                        pause = next(pauses, None)
+                        if pause is not None:
+                            pause = max(attempt.retry_after, pause * random.uniform(0.8, 1.2))
+                            if time.monotonic() + pause - started < self.connection.timeout:
+                                self._stopped.wait(pause)
+                                continue
+                        self._given_up += 1
+                        if not self._is_alive(credentials):
+                            self._stop(error)
+                    elif error.reason in ("Unauthorized", "TLSError"):
+                        self._stop(error)
+                    raise error from None
+                self._given_up = 0
+                return response
+        except Failure as failure:
+            failure.maybe_applied = maybe_applied
+            raise
+
+    def _stop(self, failure: Failure) -> None:
+        """From now on every request fails at once, so a dead server costs seconds and not seconds per object."""
+        self._dead = self._dead or failure
+        self._stopped.set()
+
+    def _is_alive(self, credentials: Credentials) -> bool:
+        """Tells a server that is down from one that fails for some objects only."""
+        if self._dead:
+            return False
+        try:
+            self._attempt("GET", "/version", {}, None, None, credentials, min(_PROBE_SECONDS, self.connection.timeout))
+        except _Attempt as attempt:
+            return attempt.error.reason not in ("Unreachable", "ServerError")
+        return True
+
+    def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:
+        with self._lock:
+            if self._dead:
+                raise ApiError(self._dead.reason, self._dead.message, getattr(self._dead, "status", 0))
+            if self._credentials is None or self._credentials is rejected:
+                try:
+                    self._credentials = self._load_credentials()
+                except Failure as failure:
+                    self._stop(failure)
+                    raise
+            return self._credentials
+
+    def _load_credentials(self) -> Credentials:
+        credentials = self.connection.credentials()
+        self._secrets.append(credentials.authorization.partition(" ")[2])
+        if credentials.certificate and self.connection.tls and credentials != self._credentials:
+            load_client_certificate(self.connection.tls, "client_cert", credentials.certificate, credentials.key)
+            if self._credentials:
+                self._pool = _pool_for(self.connection)  # Open connections still present the old certificate.
+        return credentials
+
+    def _identity_headers(self, credentials: Credentials) -> list[tuple[str, str]]:
+        authorization = [("Authorization", credentials.authorization)] if credentials.authorization else []
+        return [("User-Agent", USER_AGENT), *authorization, *self.connection.impersonation]
+
+    def _attempt(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        max_bytes: int | None,
+        credentials: Credentials,
+        timeout: float,
+    ) -> Response:
+        server = self.connection.server
+        all_headers = HTTPHeaderDict([*self._identity_headers(credentials), *headers.items()])
+        try:
+            answer = self._pool.urlopen(
+                method,
+                server + target,
+                body=body,
+                headers=all_headers,
+                timeout=timeout,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            cached = answer.headers.get("X-Cache") == "HIT"
+            # The operator's cache ignores page sizes, so asking it for less would not help.
+            content = _read(answer, None if cached else max_bytes)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            unsent = isinstance(error, (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError))
+            refused = isinstance(error, urllib3.exceptions.NewConnectionError)
+            timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not refused
+            failure = no_answer(server, error, timeout, timed_out=timed_out, via_proxy=bool(self.connection.proxy))
+            raise _Attempt(failure, ambiguous=not unsent and failure.reason != "TLSError") from None
+        if 200 <= answer.status < 300:
+            return Response(content, cached)
+        failure = refusal(server, answer.status, content)
+        failure.message = redact(failure.message, self._secrets)
+        retry_after = answer.headers.get("Retry-After", "")
+        raise _Attempt(failure, ambiguous=answer.status >= 500, retry_after=int(retry_after) if retry_after.isdecimal() else 0)
+
+
+class _Attempt(Exception):
+    """One try failed. It is `ambiguous` when the server may have carried the request out all the same."""
+
+    def __init__(self, error: ApiError, *, ambiguous: bool, retry_after: int = 0) -> None:
+        super().__init__()
+        self.error = error
+        self.ambiguous = ambiguous
+        self.retry_after = retry_after
+
+
+def _read(answer: Any, max_bytes: int | None) -> bytes:
+    try:
+        if max_bytes is None:
+            return bytes(answer.read())
+        chunks, size = [], 0
+        for chunk in answer.stream(256 * 1024):
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > max_bytes:
+                answer.close()
+                raise TooLarge
+        return b"".join(chunks)
+    finally:
+        answer.release_conn()
+
+
+def _pool_for(connection: Connection) -> Any:
+    options: dict[str, Any] = {"maxsize": connection.concurrency}
+    if connection.tls:
+        options.update(ssl_context=connection.tls, cert_reqs=connection.tls.verify_mode)
+        if connection.server_name:
+            options["server_hostname"] = connection.server_name
+        if connection.tls.verify_mode == ssl.CERT_NONE:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    if not connection.proxy:
+        return urllib3.PoolManager(**options)
+    if not connection.proxy.startswith("socks"):
+        return urllib3.ProxyManager(connection.proxy, proxy_headers=dict(connection.proxy_headers), **options)
+    try:
+        from urllib3.contrib.socks import SOCKSProxyManager
+    except ImportError:
+        raise Failure("LibraryMissing", "A SOCKS proxy needs the Python package PySocks.") from None
+    # As for kubectl, the proxy resolves the name.
+    return SOCKSProxyManager(connection.proxy.replace("socks5://", "socks5h://", 1), **options)

@@ -1,0 +1,84 @@
+"""The entry point that both ways of running share: arguments in, result out, and never an exception."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Mapping
+from functools import partial
+from typing import Callable
+
+from ..engine.conditions import condition
+from ..engine.entry import Entry, Progress, Run
+from ..engine.report import failure_message, report
+from ..kube.errors import Failure
+from ..kube.files import Files
+from ..kube.resources import Obj
+from .options import validate
+
+
+def execute(
+    entry: Entry,
+    arguments: Obj,
+    *,
+    check_mode: bool,
+    diff: bool,
+    environment: Mapping[str, str],
+    files: Mapping[str, str],
+    progress: Progress,
+) -> Obj:
+    """`environment` is the task's own, laid over the process's. `files` are texts that were read on the controller."""
+    run = Run(check_mode=check_mode, diff=diff, environ={**os.environ, **environment}, files=Files(files), progress=progress)
+
+    def work() -> None:
+        run.options = validate(entry.argument_spec, arguments, mutually_exclusive=entry.mutually_exclusive)
+        entry.main(run)
+
+    try:
+        _guarded(run, work)
+        for finisher in run.finishers:
+            _guarded(run, partial(finisher, _result(entry, run, diff=False)))
+        return _result(entry, run, diff=diff)
+    finally:
+        run.close()
+
+
+def refuse(entry: Entry, failure: Failure) -> Obj:
+    """The result of a task that failed before its module could start."""
+    run = Run(check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
+    run.failures.append(failure)
+    return _result(entry, run, diff=False)
+
+
+def _guarded(run: Run, work: Callable[[], None]) -> None:
+    try:
+        work()
+    except Failure as failure:
+        run.failures.append(failure)
+    except Exception as error:
+        # The result must still tell what was written. The exception's text stays out: it could quote a Secret.
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        where = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(frames))
+        message = f"Internal error: {type(error).__name__} at {where}. Please report it."
+        run.failures.append(Failure("InternalError", message))
+
+
+def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
+    result: Obj = {"changed": False}
+    if entry.writes:
+        result = report(run.outcomes, run.failures, check_mode=run.check_mode, diff=diff)
+        result["conditions"] = []
+        if entry.degraded:
+            type_, reason = entry.degraded
+            degraded = condition(type_, True, reason, result["msg"]) if result.get("failed") else condition(type_, False)
+            result["conditions"].append(degraded)
+    elif run.failures or run.outcomes:
+        message = failure_message(run.outcomes, run.failures)
+        result.update({"failed": True, "msg": message} if message else {})
+    # A module's own words never replace those of a failure.
+    result = {**result, **run.result, **({"failed": True, "msg": result["msg"]} if result.get("failed") else {})}
+    if run.failures:
+        result.setdefault("reason", run.failures[0].reason)
+    if run.warnings:
+        result["warnings"] = list(dict.fromkeys(run.warnings))
+    return result

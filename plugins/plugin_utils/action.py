@@ -1,0 +1,125 @@
+"""The action plugin of every module: gathers what only the controller knows, then runs the module in-process if it can."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils.engine.entry import Entry
+from ..module_utils.kube.errors import Failure, InvalidInput
+from ..module_utils.kube.resources import Obj
+from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS
+from ..module_utils.kube.transport import HAS_URLLIB3
+from ..module_utils.runner.as_module import CONTROLLER_KEY
+from ..module_utils.runner.execute import refuse
+from ..module_utils.runner.options import validate
+from .event_size import fit_event
+from .file_search import FileSearch, is_ours
+from .in_process import plain, run_in_process
+from .ticker import ticking
+
+_CONNECTION_SPELLINGS = {
+    spelling
+    for name, option in CONNECTION_OPTIONS.items()
+    for spelling in (name, *option.get("aliases", ()))
+    if "default" not in option
+}
+# What an interpreter needs before the module can read its arguments.
+_START_UP_VARIABLES = ("PYTHON", "LD_", "DYLD_", "PATH", "HOME", "LANG", "LC_", "TMP", "VIRTUAL_ENV", "ANSIBLE_")
+
+
+class ReconcileAction(ActionBase):
+    entry: Entry
+
+    def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
+        self._supports_async = True  # ansible-core 2.15 resets the class attribute on the instance.
+        super().run(tmp, task_vars)
+        try:
+            result = self.run_entry(self.entry, self._task.action, plain(self._task.args), task_vars or {})
+        finally:
+            if not self._task.async_val:
+                self._remove_tmp_path(self._connection._shell.tmpdir)
+        # ansible-runner, which AWX and the Ansible Operator both use, sets this variable.
+        return fit_event(result) if "AWX_ISOLATED_DATA_DIR" in os.environ else result
+
+    def run_entry(self, entry: Entry, module_name: str, arguments: Obj, task_vars: Obj) -> Obj:
+        local = self._connection.transport == "local"
+        search = FileSearch(self._base_directories(task_vars), self._loader._vault.decrypt, local=local)
+        try:
+            arguments = self._with_shared_connection(arguments, task_vars)
+            search.resolve(entry.argument_spec, arguments, entry.controller_files)
+        except Failure as failure:
+            return refuse(entry, failure)
+        environment = self._task_environment()
+        with ticking(module_name) as progress:
+            if local and self._can_run_in_process(task_vars):
+                Display().vvv(f"{module_name} runs in-process")
+                return run_in_process(
+                    entry,
+                    arguments,
+                    check_mode=bool(self._task.check_mode),
+                    diff=bool(self._task.diff),
+                    environment=environment,
+                    files=search.texts,
+                    progress=progress,
+                )
+            arguments[CONTROLLER_KEY] = {"environment": environment, "files": search.texts}
+            result: Obj = self._execute_module(module_name, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
+            return result
+
+    def variable(self, task_vars: Obj, name: str) -> Any:
+        """A variable's value as plain data; None if it is not set."""
+        return plain(self._templar.template(task_vars[name])) if task_vars.get(name) is not None else None
+
+    def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
+        """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""
+        needed = {name: value for name, value in self._task_environment().items() if name.startswith(_START_UP_VARIABLES)}
+        if raw_environment_out is not None:
+            raw_environment_out.update(needed)
+        prefix: str = self._connection._shell.env_prefix(**needed)
+        return prefix
+
+    def _task_environment(self) -> dict[str, str]:
+        environment: Obj = {}
+        super()._compute_environment_string(environment)
+        return {name: str(value) for name, value in plain(environment).items()}
+
+    def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
+        """`reconcile_kube_connection` binds our roles and playbooks, and any other task that names no server itself."""
+        shared = self.variable(task_vars, "reconcile_kube_connection")
+        in_our_role = is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
+        if shared in (None, {}) or (not in_our_role and any(arguments.get(name) is not None for name in SERVER_OPTIONS)):
+            return arguments
+        if not isinstance(shared, dict):
+            raise InvalidInput("reconcile_kube_connection", "must be a mapping of connection options.")
+        shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
+        validate(CONNECTION_OPTIONS, shared, "reconcile_kube_connection")
+        if in_our_role and any(shared.get(name) is not None for name in SERVER_OPTIONS):
+            # Whatever module_defaults put here belongs to another server.
+            return {**{name: value for name, value in arguments.items() if name not in _CONNECTION_SPELLINGS}, **shared}
+        return {**shared, **arguments}
+
+    def _base_directories(self, task_vars: Obj) -> list[str]:
+        if base := self.variable(task_vars, "reconcile_kube_base_dir"):
+            return [os.path.expanduser(str(base))]
+        places = [*self._task.get_search_path(), self._loader.get_basedir()]
+        return [str(place) for place in places if not is_ours(place)] or [os.getcwd()]
+
+    def _can_run_in_process(self, task_vars: Obj) -> bool:
+        switched_off = str(self.variable(task_vars, "reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
+        if switched_off or not HAS_URLLIB3 or self._task.async_val or self._connection.become:
+            return False
+        if self._task.delegate_to:
+            task_vars = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to, task_vars)
+        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars)
+        interpreter = str(self._templar.template(task_vars.get("ansible_python_interpreter") or configured))
+        # Not the real path alone: every virtual environment links to the same binary.
+        return interpreter.startswith("auto") or (
+            os.path.dirname(interpreter) == os.path.dirname(sys.executable)
+            and os.path.realpath(interpreter) == os.path.realpath(sys.executable)
+        )

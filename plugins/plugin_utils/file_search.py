@@ -1,0 +1,95 @@
+"""Finds the files that options name where a playbook's author expects them, and never inside this collection."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Callable
+
+from ansible.errors import AnsibleError
+from ansible.parsing.vault import is_encrypted
+
+from ..module_utils.kube.errors import InvalidInput
+from ..module_utils.kube.files import decode, read_bytes
+from ..module_utils.kube.kubeconfig import paths_in
+from ..module_utils.kube.resources import Obj
+
+_COLLECTION = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+_OUR_FOLDERS = tuple(os.path.join(_COLLECTION, folder, "") for folder in ("roles", "playbooks"))
+
+
+def is_ours(path: str) -> bool:
+    """Whether the path lies in one of this collection's roles or playbooks."""
+    return os.path.join(os.path.realpath(path), "").startswith(_OUR_FOLDERS)
+
+
+class FileSearch:
+    """Rewrites path options to absolute paths, and collects in `texts` what the module could not read for itself."""
+
+    def __init__(self, bases: Sequence[str], decrypt: Callable[[bytes], bytes], *, local: bool) -> None:
+        self._bases = list(dict.fromkeys(bases))
+        self._decrypt = decrypt
+        self._local = local
+        self.texts: dict[str, str] = {}
+
+    def resolve(self, spec: Mapping[str, Any], arguments: Obj, controller_files: Mapping[str, str]) -> None:
+        """Arguments of the wrong shape are left for validation to name."""
+        self._walk(spec, arguments, controller_files, "", "")
+
+    def _walk(self, spec: Mapping[str, Any], arguments: Any, folders: Mapping[str, str], place: str, prefix: str) -> None:
+        if not isinstance(arguments, dict):
+            return
+        for name, option in spec.items():
+            for spelling in (name, *option.get("aliases", ())):
+                value, field = arguments.get(spelling), prefix + name
+                if not value:
+                    continue
+                if "options" in option:
+                    items = enumerate(value) if isinstance(value, list) else [(None, value)]
+                    for index, item in items:
+                        inner = f"{field}." if index is None else f"{field}[{index}]."
+                        self._walk(option["options"], item, folders, f"{place}{name}.", inner)
+                elif place + name in folders:
+                    arguments[spelling] = self._each(value, self._controller_file, field, folders[place + name])
+                elif self._local and name == "kubeconfig" and paths_in(value):
+                    arguments[spelling] = os.pathsep.join(self._each(paths_in(value), self._local_file, field, "files"))
+                elif self._local and option.get("type") == "path":
+                    arguments[spelling] = self._each(value, self._local_file, field, "files")
+
+    @staticmethod
+    def _each(value: Any, find: Callable[[str, str, str], str], field: str, folder: str) -> Any:
+        if isinstance(value, list):
+            return [find(field, folder, item) if item and isinstance(item, str) else item for item in value]
+        return find(field, folder, value) if isinstance(value, str) else value
+
+    def _candidates(self, folder: str, path: str) -> list[str]:
+        path = os.path.expanduser(os.path.expandvars(path))
+        places = (os.path.join(base, inner, path) for base in self._bases for inner in (folder, ""))
+        return list(dict.fromkeys(map(os.path.abspath, places)))
+
+    def _controller_file(self, field: str, folder: str, path: str) -> str:
+        if "\n" in path:
+            raise InvalidInput(field, "must be the path of a file, not its content.")
+        candidates = self._candidates(folder, path)
+        found = next(filter(os.path.exists, candidates), None)
+        if found is None:
+            raise InvalidInput(field, f"no such file; looked for {', '.join(candidates)}.")
+        if found not in self.texts:
+            self.texts[found] = self._text(field, found, read_bytes(field, found))
+        return found
+
+    def _local_file(self, field: str, folder: str, path: str) -> str:
+        """A credential file. The module reads it, as the user it runs as, unless it is vaulted."""
+        candidates = self._candidates(folder, path)
+        found = next(filter(os.path.exists, candidates), None)
+        if found is None:
+            return path if path.startswith("~") or "\n" in path else candidates[-1]
+        if os.path.isfile(found) and os.access(found, os.R_OK) and is_encrypted(content := read_bytes(field, found)):
+            self.texts[found] = self._text(field, found, content)
+        return found
+
+    def _text(self, field: str, path: str, content: bytes) -> str:
+        try:
+            return decode(field, path, self._decrypt(content) if is_encrypted(content) else content)
+        except AnsibleError:
+            raise InvalidInput(field, f"{path} is vaulted, and no vault password given opens it.") from None

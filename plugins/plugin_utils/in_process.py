@@ -1,0 +1,49 @@
+"""Runs a module's own code inside the Ansible worker, which saves shipping and starting it."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..module_utils.engine.entry import Entry, Progress
+from ..module_utils.kube.resources import Obj
+from ..module_utils.runner.execute import execute
+
+
+def run_in_process(
+    entry: Entry,
+    arguments: Mapping[str, Any],
+    *,
+    check_mode: bool = False,
+    diff: bool = False,
+    environment: Mapping[str, str] | None = None,
+    files: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Obj:
+    return execute(
+        entry,
+        plain(arguments),
+        check_mode=check_mode,
+        diff=diff,
+        environment=environment or {},
+        files=files or {},
+        progress=progress or Progress(),
+    )
+
+
+def plain(value: Any) -> Any:
+    """The value as a module would receive it: JSON types, without Ansible's string subclasses, dates or vault objects."""
+    return json.loads(json.dumps(value, default=_encodable))
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    # An inline vault value is a sequence of characters to isinstance, and gives its plain text to str().
+    return list(value) if isinstance(value, (Sequence, set)) and not hasattr(value, "splitlines") else str(value)

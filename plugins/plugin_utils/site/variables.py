@@ -1,0 +1,63 @@
+"""Which roles a file of variables declares, and which of its names are ours but misspelt."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher, get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+ROLES_DIR = Path(__file__).parents[3] / "roles"
+ROLES = ("resource_sync", "catalog_registry", "target_config", "cluster_operator_status")
+PREFIXES = (*ROLES, "reconcile_kube")
+SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_kube_report")
+# An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have left its results.
+OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
+SIMILAR = 0.88
+
+
+def role_variables() -> dict[str, list[str]]:
+    """The variables of each role, read from its argument spec so that there is no second list to keep."""
+    variables = {}
+    for role in ROLES:
+        spec = yaml.load((ROLES_DIR / role / "meta" / "argument_specs.yml").read_bytes(), Loader=yaml.CSafeLoader)
+        variables[role] = [name for name in spec["argument_specs"]["main"]["options"] if name.startswith(f"{role}_")]
+    return variables
+
+
+def declared_roles(variables: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> list[str]:
+    return [role for role in ROLES if any(name in variables for name in by_role[role])]
+
+
+def misspellings(names: Iterable[str], by_role: Mapping[str, list[str]]) -> list[str]:
+    """One sentence for each name that resembles ours and that nothing would read."""
+    inputs = [*SETTINGS, *(name for role in ROLES for name in by_role[role])]
+    by_letters = {_letters(name): name for name in inputs}
+    unknown = sorted(set(names) - {*inputs, *OUTPUTS})
+    return [_complaint(name, by_letters) for name in unknown if _resembles_ours(name, by_letters)]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def _resembles_ours(name: str, by_letters: Mapping[str, str]) -> bool:
+    if name.startswith(("_", "ansible_")):
+        return False
+    letters = _letters(name)
+    for prefix in map(_letters, PREFIXES):
+        heads = {letters[: len(prefix) + slack] for slack in (-1, 0, 1)}
+        if any(SequenceMatcher(None, head, prefix).ratio() >= SIMILAR for head in heads):
+            return True
+    return bool(get_close_matches(letters, by_letters, n=1, cutoff=SIMILAR))
+
+
+def _complaint(name: str, by_letters: Mapping[str, str]) -> str:
+    if name in PREFIXES:
+        return f"{name} is not a variable: write each option at the top level, as {name}_<option>."
+    closest = get_close_matches(_letters(name), by_letters, n=1, cutoff=0.75)
+    advice = f"did you mean {by_letters[closest[0]]}?" if closest else "correct it, or give your own variable another name."
+    return f"{name} is not a variable of reconcile.kube: {advice}"
