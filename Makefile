@@ -5,7 +5,7 @@ COLLECTION := .build/collections/ansible_collections/reconcile/kube
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 
-.PHONY: setup cluster bench clean
+.PHONY: setup test lint unit format demo cluster bench clean
 
 setup: .venv/installed $(COLLECTION)
 	@$(BIN)/python -m testbed.programs
@@ -19,6 +19,21 @@ setup: .venv/installed $(COLLECTION)
 $(COLLECTION):
 	mkdir -p $@
 	for part in galaxy.yml README.md docs examples meta playbooks plugins roles; do ln -s ../../../../../$$part $@/; done
+
+test: setup
+	@$(BIN)/python -m ci $(STAGES)
+
+lint: setup
+	@$(BIN)/python -m ci lint
+
+unit: setup
+	@$(BIN)/pytest --quiet tests/unit
+
+format: setup
+	@$(BIN)/ruff check --fix-only --quiet && $(BIN)/ruff format
+
+demo: setup
+	@$(BIN)/python -m demo
 
 cluster: setup
 	@$(BIN)/python -m testbed

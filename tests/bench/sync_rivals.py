@@ -1,6 +1,6 @@
 """kubernetes.core playbooks that copy Secrets.
 
-All of them read with the k8s lookup, which runs on the controller and so saves a k8s_info task, and write in one batched k8s task.
+Each reads with the k8s lookup, which runs on the controller and so saves a k8s_info task, and writes in one batched k8s task.
 """
 
 from dataclasses import dataclass

@@ -1,0 +1,3 @@
+---
+scenario:
+  name: resource_sync

@@ -1,0 +1,1 @@
+"""`make test`: every check, two at a time, with a summary at the end."""

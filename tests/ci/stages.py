@@ -1,0 +1,55 @@
+"""What `make test` runs. The longest stages come first, so that the short ones fill the gaps."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from testbed.paths import BUILD
+from testbed.programs import program
+
+from . import stacks
+
+PYTEST = [sys.executable, "-m", "pytest", "--quiet", "--durations=5", "-p", "no:cacheprovider"]
+OWN_STAGE = ["tests/node", "tests/scenarios", "tests/checks"]
+MAIN = ["tests", *(f"--ignore={folder}" for folder in OWN_STAGE)]
+
+
+@dataclass(frozen=True)
+class Stage:
+    command: list[str]
+    prepare: Callable[[], dict] = dict  # installs what the stage needs, and returns its environment variables
+
+
+def _on_stack(name):
+    return {"RECONCILE_KUBE_STACK": stacks.stack_bin(name)}
+
+
+def _beside_client(name):
+    return {"PYTHONPATH": stacks.client_path(name)}
+
+
+def _on_oldest_kubernetes():
+    program("kube-apiserver", stacks.OLDEST_KUBERNETES)
+    return {"RECONCILE_KUBE_KUBERNETES": stacks.OLDEST_KUBERNETES}
+
+
+STAGES = {
+    "pytest": Stage([*PYTEST, *MAIN, "--numprocesses=2", "--dist=loadfile"]),
+    "node": Stage([sys.executable, "-m", "testbed.node", *PYTEST, "tests/node"]),
+    **{
+        f"matrix-{name}": Stage([*PYTEST, *MAIN, "-m", "main_job", "--ways=ansible"], partial(_on_stack, name))
+        for name in stacks.STACKS
+    },
+    "molecule": Stage([*PYTEST, "tests/scenarios"]),
+    "matrix-kubernetes": Stage([*PYTEST, *MAIN, "-m", "core", "--ways=in-process"], _on_oldest_kubernetes),
+    **{
+        f"matrix-client-{name}": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name))
+        for name in stacks.CLIENTS
+    },
+    "checks": Stage([*PYTEST, "tests/checks"]),
+    "lint-ansible": Stage(["ansible-lint"], lambda: {"ANSIBLE_COLLECTIONS_PATH": BUILD / "collections"}),
+    "lint-mypy": Stage(["mypy"]),
+    "lint-ruff": Stage(["ruff", "check"]),
+    "lint-format": Stage(["ruff", "format", "--check"]),
+}

@@ -1,0 +1,1 @@
+"""`make demo`: the collection at work on a real local control plane."""

@@ -1,0 +1,1 @@
+"""Each file here has `run(show)`. The demo calls them in the order of their names."""
