@@ -1,4 +1,4 @@
-"""Each layer imports only those below it, and only the top one knows Ansible."""
+"""Each layer imports only those below it, and only the runner and those above it know Ansible."""
 
 import ast
 from importlib.util import resolve_name
@@ -8,9 +8,8 @@ import pytest
 from testbed.paths import ROOT
 
 SOURCES = sorted(path.relative_to(ROOT) for path in ROOT.glob("plugins/**/*.py"))
-FOUNDATION = ["kube", "engine"]
-# An action plugin runs its module's ENTRY, and a module is shipped to hosts that have no controller code.
-ABOVE_THE_UTILITIES = ["modules", "plugin_utils"]
+# Any other folder of module_utils is a reconciler. A module is shipped to hosts that have no controller code.
+LAYERS = ["kube", "engine", "reconciler", "runner", "modules", "plugin_utils", "controller plugin"]
 
 
 def imports(path):
@@ -26,9 +25,8 @@ def imports(path):
 
 def layer(parts):
     """A rank and a name. Layers of equal rank, such as the reconcilers, may not import each other."""
-    if parts[1] == "module_utils":
-        return (FOUNDATION.index(parts[2]) if parts[2] in FOUNDATION else 2), parts[2]
-    return 3 + (ABOVE_THE_UTILITIES.index(parts[1]) if parts[1] in ABOVE_THE_UTILITIES else 2), parts[1]
+    name, otherwise = (parts[2], "reconciler") if parts[1] == "module_utils" else (parts[1], "controller plugin")
+    return LAYERS.index(name if name in LAYERS else otherwise), name
 
 
 def allowed(path, imported):
@@ -36,7 +34,7 @@ def allowed(path, imported):
     if parts[0] == "plugins":
         return layer(parts) == layer(path.parts) or layer(parts)[0] < layer(path.parts)[0]
     if parts[0] == "ansible":
-        return path.parts[1] != "module_utils"
+        return layer(path.parts)[0] >= LAYERS.index("runner")
     return parts[0] != "ansible_collections"  # Imports within the collection are relative.
 
 

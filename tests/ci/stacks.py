@@ -15,7 +15,7 @@ STACKS = {
 
 def stack_bin(name):
     python, *packages = STACKS[name]
-    folder = conda_bin(f"stack-{name}", f"python={python}.*")
+    folder = conda_bin(f"stack-{name}", f"python={python}")
     with installing(f"stack-{name}-packages", STACKS[name]) as (record, needed):
         if needed:
             pip_install(*packages, python=folder / "python")
