@@ -5,7 +5,7 @@ COLLECTION := .build/collections/ansible_collections/reconcile/kube
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 
-.PHONY: setup test lint unit format demo cluster bench clean
+.PHONY: setup node-packages test test-node lint unit format demo cluster bench clean
 
 setup: .venv/installed $(COLLECTION)
 	@$(BIN)/python -m testbed.programs
@@ -22,6 +22,12 @@ $(COLLECTION):
 
 test: setup
 	@$(BIN)/python -m ci $(STAGES)
+
+node-packages:
+	@sh tests/testbed/node/install-packages.sh
+
+test-node: setup
+	@$(BIN)/python -m testbed.node $(BIN)/pytest $(or $(ARGS),tests/node)
 
 lint: setup
 	@$(BIN)/python -m ci lint
