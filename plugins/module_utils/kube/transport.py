@@ -63,6 +63,22 @@ class Transport:
         """The headers that say who we are. Also loads a client certificate into the connection's TLS context."""
         return self._identity_headers(self._current_credentials())
 
+    def take_socket(self, timeout: float) -> Any:
+        """A connection to the server, past any proxy and TLS handshake, that is the caller's to upgrade and to close."""
+        server, headers = self.connection.server, HTTPHeaderDict(self.headers())
+        try:
+            # urllib3 connects only for a request, so this makes the cheapest one.
+            answer = self._pool.urlopen(
+                "GET", f"{server}/version", headers=headers, timeout=timeout, retries=False, redirect=False, preload_content=False
+            )
+            taken, answer.connection.sock = answer.connection.sock, None
+            _read(answer, None)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise self._no_answer(error, timeout) from None
+        if taken is None:
+            raise ApiError("Unreachable", f"{server} closes each connection after one request, so none can be upgraded.")
+        return taken
+
     def send(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None = None, max_bytes: int | None = None
     ) -> Response:
@@ -140,6 +156,11 @@ class Transport:
         authorization = [("Authorization", credentials.authorization)] if credentials.authorization else []
         return [("User-Agent", USER_AGENT), *authorization, *self.connection.impersonation]
 
+    def _no_answer(self, error: Exception, timeout: float) -> ApiError:
+        refused = isinstance(error, urllib3.exceptions.NewConnectionError)
+        timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not refused
+        return no_answer(self.connection.server, error, timeout, timed_out=timed_out, via_proxy=bool(self.connection.proxy))
+
     def _attempt(
         self,
         method: str,
@@ -168,9 +189,7 @@ class Transport:
             content = _read(answer, None if cached else max_bytes)
         except (urllib3.exceptions.HTTPError, OSError) as error:
             unsent = isinstance(error, (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError))
-            refused = isinstance(error, urllib3.exceptions.NewConnectionError)
-            timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and not refused
-            failure = no_answer(server, error, timeout, timed_out=timed_out, via_proxy=bool(self.connection.proxy))
+            failure = self._no_answer(error, timeout)
             raise _Attempt(failure, ambiguous=not unsent and failure.reason != "TLSError") from None
         if 200 <= answer.status < 300:
             return Response(content, cached)
