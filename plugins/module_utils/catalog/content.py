@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Mapping
+from typing import Any
 
 from . import content_shapes as shapes
 from .go_yaml import Unreadable, load_first
@@ -33,7 +34,7 @@ class ContentReport:
 
 
 def check_content(data: Mapping[str, str]) -> ContentReport:
-    """Judge the `data` of a catalog's ConfigMap. Never raises."""
+    """Judge the `data` of a catalog's ConfigMap. No content makes it raise."""
     report = ContentReport()
     crds, csvs, packages = (_read_list(data, key, report) for key in (CRDS_KEY, CSVS_KEY, PACKAGES_KEY))
     if not report.errors:
@@ -72,6 +73,10 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
 def _shown(name: str) -> str:
     """Quote a name, cut to the longest that Kubernetes allows, as it may be repeated in many messages."""
     return repr(name[:253])
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"JSON has no {name}")
 
 
 def _is_range(text: str) -> bool:
@@ -156,6 +161,9 @@ class _Catalog:
         if not _SEMVER.fullmatch(spec.get("version", "")):
             self._warn(subject, "spec.version is missing or is not a semantic version such as 1.2.0")
         self._check_apis(spec.get("customresourcedefinitions", {}), subject)
+        services = shapes.decode(entry.get("spec"), shapes.CSV_API_SERVICES, "", []).get("apiservicedefinitions", {})
+        if any(None in apis for apis in services.values()):
+            self._fail(subject, "spec.apiservicedefinitions has an empty entry")
         self._check_annotations(csv.get("metadata", {}).get("annotations", {}), subject)
         self._skipped.update(spec.get("skips", []))
         if name:
@@ -178,12 +186,14 @@ class _Catalog:
         if annotations.get("olm.skipRange") and not _is_range(annotations["olm.skipRange"]):
             self._warn(subject, "olm.skipRange is not a version range such as '>=1.0.0 <1.2.0'")
         try:
-            properties = json.loads(annotations.get("olm.properties", "[]"))
+            properties = json.loads(annotations.get("olm.properties", "[]"), parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             self._fail(subject, f"olm.properties is not JSON: {error}")
             return
         for index, item in enumerate(self._decode(properties, shapes.PROPERTIES, subject, "olm.properties")):
             shape = shapes.PROPERTY_VALUES.get(item.get("type"), object)
+            if shape is not object and "value" not in map(str.lower, properties[index]):
+                self._fail(subject, f"olm.properties[{index}] has no value")
             self._decode(item.get("value"), shape, subject, f"olm.properties[{index}].value")
 
     def _add_package(self, entry: Any, position: str) -> str:
@@ -196,7 +206,9 @@ class _Catalog:
             self._warn(subject, "packageName is missing")
         channels = package.get("channels", [])
         if well_typed:
-            self._check_channel_names([channel.get("name", "") for channel in channels], package.get("defaultChannel", ""), subject)
+            self._check_channel_names(
+                [channel.get("name", "") for channel in channels], package.get("defaultChannel", ""), subject
+            )
             for channel in channels:
                 self._follow(channel.get("currentCSV", ""), name, f"{subject}, channel {_shown(channel.get('name', ''))}")
         return name

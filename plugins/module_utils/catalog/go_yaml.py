@@ -8,21 +8,25 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Iterator
+from typing import Any
 
-import yaml
+from ..kube import documents
+from ..kube.documents import MAX_DEPTH, MAX_VALUES
+from ..kube.errors import Failure
 
-MAX_DEPTH = 200
-# Counted with aliases expanded. A ConfigMap holds 1 MiB, which is too little to spell out this many values.
-MAX_VALUES = 1_000_000
+if documents.HAS_YAML:
+    import yaml
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, Any] = {
-    **dict.fromkeys("y Y yes Yes YES true True TRUE on On ON".split(), True),
-    **dict.fromkeys("n N no No NO false False FALSE off Off OFF".split(), False),
+    **dict.fromkeys(["y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"], True),
+    **dict.fromkeys(["n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"], False),
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
-    **dict.fromkeys(".nan .NaN .NAN .inf .Inf .INF +.inf +.Inf +.INF -.inf -.Inf -.INF".split(), math.inf),
+    **dict.fromkeys(
+        [".nan", ".NaN", ".NAN", ".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF", "-.inf", "-.Inf", "-.INF"], math.inf
+    ),
 }
 _PREFIXED_INTEGER = re.compile(r"[-+]?0([xX][0-9a-fA-F]{1,16}|[oO][0-7]{1,22}|[bB][01]{1,64})")
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
@@ -42,9 +46,12 @@ class Document:
 
 def load_first(text: str) -> Document:
     """Return the first document, which is all that the server reads."""
+    if not documents.HAS_YAML:
+        raise Failure("LibraryMissing", "The Python package PyYAML is not installed where this task runs.")
+    text = text.removeprefix("\ufeff")
+    builder = _Builder(text)
     try:
-        events = iter(yaml.parse(text, Loader=yaml.CSafeLoader))
-        builder = _Builder()
+        events = iter(yaml.parse(text, documents.PlainLoader))
         for event in events:
             if isinstance(event, (yaml.DocumentEndEvent, yaml.StreamEndEvent)):
                 break
@@ -64,7 +71,7 @@ def _has_content(events: Iterator[Any]) -> bool:
 def _resolve(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "0123456789+-.":
+    if text[0] not in "0123456789+-." or text.startswith("._"):
         return text
     digits = text.replace("_", "")
     if _PREFIXED_INTEGER.fullmatch(digits):
@@ -102,8 +109,9 @@ class _Open:
 class _Builder:
     """Builds plain values from parser events without recursion, so that the limits apply before the work is done."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: str) -> None:
         self.value: Any = None
+        self._text = text
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = 0
@@ -111,6 +119,7 @@ class _Builder:
     def feed(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
             self._values += 1
+            self._check_spelling(event)
             self._add(event.anchor, _scalar(event), 1, 0)
         elif isinstance(event, yaml.CollectionStartEvent):
             self._open.append(_Open(event, self._values))
@@ -127,6 +136,16 @@ class _Builder:
             self._values += size
             self._check_limits(event, height)
             self._add(None, value, size, height)
+        elif isinstance(event, yaml.DocumentStartEvent) and event.version not in (None, (1, 1)):
+            raise _fault(event, "the server reads only YAML 1.1; remove the %YAML directive")
+
+    def _check_spelling(self, event: Any) -> None:
+        """Refuses what libyaml has learnt to read since Go's parser was ported from it."""
+        if event.style == '"' and "/" in event.value:
+            if "\\/" in self._text[event.start_mark.index : event.end_mark.index].replace("\\\\", ""):
+                raise _fault(event, "the server does not know the escape \\/; write a plain /")
+        elif not event.style and "?" in event.value and self._open and self._open[-1].start.flow_style:
+            raise _fault(event, "text with a ? needs quotes inside [] or {}")
 
     def _check_limits(self, event: Any, height: int) -> None:
         if len(self._open) + height > MAX_DEPTH:
