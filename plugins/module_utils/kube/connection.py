@@ -134,11 +134,11 @@ def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: File
         authorization = credentials.bearer(prefix + "api_key", settings["api_key"])
     elif "username" in settings:
         authorization = credentials.basic(settings["username"], settings["password"])
-    fixed = Credentials(authorization, *(_pem(settings, name, prefix, files) for name in ("client_cert", "client_key")))
+    fixed = Credentials(authorization, *(read_pem(settings, name, prefix, files) for name in ("client_cert", "client_key")))
     return lambda: fixed
 
 
-def _pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) -> str:
+def read_pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) -> str:
     path = os.path.expanduser(settings.get(name, ""))
     if "-----BEGIN" in path or (len(path) > 255 and not files.exists(path)):
         raise InvalidInput(prefix + name, "must be the path of a PEM file, not its content.")
@@ -153,7 +153,7 @@ def _tls(
         return client_context("", "", verify=False)
     if "ca_cert" in settings:
         # An empty file must not come to mean "trust the system's store".
-        return client_context(prefix + "ca_cert", _pem(settings, "ca_cert", prefix, files) or "\n")
+        return client_context(prefix + "ca_cert", read_pem(settings, "ca_cert", prefix, files) or "\n")
     if context and (authority := context.cluster.pem("certificate-authority")):
         return client_context(f"{context.cluster.field} certificate-authority", authority)
     bundle = ambient.get("SSL_CERT_FILE")
@@ -161,10 +161,7 @@ def _tls(
 
 
 def _impersonation(settings: Mapping[str, Any], prefix: str, context: Context | None) -> tuple[tuple[str, str], ...]:
-    if "impersonate_user" in settings or not context:
-        wanted = {"as": settings.get("impersonate_user")}
-    else:
-        wanted = context.user.values
+    wanted = context.user.values if context and "impersonate_user" not in settings else {"as": settings.get("impersonate_user")}
     groups = settings.get("impersonate_groups") or wanted.get("as-groups") or []
     if groups and not wanted.get("as"):
         raise InvalidInput(prefix + "impersonate_groups", "needs impersonate_user too.")
