@@ -21,6 +21,8 @@ PAGE_ITEMS = 2000
 _PAGE_BYTES = 8 * 1024 * 1024
 _MAX_PAGE_BYTES = 3 * _PAGE_BYTES
 _LIST_RESTARTS = 3
+# True of every object. The Ansible Operator's cache passes a list with a field selector on to the server.
+_UNCACHED = "metadata.name!=-"
 
 Objects = list[Obj]
 
@@ -31,6 +33,7 @@ class Client:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.transport = Transport(connection)
+        self._behind_cache = False
 
     def close(self) -> None:
         self.transport.close()
@@ -47,6 +50,7 @@ class Client:
                 return None
             raise
         if fresh and response.cached:
+            self._behind_cache = True
             return next(iter(self.list(ref.resource, ref.namespace, fields=f"metadata.name={ref.name}")), None)
         return _trimmed(self._parse(response, "metadata"))
 
@@ -66,7 +70,7 @@ class Client:
 
         `keep` shrinks or drops each item as its page arrives. `item_bytes` is a guess that sizes the first page.
         """
-        query = {"labelSelector": labels, "fieldSelector": fields}
+        query = {"labelSelector": labels, "fieldSelector": fields or (_UNCACHED if fresh and self._behind_cache else "")}
         accept = _METADATA_LIST if metadata_only else _JSON
         items: Objects = []
         limit, token, restarts = _page_limit(item_bytes), "", 0
@@ -82,7 +86,7 @@ class Client:
                 items, token, restarts = [], "", restarts + 1
                 continue
             if fresh and response.cached and not query["fieldSelector"]:
-                query["fieldSelector"] = "metadata.name!=-"  # True of every object, and beyond the operator's cache.
+                query["fieldSelector"], self._behind_cache = _UNCACHED, True
                 continue
             page = self._parse(response, "items")
             received = page["items"] or []

@@ -17,7 +17,7 @@ except ImportError:
 else:
     HAS_YAML = True
 
-    class PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    class PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         """Yields only what JSON can hold: a date stays the text that was typed, as it does for kubectl."""
 
     for _tag in ("timestamp", "value", "binary"):

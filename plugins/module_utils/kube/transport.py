@@ -183,6 +183,7 @@ class Transport:
                 retries=False,
                 redirect=False,
                 preload_content=False,
+                enforce_content_length=True,
             )
             cached = answer.headers.get("X-Cache") == "HIT"
             # The operator's cache ignores page sizes, so asking it for less would not help.
@@ -214,7 +215,7 @@ def _read(answer: Any, max_bytes: int | None) -> bytes:
         if max_bytes is None:
             return bytes(answer.read())
         chunks, size = [], 0
-        for chunk in answer.stream(256 * 1024):
+        for chunk in answer.stream(256 * 1024, decode_content=True):
             chunks.append(chunk)
             size += len(chunk)
             if size > max_bytes:

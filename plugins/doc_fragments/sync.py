@@ -1,0 +1,213 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  rules:
+    description:
+      - What to copy, and where to. No two rules may share a destination, and rules may not form a cycle.
+      - A copy may be the source of another rule. Such a chain settles in one run.
+    type: list
+    elements: dict
+    suboptions:
+      kind:
+        description: The kind of the source, in any letter case.
+        type: str
+        required: true
+        choices: [Secret, ConfigMap]
+      state:
+        description:
+          - V(absent) deletes our copies at the destination, and needs no source.
+          - Someone else's object is deleted only with O(rules[].on_conflict=adopt) and plain namespace names.
+        type: str
+        choices: [present, absent]
+        default: present
+      source:
+        description: The object to copy.
+        type: dict
+        suboptions:
+          namespace:
+            description: The source's namespace.
+            type: str
+            required: true
+          name:
+            description: The source's name.
+            type: str
+            required: true
+          cluster:
+            description: A name from O(clusters). The default is the task's own connection.
+            type: str
+      destination:
+        description: Where the copies go. Give namespaces, a selector, or both to require both.
+        type: dict
+        required: true
+        suboptions:
+          namespaces:
+            description:
+              - Names or shell globs. An empty list matches none, and a glob never selects the source itself.
+              - A named namespace that is missing is a failure. One that is being deleted is skipped.
+            type: list
+            elements: str
+          exclude:
+            description: Names or shell globs of namespaces to leave out.
+            type: list
+            elements: str
+          namespace_selector:
+            description: A label selector, such as V(tier=web,!legacy).
+            type: str
+          name:
+            description: The name of the copies. The default is the source's.
+            type: str
+          kind:
+            description: The kind of the copies, by default the source's. Secret to ConfigMap needs O(rules[].include_keys).
+            type: str
+            choices: [Secret, ConfigMap]
+          clusters:
+            description: Names from O(clusters). The default is the task's own connection.
+            type: list
+            elements: str
+      include_keys:
+        description:
+          - The only keys to copy. If the source lacks one, the rule fails and its copies stay.
+          - A Secret that loses a key which its type requires becomes C(Opaque).
+        type: list
+        elements: str
+      rename_keys:
+        description: Maps keys of the source to their names in the copy.
+        type: dict
+      labels:
+        description: Labels for the copies. One that is dropped from here is removed from them.
+        type: dict
+      annotations:
+        description: Annotations for the copies. One that is dropped from here is removed from them.
+        type: dict
+      copy_labels:
+        description: Shell globs of the source's labels to copy. None are copied by default.
+        type: list
+        elements: str
+      copy_annotations:
+        description: Shell globs of the source's annotations to copy. Last-applied annotations are never copied.
+        type: list
+        elements: str
+      on_missing_source:
+        description: Overrides O(on_missing_source) for this rule.
+        type: str
+        choices: [fail, keep, delete]
+      on_conflict:
+        description: Overrides O(on_conflict) for this rule.
+        type: str
+        choices: [fail, skip, adopt]
+      restart_consumers:
+        description:
+          - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a volume, C(env) or
+            C(envFrom). Each rolls once, after all of its inputs are written.
+        type: bool
+        default: false
+  sync_set:
+    description:
+      - Names the owner of the copies. Another set's copy is a conflict; a named set takes over copies made without a name.
+    type: str
+  allowed_namespaces:
+    description:
+      - Names or shell globs. A rule that names a namespace outside them is refused, and patterns select only within them.
+      - With plain names, no cluster-wide right is needed.
+    type: list
+    elements: str
+  on_missing_source:
+    description: What to do when a source does not exist.
+    type: str
+    choices:
+      fail: Fail, and leave the copies.
+      keep: Leave the copies, and do not fail.
+      delete: Delete our copies of that very source.
+    default: fail
+  on_conflict:
+    description: What to do when someone else's object stands at a destination.
+    type: str
+    choices:
+      fail: Leave it, carry on with the others, and fail at the end.
+      skip: Leave it, and do not fail.
+      adopt: Make it our copy. An object of another module of this collection is never adopted.
+    default: fail
+  clusters:
+    description:
+      - More clusters, for O(rules[].source.cluster) and O(rules[].destination.clusters).
+      - An entry takes the connection options, and needs one of C(kubeconfig), C(context) and C(host). It ignores the environment.
+    type: list
+    elements: dict
+    suboptions:
+      name:
+        description: The name that rules and results use for this cluster.
+        type: str
+        required: true
+      kubeconfig:
+        description: As O(kubeconfig). An entry with only a context uses the task's.
+        type: raw
+      context:
+        description: As O(context).
+        type: str
+      host:
+        description: As O(host).
+        type: str
+      api_key:
+        description: As O(api_key).
+        type: str
+      username:
+        description: As O(username).
+        type: str
+      password:
+        description: As O(password).
+        type: str
+      validate_certs:
+        description: As O(validate_certs).
+        type: bool
+        aliases: [verify_ssl]
+      ca_cert:
+        description: As O(ca_cert).
+        type: path
+        aliases: [ssl_ca_cert]
+      client_cert:
+        description: As O(client_cert).
+        type: path
+        aliases: [cert_file]
+      client_key:
+        description: As O(client_key).
+        type: path
+        aliases: [key_file]
+      proxy:
+        description: As O(proxy).
+        type: str
+      no_proxy:
+        description: As O(no_proxy).
+        type: str
+      proxy_headers:
+        description: As O(proxy_headers).
+        type: dict
+        suboptions:
+          proxy_basic_auth:
+            description: As O(proxy_headers.proxy_basic_auth).
+            type: str
+          basic_auth:
+            description: As O(proxy_headers.basic_auth).
+            type: str
+          user_agent:
+            description: As O(proxy_headers.user_agent).
+            type: str
+      persist_config:
+        description: As O(persist_config).
+        type: bool
+      impersonate_user:
+        description: As O(impersonate_user).
+        type: str
+      impersonate_groups:
+        description: As O(impersonate_groups).
+        type: list
+        elements: str
+      request_timeout:
+        description: As O(request_timeout), which is its default.
+        type: float
+      concurrency:
+        description: As O(concurrency), which is its default.
+        type: int
+"""

@@ -1,0 +1,81 @@
+"""What a copy says about itself. Every later release must read these marks; docs/sync.md lists them."""
+
+from __future__ import annotations
+
+import json
+
+from ..engine.ownership import PREFIX, owner_labels, owner_selector, owning_module
+from ..kube.resources import Obj, Ref, annotations_of, labels_of
+from .rules import KINDS, Rule
+
+MODULE = "resource_sync"
+SET_LABEL = PREFIX + "sync-set"
+SOURCE = PREFIX + "source"
+SOURCE_CLUSTER = PREFIX + "source-cluster"
+DESTINATION = PREFIX + "destination"
+KEYS = PREFIX + "keys"
+FROM_SECRET = PREFIX + "from-secret"
+MANAGED = {"labels": PREFIX + "labels", "annotations": PREFIX + "annotations"}
+RESTART_PENDING = PREFIX + "restart-pending"
+ANNOTATIONS = (SOURCE, SOURCE_CLUSTER, DESTINATION, KEYS, FROM_SECRET, *MANAGED.values(), RESTART_PENDING)
+# Stands for the task's own connection, which has no name. No cluster can be called this.
+_UNNAMED_CLUSTER = "-"
+
+
+def copy_labels(sync_set: str) -> dict[str, str]:
+    return {**owner_labels(MODULE), SET_LABEL: sync_set}
+
+
+def copies_selector(sync_set: str | None) -> str:
+    """Selects one set's copies (the empty name is the unnamed set), or with None all copies."""
+    return owner_selector(MODULE) + ("" if sync_set is None else f",{SET_LABEL}={sync_set}")
+
+
+def origin_annotations(ref: Ref, rule: Rule, source: Ref) -> dict[str, str]:
+    marks = {SOURCE: f"{source.resource.kind}/{source.namespace}/{source.name}", DESTINATION: _address(ref)}
+    if source.cluster != ref.cluster:
+        marks[SOURCE_CLUSTER] = source.cluster or _UNNAMED_CLUSTER
+    if rule.include_keys or rule.rename_keys:
+        keys = {"include": rule.include_keys, "rename": rule.rename_keys}
+        marks[KEYS] = json.dumps({name: value for name, value in keys.items() if value}, sort_keys=True, separators=(",", ":"))
+    return marks
+
+
+def is_copy(ref: Ref, obj: Obj) -> bool:
+    """Whether we made this object. One that a person or a tool cloned from a copy has our labels, but another address."""
+    return owning_module(obj) == MODULE and annotations_of(obj).get(DESTINATION, _address(ref)) == _address(ref)
+
+
+def sync_set_of(obj: Obj) -> str:
+    return labels_of(obj).get(SET_LABEL, "")
+
+
+def source_of(ref: Ref, obj: Obj | None) -> Ref | None:
+    marks = annotations_of(obj)
+    kind, *address = marks.get(SOURCE, "").split("/")
+    if kind not in KINDS or len(address) != 2 or not all(address):
+        return None
+    cluster = marks.get(SOURCE_CLUSTER, ref.cluster)
+    return Ref(KINDS[kind], address[0], address[1], "" if cluster == _UNNAMED_CLUSTER and ref.cluster else cluster)
+
+
+def key_choice_of(obj: Obj) -> tuple[tuple[str, ...], dict[str, str]] | None:
+    """The include_keys and rename_keys that made this copy; None if the mark is damaged."""
+    try:
+        keys = json.loads(annotations_of(obj).get(KEYS, "{}"))
+        return tuple(map(str, keys.get("include", ()))), {old: str(new) for old, new in keys.get("rename", {}).items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return None
+
+
+def managed_keys(obj: Obj | None, part: str) -> list[str]:
+    """The labels or annotations that a rule put on this copy."""
+    return annotations_of(obj).get(MANAGED[part], "").split(",")
+
+
+def is_from_secret(obj: Obj | None) -> bool:
+    return FROM_SECRET in annotations_of(obj)
+
+
+def _address(ref: Ref) -> str:
+    return f"{ref.namespace}/{ref.name}"

@@ -1,0 +1,102 @@
+"""Reads all that the plan needs, each cluster beside the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Callable
+
+from ..engine.parallel import attempt, parallel
+from ..kube.client import Client
+from ..kube.errors import Failure
+from ..kube.resources import NAMESPACE, Obj, Ref
+from .copy_reader import FEW, CopyReader
+from .namespaces import Namespaces
+from .rules import Request
+from .targets import Targets, expand
+
+
+@dataclass
+class Observed:
+    # Sources and destinations. None means that the server said it does not exist.
+    objects: dict[Ref, Obj | Failure | None] = field(default_factory=dict, repr=False)
+    namespaces: dict[str, Namespaces] = field(default_factory=dict)
+    targets: Targets = field(default_factory=Targets)
+    # The set's copies, wanted or not. Read only for pruning.
+    inventory: dict[Ref, Obj] = field(default_factory=dict, repr=False)
+    # Clusters whose namespaces or inventory could not be read.
+    cluster_failures: dict[str, Failure] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def observe(request: Request, client_for: Callable[[str], Client], *, every_set: bool = False) -> Observed:
+    observed = Observed()
+    sources = [] if request.remove_set else list({rule.reads: None for rule in request.rules if rule.reads})
+    jobs: list[Callable[[], None]] = [partial(_read_namespaces, observed, request, client_for(c), c) for c in request.clusters]
+    jobs.append(lambda: observed.objects.update(read_objects(sources, client_for)))
+    parallel(lambda job: job(), jobs, len(jobs))
+
+    observed.targets = expand(request, observed.namespaces)
+    readers = {
+        cluster: CopyReader(request, client_for(cluster), cluster, None if every_set else request.sync_set)
+        for cluster in observed.namespaces
+    }
+    for ref, rule in observed.targets.rule_for.items():
+        namespaces = observed.namespaces[ref.cluster]
+        if namespaces.exists(ref.namespace):
+            source = observed.objects.get(rule.reads) if rule.reads else None
+            wanted = not (request.remove_set or namespaces.is_terminating(ref.namespace) or ref in observed.objects)
+            readers[ref.cluster].expect(ref, source if isinstance(source, dict) else None, read=wanted)
+    parallel(CopyReader.read, readers.values(), len(readers))
+    for cluster, reader in readers.items():
+        observed.objects.update(reader.objects)
+        observed.inventory.update(reader.inventory)
+        observed.warnings += reader.warnings
+        if reader.inventory_failure:
+            observed.cluster_failures[cluster] = reader.inventory_failure
+    return observed
+
+
+def read_objects(refs: Iterable[Ref], client_for: Callable[[str], Client]) -> dict[Ref, Obj | Failure | None]:
+    by_cluster: dict[str, list[Ref]] = {}
+    for ref in refs:
+        by_cluster.setdefault(ref.cluster, []).append(ref)
+
+    def read_cluster(cluster: str) -> list[tuple[Ref, Obj | Failure | None]]:
+        client = client_for(cluster)
+        return parallel(
+            lambda ref: (ref, attempt(lambda: client.get(ref, fresh=True))), by_cluster[cluster], client.connection.concurrency
+        )
+
+    return {ref: found for pairs in parallel(read_cluster, by_cluster, len(by_cluster)) for ref, found in pairs}
+
+
+def _read_namespaces(observed: Observed, request: Request, client: Client, cluster: str) -> None:
+    selections = {rule.selection for rule in request.rules if cluster in rule.clusters}
+    names = {name for selection in selections for name in selection.names}
+    open_ended = any(selection.namespaces is None or selection.namespaces.globs for selection in selections)
+    if open_ended and request.allowed_names is not None:
+        names, open_ended = set(request.allowed_names), False
+
+    unlisted = None
+    if open_ended or len(names) > FEW:
+        listed = attempt(lambda: client.list(NAMESPACE, metadata_only=True, fresh=True, keep=_essentials))
+        if not isinstance(listed, Failure):
+            observed.namespaces[cluster] = Namespaces({item["metadata"]["name"]: item for item in listed}, complete=True)
+            return
+        if listed.reason != "Forbidden":
+            observed.cluster_failures[cluster] = listed
+            return
+        unlisted = listed if open_ended else None
+    found = read_objects((Ref(NAMESPACE, "", name, cluster) for name in sorted(names)), lambda _cluster: client)
+    for item in found.values():
+        if isinstance(item, Failure) and item.reason != "Forbidden":
+            observed.cluster_failures[cluster] = item
+            return
+    observed.namespaces[cluster] = Namespaces({ref.name: item for ref, item in found.items() if item is not None}, unlisted)
+
+
+def _essentials(namespace: Obj) -> Obj:
+    metadata = namespace["metadata"]
+    return {"metadata": {key: metadata[key] for key in ("name", "labels", "deletionTimestamp") if key in metadata}}

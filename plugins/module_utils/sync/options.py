@@ -1,0 +1,67 @@
+"""The argument specs of resource_sync and resource_sync_info."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..engine.ownership import ON_CONFLICT_OPTION
+from ..kube.settings import CONNECTION_OPTIONS
+
+_TEXT = {"type": "str"}
+_TEXTS = {"type": "list", "elements": "str"}
+_KIND = {"type": "str", "choices": ["Secret", "ConfigMap"]}
+_STATE = {"type": "str", "choices": ["present", "absent"], "default": "present"}
+_ON_MISSING_SOURCE = {"type": "str", "choices": ["fail", "keep", "delete"], "default": "fail"}
+
+
+def _inherited(option: dict[str, Any]) -> dict[str, Any]:
+    """The option without its default, where the task's value applies."""
+    return {key: value for key, value in option.items() if key != "default"}
+
+
+_RULE = {
+    "kind": {**_KIND, "required": True},
+    "state": _STATE,
+    "source": {
+        "type": "dict",
+        "options": {"namespace": {**_TEXT, "required": True}, "name": {**_TEXT, "required": True}, "cluster": _TEXT},
+    },
+    "destination": {
+        "type": "dict",
+        "required": True,
+        "options": {
+            "namespaces": _TEXTS,
+            "exclude": _TEXTS,
+            "namespace_selector": _TEXT,
+            "name": _TEXT,
+            "kind": _KIND,
+            "clusters": _TEXTS,
+        },
+    },
+    "include_keys": {**_TEXTS, "no_log": False},
+    "rename_keys": {"type": "dict", "no_log": False},
+    "labels": {"type": "dict"},
+    "annotations": {"type": "dict"},
+    "copy_labels": _TEXTS,
+    "copy_annotations": _TEXTS,
+    "on_missing_source": _inherited(_ON_MISSING_SOURCE),
+    "on_conflict": _inherited(ON_CONFLICT_OPTION),
+    "restart_consumers": {"type": "bool", "default": False},
+}
+_CLUSTER = {"name": {**_TEXT, "required": True}, **{name: _inherited(option) for name, option in CONNECTION_OPTIONS.items()}}
+
+_SHARED = {
+    "rules": {"type": "list", "elements": "dict", "options": _RULE},
+    "sync_set": _TEXT,
+    "allowed_namespaces": _TEXTS,
+    "on_missing_source": _ON_MISSING_SOURCE,
+    "on_conflict": ON_CONFLICT_OPTION,
+    "clusters": {"type": "list", "elements": "dict", "options": _CLUSTER},
+}
+SYNC_OPTIONS = {
+    **_SHARED,
+    "state": _STATE,
+    "prune": {"type": "bool", "default": False},
+    "prune_limit": {"type": "int", "default": 25},
+}
+INFO_OPTIONS = {**_SHARED, "prune": {"type": "bool"}}

@@ -1,0 +1,125 @@
+"""What a rule takes from its source, and the copy that results at a destination."""
+
+from __future__ import annotations
+
+import base64
+import re
+from dataclasses import dataclass, field
+
+from ..engine.content import DATA_FIELDS
+from ..engine.ownership import MANAGED_BY_LABEL
+from ..kube.errors import Failure
+from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
+from . import marks
+from .patterns import Patterns
+from .rules import Rule
+
+_TOKEN_TYPE = "kubernetes.io/service-account-token"
+# A Secret of these types needs one key of each group.
+_REQUIRED_KEYS = {
+    "kubernetes.io/tls": ({"tls.crt"}, {"tls.key"}),
+    "kubernetes.io/dockerconfigjson": ({".dockerconfigjson"},),
+    "kubernetes.io/dockercfg": ({".dockercfg"},),
+    "kubernetes.io/ssh-auth": ({"ssh-privatekey"},),
+    "kubernetes.io/basic-auth": ({"username", "password"},),
+}
+# OpenShift writes these keys into a ConfigMap that carries the marker.
+_INJECTED_KEYS = (
+    ("labels", "config.openshift.io/inject-trusted-cabundle", "ca-bundle.crt"),
+    ("annotations", "service.beta.openshift.io/inject-cabundle", "service-ca.crt"),
+)
+# The first line holds the source's whole content, the second says who owns the source.
+_NEVER_COPIED = re.compile(
+    r".*last-applied|.*/last-handled-configuration|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/|openshift\.io/token-secret"
+    rf"|reconcile\.kube/|operator-sdk/|kubernetes\.io/service-account\.(name|uid)$|{re.escape(MANAGED_BY_LABEL)}$"
+)
+
+
+@dataclass(frozen=True)
+class Payload:
+    source: Ref
+    body: Obj = field(repr=False)  # data, binaryData and type, as the destination's kind stores them.
+    labels: dict[str, str] = field(repr=False)
+    annotations: dict[str, str] = field(repr=False)
+    from_secret: bool
+
+
+def take(rule: Rule, ref: Ref, source: Obj) -> Payload:
+    """Raises `Failure` where the source cannot serve the rule."""
+    if source.get("type") == _TOKEN_TYPE and not (source.get("data") or {}).get("token"):
+        raise Failure("TokenNotIssued", f"The source {ref} does not have a token yet; run again once it has.")
+    body = {name: _chosen(rule, source.get(name) or {}) for name in DATA_FIELDS}
+    _check_keys(rule, ref, [key for name in DATA_FIELDS for key in source.get(name) or {}])
+    if ref.resource == CONFIG_MAP and rule.resource == SECRET:
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in body["data"].items()}
+        body = {"data": {**encoded, **body["binaryData"]}}
+    elif ref.resource == SECRET and rule.resource == CONFIG_MAP:
+        body = _as_config_map(body["data"])
+    typed = {"type": _secret_type(source, body["data"])} if rule.resource == SECRET else {}
+    return Payload(
+        source=ref,
+        body={**{name: values for name, values in body.items() if values}, **typed},
+        labels={**_copied(labels_of(source), rule.copy_labels), **(rule.labels or {})},
+        annotations={**_copied(annotations_of(source), rule.copy_annotations), **(rule.annotations or {})},
+        from_secret=ref.resource == SECRET or marks.is_from_secret(source),
+    )
+
+
+def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
+    """The observed object with our data and our metadata. Whatever else is on it stays."""
+    ours = marks.origin_annotations(ref, rule, payload.source)
+    if payload.from_secret and ref.resource == CONFIG_MAP:
+        ours[marks.FROM_SECRET] = "true"
+    metadata: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}
+    for part, wanted in (("labels", payload.labels), ("annotations", payload.annotations)):
+        stale = (*marks.managed_keys(observed, part), *marks.ANNOTATIONS)
+        metadata[part] = {**{key: value for key, value in (metadata.get(part) or {}).items() if key not in stale}, **wanted}
+        if wanted:
+            ours[marks.MANAGED[part]] = ",".join(sorted(wanted))
+    metadata["labels"].update(marks.copy_labels(sync_set))
+    metadata["annotations"].update(ours)
+
+    copy = {"metadata": metadata, **payload.body}
+    if observed and observed.get("immutable"):
+        copy["immutable"] = True
+    if observed and ref.resource == CONFIG_MAP:
+        for part, marker, key in _INJECTED_KEYS:
+            injected = (observed.get("data") or {}).get(key)
+            if metadata[part].get(marker) == "true" and injected is not None and key not in copy.get("binaryData", {}):
+                copy["data"] = {key: injected, **copy.get("data", {})}
+    return copy
+
+
+def _chosen(rule: Rule, values: dict[str, str | None]) -> dict[str, str]:
+    rename, included = rule.rename_keys or {}, set(rule.include_keys)
+    return {rename.get(key, key): value or "" for key, value in values.items() if not included or key in included}
+
+
+def _check_keys(rule: Rule, ref: Ref, present: list[str]) -> None:
+    rename = rule.rename_keys or {}
+    if missing := sorted({*rule.include_keys, *rename}.difference(present)):
+        has = ", ".join(sorted(present)[:20]) or "none"
+        raise Failure("KeyMissing", f"The source {ref} lacks the key {', '.join(missing)}; its keys are {has}.")
+    if not rule.include_keys and (taken := sorted(set(rename.values()) & (set(present) - rename.keys()))):
+        raise Failure("KeyCollision", f"rename_keys would overwrite the key {taken[0]} of the source {ref}; use include_keys.")
+
+
+def _as_config_map(encoded: dict[str, str]) -> dict[str, dict[str, str]]:
+    body: dict[str, dict[str, str]] = {"data": {}, "binaryData": {}}
+    for key, value in encoded.items():
+        try:
+            body["data"][key] = base64.b64decode(value).decode()
+        except UnicodeDecodeError:
+            body["binaryData"][key] = value
+    return body
+
+
+def _secret_type(source: Obj, data: dict[str, str]) -> str:
+    type_: str = source.get("type") or "Opaque"
+    if type_ == _TOKEN_TYPE or any(group.isdisjoint(data) for group in _REQUIRED_KEYS.get(type_, ())):
+        return "Opaque"
+    return type_
+
+
+def _copied(entries: dict[str, str], patterns: Patterns | None) -> dict[str, str]:
+    return {key: value for key, value in entries.items() if patterns and patterns.matches(key) and not _NEVER_COPIED.match(key)}

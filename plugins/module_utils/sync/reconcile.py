@@ -1,0 +1,59 @@
+"""resource_sync from options to outcomes."""
+
+from __future__ import annotations
+
+import secrets
+from functools import partial
+
+from ..engine.change import CREATED, FAILED, Change
+from ..engine.entry import Run
+from ..kube.errors import InvalidInput
+from ..kube.resources import Ref
+from .clusters import connect_clusters, report_observation
+from .consumers import Consumers
+from .observe import Observed, observe
+from .plan import plan_copies
+from .prune import plan_prunes, within_limit
+from .restarts import pending_mark, plan_rolls, plan_unmarking, restart_mark
+from .rules import parse_request
+
+
+def sync(run: Run) -> None:
+    request = parse_request(run.options)
+    if run.options["rules"] is None and not request.remove_set:
+        raise InvalidInput("rules", "is required, unless state is absent.")
+    connect_clusters(run, request)
+
+    run.progress.start("reading")
+    observed = observe(request, run.client_for)
+    report_observation(run, observed)
+    plan = plan_copies(request, observed)
+    consumers = Consumers()
+    if rotating := [ref for ref, change in plan.changes.items() if _changes_data(change) and _restarts(observed, ref)]:
+        consumers.look_up(rotating, run.client_for)
+        plan = plan_copies(request, observed, partial(restart_mark, consumers, secrets.token_hex()))
+    run.failures += plan.failures
+
+    changes = within_limit(request, list(plan.changes.values()), plan_prunes(request, observed, plan))
+    outcomes = run.apply(changes)
+    marked = {outcome.ref: outcome for outcome in outcomes if _restarts(observed, outcome.ref) and pending_mark(outcome)}
+    refused = {change.ref.cluster for change in changes if change.reason == "PruneLimitExceeded"}
+    if marked := {ref: outcome for ref, outcome in marked.items() if ref.cluster not in refused}:
+        failed_refs = {outcome.ref for outcome in outcomes if outcome.action == FAILED}
+        unwritten = {ref for ref, change in plan.changes.items() if ref in failed_refs and _changes_data(change)}
+        _restart_consumers(run, marked, unwritten, consumers)
+
+
+def _restart_consumers(run: Run, marked: dict[Ref, Change], unwritten: set[Ref], consumers: Consumers) -> None:
+    consumers.look_up(marked, run.client_for)
+    rolls = run.apply(plan_rolls({ref: pending_mark(outcome) for ref, outcome in marked.items()}, unwritten, consumers))
+    run.apply(plan_unmarking(marked, rolls, consumers))
+
+
+def _changes_data(change: Change) -> bool:
+    return change.action == CREATED or bool(change.changed_keys)
+
+
+def _restarts(observed: Observed, ref: Ref) -> bool:
+    rule = observed.targets.rule_for.get(ref)
+    return rule is not None and rule.restart_consumers

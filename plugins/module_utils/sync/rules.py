@@ -1,0 +1,228 @@
+"""Turns the options into a `Request`, or refuses them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..engine import names
+from ..engine.ownership import MANAGED_BY_LABEL, PREFIX
+from ..engine.selectors import Selector, parse_selector
+from ..kube.errors import InvalidInput
+from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
+from .patterns import Patterns, key_patterns, namespace_patterns
+
+MAX_RULES = 10_000
+MAX_CLUSTERS = 500
+KINDS = {"Secret": SECRET, "ConfigMap": CONFIG_MAP}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which namespaces a rule means."""
+
+    namespaces: Patterns | None
+    selector: Selector | None = None
+    exclude: Patterns = field(default_factory=Patterns)
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self.namespaces.names if self.namespaces else frozenset()
+
+    @property
+    def is_plain(self) -> bool:
+        return self.selector is None and self.namespaces is not None and not self.namespaces.globs
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    field: str  # How errors name it: rules[3].
+    source: Ref | None  # An absent rule may name one too. It is not read then, and never deleted.
+    resource: Resource
+    name: str
+    selection: Selection
+    clusters: tuple[str, ...] = ("",)
+    absent: bool = False
+    include_keys: tuple[str, ...] = ()
+    rename_keys: Mapping[str, str] | None = None
+    labels: Mapping[str, str] | None = None
+    annotations: Mapping[str, str] | None = None
+    copy_labels: Patterns | None = None
+    copy_annotations: Patterns | None = None
+    on_missing_source: str = "fail"
+    on_conflict: str = "fail"
+    restart_consumers: bool = False
+
+    @property
+    def reads(self) -> Ref | None:
+        return None if self.absent else self.source
+
+
+@dataclass(frozen=True)
+class Request:
+    rules: tuple[Rule, ...]
+    clusters: tuple[str, ...] = ("",)  # Those that may hold copies.
+    sync_set: str = ""
+    allowed: Patterns | None = None
+    prune: bool = False
+    prune_limit: int | None = None
+    remove_set: bool = False
+
+    def allows(self, namespace: str) -> bool:
+        return self.allowed is None or self.allowed.matches(namespace)
+
+    @property
+    def allowed_names(self) -> frozenset[str] | None:
+        """The allowed namespaces, where they are known without asking the cluster."""
+        return self.allowed.names if self.allowed and not self.allowed.globs else None
+
+
+def parse_request(options: Obj) -> Request:
+    sync_set, remove_set = options["sync_set"], options.get("state") == "absent"
+    if sync_set is not None and not names.check_label_value("sync_set", sync_set):
+        raise InvalidInput("sync_set", "is empty. Give it a name, or leave it out.")
+    if not sync_set and (options["prune"] or remove_set):
+        option = "state: absent" if remove_set else "prune"
+        raise InvalidInput("sync_set", f"is required with {option}, to say whose copies may be deleted.")
+    if options.get("prune_limit", 0) < 0:
+        raise InvalidInput("prune_limit", "must not be negative.")
+    given_rules = options["rules"] or []
+    if len(given_rules) > MAX_RULES:
+        raise InvalidInput(
+            "rules", f"has {len(given_rules):,} entries; the limit is {MAX_RULES:,}. Use patterns, or split the task."
+        )
+
+    allowed = options["allowed_namespaces"]
+    allowed = None if allowed is None else namespace_patterns("allowed_namespaces", allowed)
+    clusters = _cluster_names(options["clusters"] or [])
+    rules = tuple(_rule(f"rules[{index}]", rule, options, clusters, allowed) for index, rule in enumerate(given_rules))
+    uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
+    return Request(
+        rules=rules,
+        clusters=("", *clusters) if uses_own_cluster else clusters,
+        sync_set=sync_set or "",
+        allowed=allowed,
+        prune=bool(options["prune"]) or remove_set,
+        prune_limit=None if remove_set else options.get("prune_limit"),
+        remove_set=remove_set,
+    )
+
+
+def _cluster_names(entries: list[Obj]) -> tuple[str, ...]:
+    if len(entries) > MAX_CLUSTERS:
+        raise InvalidInput("clusters", f"has {len(entries):,} entries; the limit is {MAX_CLUSTERS}.")
+    seen: list[str] = []
+    for index, entry in enumerate(entries):
+        name = entry["name"]
+        if not (name[:1].isalnum() and name.isprintable() and len(name) <= 253):
+            raise InvalidInput(f"clusters[{index}].name", "must start with a letter or digit, and be one line of at most 253.")
+        if name in seen:
+            raise InvalidInput(
+                f"clusters[{index}].name", f"{names.quoted(name)} is also the name of clusters[{seen.index(name)}]."
+            )
+        seen.append(name)
+    return tuple(seen)
+
+
+def _known_cluster(place: str, name: str, clusters: tuple[str, ...]) -> str:
+    if name not in clusters:
+        raise InvalidInput(place, f"{names.quoted(name)} is not a name in clusters.{names.suggestion(name, clusters)}")
+    return name
+
+
+def _rule(place: str, rule: Obj, options: Obj, clusters: tuple[str, ...], allowed: Patterns | None) -> Rule:
+    destination, absent = rule["destination"], rule["state"] == "absent"
+    source = _source(f"{place}.source", rule, clusters, allowed)
+    if source is None and not absent:
+        raise InvalidInput(f"{place}.source", "is required, unless the rule has state: absent.")
+    if destination["name"] is None and source is None:
+        raise InvalidInput(f"{place}.destination.name", "is required when the rule has no source.")
+    name = source.name if source and destination["name"] is None else destination["name"]
+    resource = KINDS[destination["kind"] or rule["kind"]]
+    selection = _selection(f"{place}.destination", destination, allowed)
+    targets: tuple[str, ...] = ("",)
+    if destination["clusters"] is not None:
+        targets = tuple({_known_cluster(f"{place}.destination.clusters", c, clusters): None for c in destination["clusters"]})
+    if source and source.namespace in selection.names and not selection.exclude.matches(source.namespace):
+        own_address = [Ref(resource, source.namespace, name, cluster) for cluster in targets]
+        if source in own_address:
+            raise InvalidInput(f"{place}.destination.namespaces", f"names the rule's own source, {source}.")
+    common = (resource, names.check_name(f"{place}.destination.name", name), selection, targets)
+    on_conflict = rule["on_conflict"] or options["on_conflict"]
+    if absent:
+        return Rule(place, source, *common, absent=True, on_conflict=on_conflict)
+
+    include_keys, rename_keys = _keys(place, rule)
+    if rule["kind"] == "Secret" and resource == CONFIG_MAP and not include_keys:
+        raise InvalidInput(f"{place}.include_keys", "is required to copy a Secret into a ConfigMap, which more people can read.")
+    return Rule(
+        place,
+        source,
+        *common,
+        include_keys=include_keys,
+        rename_keys=rename_keys,
+        labels=_not_reserved(f"{place}.labels", names.check_labels(f"{place}.labels", rule["labels"] or {})),
+        annotations=_not_reserved(
+            f"{place}.annotations", names.check_annotations(f"{place}.annotations", rule["annotations"] or {})
+        ),
+        copy_labels=key_patterns(f"{place}.copy_labels", rule["copy_labels"] or []),
+        copy_annotations=key_patterns(f"{place}.copy_annotations", rule["copy_annotations"] or []),
+        on_missing_source=rule["on_missing_source"] or options["on_missing_source"],
+        on_conflict=on_conflict,
+        restart_consumers=rule["restart_consumers"],
+    )
+
+
+def _source(place: str, rule: Obj, clusters: tuple[str, ...], allowed: Patterns | None) -> Ref | None:
+    source = rule["source"]
+    if source is None:
+        return None
+    namespace = names.check_namespace(f"{place}.namespace", source["namespace"])
+    _check_allowed(f"{place}.namespace", namespace, allowed)
+    cluster = "" if source["cluster"] is None else _known_cluster(f"{place}.cluster", source["cluster"], clusters)
+    return Ref(KINDS[rule["kind"]], namespace, names.check_name(f"{place}.name", source["name"]), cluster)
+
+
+def _selection(place: str, destination: Obj, allowed: Patterns | None) -> Selection:
+    texts, selector = destination["namespaces"], destination["namespace_selector"]
+    if texts is None and selector is None:
+        raise InvalidInput(place, "needs namespaces or namespace_selector.")
+    selection = Selection(
+        None if texts is None else namespace_patterns(f"{place}.namespaces", texts),
+        None if selector is None else parse_selector(f"{place}.namespace_selector", selector),
+        namespace_patterns(f"{place}.exclude", destination["exclude"] or []),
+    )
+    for namespace in sorted(selection.names):
+        if not selection.exclude.matches(namespace):
+            _check_allowed(f"{place}.namespaces", namespace, allowed)
+    return selection
+
+
+def _check_allowed(place: str, namespace: str, allowed: Patterns | None) -> None:
+    if allowed is not None and not allowed.matches(namespace):
+        raise InvalidInput(place, f"{namespace!r} is outside allowed_namespaces.")
+
+
+def _keys(place: str, rule: Obj) -> tuple[tuple[str, ...], dict[str, str]]:
+    if rule["include_keys"] == []:
+        raise InvalidInput(f"{place}.include_keys", "is empty, and an empty list never means all. List keys or leave it out.")
+    include = sorted({names.check_data_key(f"{place}.include_keys", key) for key in rule["include_keys"] or []})
+    rename: dict[str, str] = {}
+    for old, new in (rule["rename_keys"] or {}).items():
+        names.check_data_key(f"{place}.rename_keys", old)
+        rename[old] = names.check_data_key(f"{place}.rename_keys.{old}", names.check_text(f"{place}.rename_keys.{old}", new))
+        if include and old not in include:
+            raise InvalidInput(f"{place}.rename_keys", f"{old!r} is not in include_keys.")
+    final: set[str] = set()
+    for key in include or rename:
+        if rename.get(key, key) in final:
+            raise InvalidInput(f"{place}.rename_keys", f"gives two keys the name {rename.get(key, key)!r}.")
+        final.add(rename.get(key, key))
+    return tuple(include), rename
+
+
+def _not_reserved(place: str, entries: dict[str, str]) -> dict[str, str]:
+    for key in entries:
+        if key.startswith(PREFIX) or key == MANAGED_BY_LABEL:
+            raise InvalidInput(place, f"{key!r} is reserved: it marks the copy as ours.")
+    return entries

@@ -1,0 +1,93 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: resource_sync
+short_description: Keep copies of Secrets and ConfigMaps across namespaces and clusters
+version_added: 0.1.0
+description:
+  - Copies each rule's source to its destinations, repairs edited or deleted copies, and can prune those that no rule wants.
+  - It writes only what differs, and never touches an object that it does not own. One failure does not stop the other objects.
+author: The reconcile.kube maintainers
+options:
+  state:
+    description: V(absent) deletes every copy of O(sync_set), whatever O(prune_limit) says. It needs no O(rules).
+    type: str
+    choices: [present, absent]
+    default: present
+  prune:
+    description:
+      - Delete the copies of O(sync_set) that no rule wants.
+      - The copies of a rule that failed stay, and nothing is pruned after a failed read.
+    type: bool
+    default: false
+  prune_limit:
+    description: If more copies than this would be pruned in a cluster, nothing is written to that cluster.
+    type: int
+    default: 25
+extends_documentation_fragment:
+  - reconcile.kube.sync
+  - reconcile.kube.connection
+  - reconcile.kube.attributes
+seealso:
+  - module: reconcile.kube.resource_sync_info
+"""
+
+EXAMPLES = r"""
+- name: Give every team the pull secret, and the web tier the ingress CA
+  reconcile.kube.resource_sync:
+    sync_set: platform
+    prune: true
+    rules:
+      - kind: Secret
+        source: {namespace: vault, name: regcred}
+        destination: {namespaces: ["team-*", ci], exclude: [team-legacy]}
+      - kind: Secret
+        source: {namespace: ingress, name: tls}
+        destination: {namespace_selector: "tier=web", kind: ConfigMap, name: ingress-ca}
+        include_keys: [tls.crt]
+        rename_keys: {tls.crt: ca-bundle.crt}
+
+- name: Delete every copy of the set
+  reconcile.kube.resource_sync:
+    sync_set: platform
+    state: absent
+"""
+
+RETURN = r"""
+summary:
+  description: How many objects had each outcome.
+  returned: always
+  type: dict
+  sample: {created: 0, updated: 1, deleted: 0, unchanged: 998, skipped: 0, failed: 1}
+changes:
+  description: Every object that is not unchanged, sorted by cluster, kind, namespace and name.
+  returned: always
+  type: list
+  elements: dict
+  sample:
+    - {action: updated, kind: Secret, namespace: team-a, name: regcred, changed_keys: [token]}
+    - {action: failed, kind: Secret, namespace: team-b, name: regcred, reason: Conflict, message: Not created by us}
+conditions:
+  description: The condition C(ResourceSyncControllerDegraded), for M(reconcile.kube.cluster_operator_status).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils.engine.entry import Entry
+from ..module_utils.runner.as_module import run_as_module
+from ..module_utils.sync.options import SYNC_OPTIONS
+from ..module_utils.sync.reconcile import sync
+
+ENTRY = Entry(SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"))
+
+
+def main() -> None:
+    run_as_module(ENTRY)
+
+
+if __name__ == "__main__":
+    main()
