@@ -1,7 +1,10 @@
 """What the documentation, the roles and meta/ say about a module agrees with the module."""
 
+import re
+
 import pytest
 import yaml
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import CONNECTION_OPTIONS
 
 from checks.collection import MODULES, ROLES, argument_spec, flatten, module_documentation, role_options
 from testbed.paths import ROOT
@@ -22,9 +25,27 @@ def test_every_module_has_an_action_plugin(name):
     assert (ROOT / f"plugins/action/{name}.py").exists()
 
 
+def own_options(name):
+    return {option: spec for option, spec in argument_spec(name).items() if option not in CONNECTION_OPTIONS}
+
+
 @pytest.mark.parametrize("name", ROLES)
-def test_a_role_offers_the_options_of_its_module(name):
-    shared = set.intersection(*(set(argument_spec(module)) for module in MODULES))
-    own = {option: spec for option, spec in argument_spec(name).items() if option not in shared}
-    offered = {variable.removeprefix(f"{name}_"): spec for variable, spec in role_options(name).items()}
-    assert flatten({option: spec for option, spec in offered.items() if option in own}) == flatten(own)
+def test_a_role_offers_and_passes_on_every_option_of_its_module(name):
+    variables = {f"{name}_{option}" for option in own_options(name)}
+    tasks = " ".join(path.read_text() for path in ROOT.glob(f"roles/{name}/tasks/*.yml"))
+    assert variables - set(role_options(name)) == set()
+    assert variables - set(re.findall(r"\w+", tasks)) == set()
+
+
+@pytest.mark.parametrize("name", ROLES)
+def test_a_role_does_not_contradict_its_module(name):
+    """A role may leave details to the module, whose errors quote no credential."""
+    real = flatten({f"{name}_{option}": spec for option, spec in own_options(name).items()})
+    contradictions = [
+        (variable, key, value)
+        for variable, contract in flatten(role_options(name)).items()
+        if variable.partition(".")[0] in real
+        for key, value in contract.items()
+        if value not in (None, False, [], "raw") and value != real.get(variable, {}).get(key)
+    ]
+    assert contradictions == []

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sysconfig
 import tarfile
 from pathlib import Path
 
@@ -80,7 +81,10 @@ def test_the_installed_collection_runs_the_main_job(request, installed, api, nam
 
 def test_offline_sanity_checks_pass(from_tarball):
     skips = [f"--skip-test={name}" for name in ONLINE_SANITY]
-    run("ansible-test", "sanity", "--local", "--python=default", *skips, cwd=from_tarball / "ansible_collections/reconcile/kube")
+    python = f"--python={sysconfig.get_python_version()}"
+    collection = from_tarball / "ansible_collections/reconcile/kube"
+    shutil.copytree(ROOT / "tests/sanity", collection / "tests/sanity")
+    run("ansible-test", "sanity", "--local", python, *skips, cwd=collection)
 
 
 def test_antsibull_docs_accepts_the_documentation(from_tarball):

@@ -4,5 +4,5 @@
   gather_facts: false
   tasks:
     - name: Create the source and the namespaces
-      ansible.builtin.command: kubectl apply --filename {{ playbook_dir }}/objects.yml
+      ansible.builtin.command: kubectl apply --filename {{ playbook_dir }}/files/objects.yml
       changed_when: true
