@@ -91,7 +91,7 @@ _POD = {
     "volumes": [{"name": str}],
 }
 _DEPLOYMENT = {"replicas": int, "selector": {"matchLabels": MapOf(str)}, "template": {"metadata": _METADATA, "spec": _POD}}
-_APIS = dict.fromkeys(["owned", "required"], [_texts("name group version kind")])
+_APIS = {relation: [_texts("name group version kind")] for relation in ("owned", "required")}
 CSV = {**_texts("apiVersion kind"), "metadata": _METADATA}
 CSV_SPEC = Exact(
     version=str,
@@ -135,11 +135,13 @@ def decode(value: Any, shape: Any, path: str, misfits: list[str]) -> Any:
     if type(value) is not wanted and not (wanted is float and type(value) is int):
         misfits.append(_misfit(value, wanted, path))
         return wanted()
-    if wanted is list:
+    if isinstance(value, list):
         return [decode(item, shape[0], f"{path}[{index}]", misfits) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
     if isinstance(shape, MapOf):
         return {key: decode(item, shape.values, f"{path}.{key[:100]}", misfits) for key, item in value.items()}
-    return _decode_fields(value, shape, path, misfits) if wanted is dict else value
+    return _decode_fields(value, shape, path, misfits)
 
 
 def _decode_fields(value: dict[str, Any], shape: dict[str, Any], path: str, misfits: list[str]) -> dict[str, Any]:

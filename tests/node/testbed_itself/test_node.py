@@ -1,13 +1,15 @@
 """The node does what other tests rely on. All pods start together, to save time."""
 
 import json
+import os
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
 from testbed import manifests
 from testbed.namespaces import Namespaces
-from testbed.node import registry
+from testbed.node import registry, sandbox
 from testbed.node.traffic import Traffic, list_packages
 from testbed.processes import wait_for
 
@@ -57,6 +59,12 @@ def test_an_image_is_pulled_with_a_secret_and_serves_its_packages(cluster, api, 
     status = api.get(pods.paths["private"])["status"]
     assert status["containerStatuses"][0]["imageID"].endswith(pods.digest)
     assert list_packages(f"{status['podIP']}:50051") == ["a", "b"]
+
+
+def test_the_sandbox_has_no_way_out_and_cannot_change_the_hosts_kernel(cluster):
+    routes = json.loads(subprocess.check_output(["ip", "-json", "route"]))
+    assert {route["dst"] for route in routes} == {sandbox.POD_RANGE, sandbox.SERVICE_RANGE}
+    assert all(os.statvfs(f"/proc/sys/{folder}").f_flag & os.ST_RDONLY for folder in ("vm", "kernel"))
 
 
 def test_a_crash_leaves_a_log(api, pods):

@@ -12,6 +12,7 @@ KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
     "address": ADDRESS,
+    "clusterDNS": ["10.96.0.10"],  # Nothing answers there, but without one every pod gets a warning event.
     "containerRuntimeEndpoint": f"unix://{SOCKET}",
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
