@@ -38,8 +38,7 @@ class NodeCluster(Cluster):
         self._containerd = Server(containerd, self.directory / "containerd.log")
         identity = f"--kubeconfig={self.admin_kubeconfig}"
         self._scheduler = self._server("kube-scheduler", identity, "--leader-elect=false", "--secure-port=0")
-        gates = ["--feature-gates=NFTablesProxyMode=true"] if self.version.startswith(("1.29.", "1.30.")) else []
-        self._proxy = self._server("kube-proxy", identity, f"--hostname-override={NODE}", *settings.PROXY_FLAGS, *gates)
+        self._proxy = self._server("kube-proxy", identity, f"--hostname-override={NODE}", *settings.PROXY_FLAGS)
         config = self._write("kubelet.json", json.dumps(settings.KUBELET))
         self._kubelet = self._server(
             "kubelet", identity, f"--config={config}", f"--hostname-override={NODE}", f"--node-ip={sandbox.ADDRESS}"
