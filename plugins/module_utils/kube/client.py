@@ -157,7 +157,9 @@ class Client:
     ) -> Response:
         parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
         all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
-        encoded = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        # As \u escapes, a full ConfigMap of non-ASCII text would be over the server's limit for a request.
+        text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
+        encoded = None if body is None else text.encode(errors="backslashreplace")
         return self.transport.send(method, f"{path}?{parameters}" if parameters else path, all_headers, encoded, max_bytes)
 
     def _parse(self, response: Response, required_key: str) -> Obj:
