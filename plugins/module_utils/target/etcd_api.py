@@ -1,0 +1,148 @@
+"""The few calls we make to one etcd member, through its JSON gateway. Private to the collection."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import socket
+import ssl
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ..kube.errors import Failure
+
+MAX_REPLY_BYTES = 1 << 20
+READ_ATTEMPTS = 3
+NO_ANSWER = "no answer within etcd.timeout"
+_HEALTH_KEY = "aGVhbHRo"  # "health", which is what etcdctl reads too
+
+
+class EtcdError(Failure):
+    """A member gave no usable answer. `status` is the HTTP status if it gave one at all."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__("Unhealthy", message)
+        self.status = status
+
+
+class Dropped(EtcdError):
+    """The connection was accepted, then closed with no HTTP answer."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    cluster: str
+    member: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An entry of the member list. One that has never started has no name and no URL."""
+
+    id: str
+    name: str
+    learner: bool
+    urls: tuple[str, ...]
+
+
+class EtcdConnection:
+    """A conversation with one member. Every answer must come from the member that gave the first."""
+
+    def __init__(self, host: str, port: int, tls: ssl.SSLContext | None, deadline: float) -> None:
+        self._http = http.client.HTTPSConnection(host, port, context=tls) if tls else http.client.HTTPConnection(host, port)
+        self._deadline = deadline
+        self._identity: Identity | None = None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def status(self) -> tuple[Identity, bool]:
+        """Who answers, and whether it is a learner. Every running member answers this, with or without a quorum."""
+        reply = self._call("maintenance/status", {})
+        return _identity_in(reply), bool(reply.get("isLearner"))
+
+    def members(self) -> tuple[Listed, ...]:
+        """The membership as this member last heard it, which is out of date if it is cut off."""
+        reply = self._call("cluster/member/list", {})
+        try:
+            listed = [
+                Listed(_hex(one["ID"]), one.get("name", ""), bool(one.get("isLearner")), tuple(one.get("clientURLs", ())))
+                for one in reply["members"]
+            ]
+        except (KeyError, TypeError, ValueError):
+            raise EtcdError("its member list is not one that etcd writes") from None
+        return tuple(sorted(listed, key=lambda one: (one.name, one.id)))
+
+    def read(self, *, learner: bool) -> None:
+        """Read a key. A voter can only answer with a quorum behind it; a learner answers from its own copy."""
+        for attempt in range(1, READ_ATTEMPTS + 1):
+            try:
+                self._call("kv/range", {"key": _HEALTH_KEY, "serializable": learner})
+                return
+            except EtcdError as error:
+                # An election fails the reads in flight on members that are perfectly well.
+                if error.status != http.client.SERVICE_UNAVAILABLE or attempt == READ_ATTEMPTS:
+                    raise
+
+    def _call(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
+        status, body = self._post(f"/v3/{path}", json.dumps(request).encode())
+        if status != http.client.OK:
+            raise EtcdError(_describe_refusal(status, body), status)
+        try:
+            reply = json.loads(body)
+            identity = _identity_in(reply)
+        except (KeyError, TypeError, ValueError, RecursionError):
+            raise EtcdError("what answers there is not etcd") from None
+        if self._identity not in (None, identity):
+            raise EtcdError("several members answer at that address; give each member's own")
+        self._identity = identity
+        return reply
+
+    def _post(self, path: str, body: bytes) -> tuple[int, bytes]:
+        self._http.timeout = time_left(self._deadline)
+        try:
+            if self._http.sock:
+                self._http.sock.settimeout(self._http.timeout)
+            self._http.request("POST", path, body, {"Content-Type": "application/json"})
+            with self._http.getresponse() as response:
+                return response.status, response.read(MAX_REPLY_BYTES)
+        except (OSError, UnicodeError, http.client.HTTPException) as error:
+            raise _breakdown(error) from error
+
+
+def time_left(deadline: float) -> float:
+    """Never 0, which would make a socket non-blocking."""
+    return max(deadline - time.monotonic(), 0.001)
+
+
+def _identity_in(reply: dict[str, Any]) -> Identity:
+    return Identity(_hex(reply["header"]["cluster_id"]), _hex(reply["header"]["member_id"]))
+
+
+def _hex(decimal: str) -> str:
+    return f"{int(decimal):x}"
+
+
+def _describe_refusal(status: int, body: bytes) -> str:
+    if status == http.client.NOT_FOUND:
+        return "HTTP 404: etcd's JSON gateway is off (--enable-grpc-gateway), or this is not its client port"
+    text = body.decode(errors="replace")
+    with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):  # some refusals are plain text
+        text = str(json.loads(text)["message"])
+    return f"HTTP {status}: {' '.join(text.split())[:200]}"
+
+
+def _breakdown(error: Exception) -> EtcdError:
+    if isinstance(error, socket.timeout):
+        return EtcdError(NO_ANSWER)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return EtcdError(f"its certificate is not trusted: {error.verify_message.rstrip('.')}; check etcd.ca_cert")
+    if isinstance(error, ssl.SSLError) and "ALERT" in str(error.reason):
+        return EtcdError(f"it refused the TLS session: {error.reason}; check the client certificate")
+    if isinstance(error, ConnectionRefusedError):
+        return EtcdError("connection refused")
+    if isinstance(error, (ssl.SSLError, ConnectionError, http.client.HTTPException)):
+        return Dropped("it dropped the connection; check that it runs, the client certificate, the scheme and etcd.http_port")
+    return EtcdError(str(error))

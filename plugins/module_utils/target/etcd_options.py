@@ -1,0 +1,105 @@
+"""The `etcd` option, which says how to reach the members. Private to the collection."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from ..engine.names import check_namespace
+from ..engine.selectors import parse_selector
+from ..kube.errors import InvalidInput
+from ..kube.resources import Obj
+from .addresses import CLIENT_PORT, url_host
+from .openshift import ETCD_NAMESPACE
+
+DEFAULT_TIMEOUT = 5.0
+MAX_TIMEOUT = 600
+MAX_ENDPOINTS = 64
+
+ETCD_OPTION = {
+    "type": "dict",
+    "options": {
+        "endpoints": {"type": "list", "elements": "str"},
+        "pods": {"type": "dict", "options": {"namespace": {"type": "str"}, "label_selector": {"type": "str"}}},
+        "ca_cert": {"type": "path"},
+        "client_cert": {"type": "path"},
+        "client_key": {"type": "path", "no_log": False},
+        "http_port": {"type": "int"},
+        "timeout": {"type": "float", "default": DEFAULT_TIMEOUT},
+    },
+    "mutually_exclusive": [("endpoints", "pods")],
+}
+
+
+class Endpoint(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{url_host(self.host)}:{self.port}"
+
+
+class Pods(NamedTuple):
+    namespace: str
+    label_selector: str
+
+
+@dataclass(frozen=True)
+class EtcdOptions:
+    endpoints: tuple[Endpoint, ...] = ()
+    pods: Pods | None = None
+    pem_paths: dict[str, str] = field(default_factory=dict, repr=False)  # those of ca_cert, client_cert and client_key given
+    http_port: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+
+
+def etcd_options(given: Obj | None) -> EtcdOptions:
+    if given is None:
+        return EtcdOptions()
+    if not 0 < given["timeout"] <= MAX_TIMEOUT:
+        raise InvalidInput("etcd.timeout", f"must be more than 0 and at most {MAX_TIMEOUT} seconds.")
+    if given["http_port"] is not None and not 0 < given["http_port"] < 65536:
+        raise InvalidInput("etcd.http_port", "must be between 1 and 65535.")
+    if given["client_key"] and not given["client_cert"]:
+        raise InvalidInput("etcd.client_key", "needs client_cert too.")
+    return EtcdOptions(
+        endpoints=() if given["endpoints"] is None else _endpoints(given["endpoints"]),
+        pods=None if given["pods"] is None else _pods(given["pods"]),
+        pem_paths={name: given[name] for name in ("ca_cert", "client_cert", "client_key") if given[name]},
+        http_port=given["http_port"],
+        timeout=given["timeout"],
+    )
+
+
+def parse_endpoint(text: str) -> Endpoint | None:
+    """None for anything but [scheme://]host[:port]."""
+    text = text.strip()
+    try:
+        url = urlsplit(text if "://" in text else f"https://{text}")
+        extras = url.username or url.path.strip("/") or url.query or url.port == 0 or " " in text or not text.isprintable()
+        if url.scheme in ("https", "http") and url.hostname and not extras:
+            return Endpoint(url.scheme, url.hostname, url.port or CLIENT_PORT)
+    except ValueError:
+        pass
+    return None
+
+
+def _endpoints(texts: list[str]) -> tuple[Endpoint, ...]:
+    if not 0 < len(texts) <= MAX_ENDPOINTS:
+        raise InvalidInput("etcd.endpoints", f"must hold 1 to {MAX_ENDPOINTS} URLs; leave it out to have them found.")
+    endpoints = []
+    for index, text in enumerate(texts):
+        endpoint = parse_endpoint(text)
+        if endpoint is None:
+            raise InvalidInput(f"etcd.endpoints[{index}]", "is not a URL of the form https://host:port.")
+        endpoints.append(endpoint)
+    return tuple(endpoints)
+
+
+def _pods(given: Obj) -> Pods:
+    namespace = check_namespace("etcd.pods.namespace", ETCD_NAMESPACE if given["namespace"] is None else given["namespace"])
+    if given["label_selector"] is None:
+        return Pods(namespace, "component=etcd" if namespace == "kube-system" else "app=etcd")
+    return Pods(namespace, parse_selector("etcd.pods.label_selector", given["label_selector"]).text)

@@ -1,0 +1,73 @@
+"""The quorum gate: whether it is on, and whether it is open. Private to the collection."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import replace
+from functools import cached_property, partial
+
+from ..engine.entry import Run
+from ..engine.parallel import attempt
+from ..kube.errors import Failure
+from ..kube.resources import Obj
+from .etcd_options import etcd_options
+from .health import check_health, not_checked
+from .openshift import ENDPOINTS, ETCD, ETCD_NAMESPACE, INFRASTRUCTURE, find
+from .quorum import Verdict, allow_exceptions
+
+# A write that has to be planned again later than this asks etcd again.
+OPEN_FOR_SECONDS = 5.0
+
+
+class Gate:
+    """Asks nothing until it has to. Safe to share between threads."""
+
+    def __init__(self, run: Run, mode: str, namespace: str, etcd: Obj | None) -> None:
+        self._run = run
+        self._mode = "always" if mode == "auto" and (etcd is not None or namespace == ETCD_NAMESPACE) else mode
+        self._namespace = namespace
+        self._options = etcd_options(etcd)
+        self._lock = threading.Lock()
+        self._verdict: Verdict | None = None
+        self._decided_at = 0.0
+        self._why_on = ""
+
+    @cached_property
+    def is_on(self) -> bool:
+        if self._mode != "auto":
+            return self._mode == "always"
+        listing = ENDPOINTS._replace(namespace=self._namespace)
+        found = attempt(partial(self._run.client.get, listing))
+        if isinstance(found, Failure):
+            self._why_on = f" The gate is on because {listing} cannot be read; with no etcd here, set quorum_gate to never."
+        return found is not None
+
+    def verdict(self) -> Verdict:
+        """Once closed it stays closed for the run, so that a frozen member costs one timeout."""
+        with self._lock:
+            if self._verdict is None or (self._verdict.safe and time.monotonic() - self._decided_at > OPEN_FOR_SECONDS):
+                self._verdict = self._decide()
+                self._decided_at = time.monotonic()
+                self._run.result["quorum"] = self._verdict.as_result()
+            return self._verdict
+
+    def _decide(self) -> Verdict:
+        try:
+            verdict = check_health(self._run, self._options, self._namespace)
+        except Failure as failure:
+            verdict = not_checked(failure)
+        if verdict.safe:
+            return verdict
+        # An object that cannot be read grants no exception.
+        objects = (attempt(partial(find, self._run.client, ref)) for ref in (ETCD, INFRASTRUCTURE))
+        verdict = allow_exceptions(verdict, *(None if isinstance(found, Failure) else found for found in objects))
+        if verdict.safe:
+            self._run.warnings.append(verdict.message)
+            return verdict
+        return replace(verdict, message=verdict.message + self._why_on)
+
+
+def not_asked(reason: str, message: str) -> Obj:
+    """The result's `quorum` for a run that had no question for etcd."""
+    return {**Verdict(False, reason, message, checked=False).as_result(), "safe": None}

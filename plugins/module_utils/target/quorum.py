@@ -1,0 +1,99 @@
+"""Decide whether etcd can spare a member. Pure. Private to the collection."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+
+from ..kube.resources import Obj
+
+OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
+_TRUE_WORDS = ("1", "t", "T", "true", "True", "TRUE")
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str  # hexadecimal, as etcdctl prints it
+    name: str
+    learner: bool
+    healthy: bool
+    endpoint: str = ""
+    message: str = ""  # why it is not healthy
+
+
+@dataclass(frozen=True)
+class Verdict:
+    safe: bool
+    reason: str
+    message: str
+    members: tuple[Member, ...] = ()
+    checked: bool = True  # False when we lacked the means to put the question to etcd
+
+    @property
+    def voters(self) -> list[Member]:
+        return [member for member in self.members if not member.learner]
+
+    @property
+    def healthy_voters(self) -> int:
+        return sum(member.healthy for member in self.voters)
+
+    @property
+    def quorum(self) -> int:
+        return len(self.voters) // 2 + 1 if self.voters else 0
+
+    def as_result(self) -> Obj:
+        return {
+            "safe": self.safe,
+            "checked": self.checked,
+            "reason": self.reason,
+            "message": self.message,
+            "voters": len(self.voters),
+            "healthy_voters": self.healthy_voters,
+            "quorum": self.quorum,
+            "members": [asdict(member) for member in self.members],
+        }
+
+
+def count_voters(members: tuple[Member, ...]) -> Verdict:
+    """Safe when a quorum is left after any one healthy voter goes away."""
+    tally = Verdict(False, "", "", members)
+    safe = tally.healthy_voters > tally.quorum
+    if safe:
+        reason, outlook = "FaultTolerant", "one can restart"
+    elif tally.healthy_voters == tally.quorum:
+        reason, outlook = "NotFaultTolerant", "none can be spared"
+    else:
+        reason, outlook = "QuorumLost", "no quorum can be seen"
+    message = f"{tally.healthy_voters} of {len(tally.voters)} etcd voters are healthy and quorum is {tally.quorum}, so {outlook}."
+    healthy = [member.name for member in tally.voters if member.healthy]
+    if healthy:
+        message += f" Healthy: {', '.join(healthy)}."
+    sick = [f"{member.name} ({member.message})" for member in tally.voters if not member.healthy]
+    if sick:
+        message += f" Not healthy: {'; '.join(sick)}."
+    return Verdict(safe, reason, message, members)
+
+
+def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None) -> Verdict:
+    """Open a closed gate where OpenShift's Etcd and Infrastructure objects say that no spare voter is expected."""
+    exception = None if verdict.safe else _exception(verdict, etcd or {}, infrastructure or {})
+    if exception is None:
+        return verdict
+    reason, cause = exception
+    return replace(verdict, safe=True, reason=reason, message=f"The gate is open because {cause}. {verdict.message}")
+
+
+def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj) -> tuple[str, str] | None:
+    topology = (infrastructure.get("status") or {}).get("controlPlaneTopology")
+    override = ((etcd.get("spec") or {}).get("unsupportedConfigOverrides") or {}).get(OVERRIDE)
+    if topology == "SingleReplica":
+        return "SingleReplica", "the control plane is a single node"
+    if topology == "DualReplica" and len(verdict.voters) == verdict.healthy_voters == 2:
+        return "DualReplica", "the control plane has two nodes and both members are healthy"
+    if override is True or override in _TRUE_WORDS:
+        return "UnsafeOverride", f"Etcd cluster sets {OVERRIDE}"
+    # Only a stated 0 counts. An Etcd whose status nobody fills in would otherwise hold the gate open for ever.
+    if (etcd.get("status") or {}).get("latestAvailableRevision") == 0:
+        return "RevisionZero", "Etcd cluster is at revision 0"
+    if etcd and any(member.name == "etcd-bootstrap" for member in verdict.voters):
+        return "Bootstrapping", "the member etcd-bootstrap has not left yet"
+    return None

@@ -1,0 +1,61 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: etcd_env_info
+short_description: Compute etcd's environment from an OpenShift cluster
+version_added: 0.1.0
+author: The reconcile.kube maintainers
+description:
+  - Reads the Etcd, Infrastructure and Network resources, the etcd nodes, and the ConfigMaps C(etcd-endpoints) and
+    C(cluster-config-v1), and returns the variables that cluster-etcd-operator gives its etcd pods.
+  - Node names that would share a variable and an empty list of endpoints fail the task.
+extends_documentation_fragment:
+  - reconcile.kube.connection
+  - reconcile.kube.attributes.info
+  - reconcile.kube.etcd.profile
+options:
+  image:
+    description: The etcd image, returned as C(ETCD_IMAGE).
+    type: str
+    required: true
+seealso:
+  - module: reconcile.kube.target_config
+"""
+
+EXAMPLES = r"""
+- name: Compute the environment of etcd 3.6
+  reconcile.kube.etcd_env_info:
+    image: registry.example/etcd:3.6
+    profile: etcd-3.6
+  register: computed
+"""
+
+RETURN = r"""
+env:
+  description: The variables, all as text.
+  returned: success
+  type: dict
+  sample: {ETCD_DATA_DIR: /var/lib/etcd, ETCD_HEARTBEAT_INTERVAL: "100"}
+dropped_ciphers:
+  description: The configured cipher suites that etcd does not know. They are left out, with a warning.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.engine.entry import Entry
+from ..module_utils.runner.as_module import run_as_module
+from ..module_utils.target.env_info import OPTIONS, env_info
+
+ENTRY = Entry(OPTIONS, env_info, writes=False)
+
+
+def main() -> None:
+    run_as_module(ENTRY)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+---
+# Before ansible-core 2.19, passing a variable on would turn the number 4.10 into the text 4.1 unnoticed.
+- name: Refuse a number where text is stored
+  ansible.builtin.fail:
+    msg: target_config_version and target_config_force_redeployment_reason must be text; put them in quotes.
+  when: target_config_version | default('') is number or target_config_force_redeployment_reason | default('') is number
+
+- name: Render the ConfigMaps
+  reconcile.kube.target_config:
+    namespace: "{{ target_config_namespace }}"
+    configmaps: "{{ target_config_configmaps }}"
+    image: "{{ target_config_image | default(omit) }}"
+    operator_image: "{{ target_config_operator_image | default(omit) }}"
+    env: "{{ target_config_env | default(omit) }}"
+    compute_env: "{{ target_config_compute_env | default(omit) }}"
+    profile: "{{ target_config_profile | default(omit) }}"
+    variables: "{{ target_config_variables | default(omit) }}"
+    version: "{{ target_config_version | default(omit) }}"
+    log_level: "{{ target_config_log_level | default(omit) }}"
+    force_redeployment_reason: "{{ target_config_force_redeployment_reason | default(omit) }}"
+    ip_family: "{{ target_config_ip_family | default(omit) }}"
+    state: "{{ target_config_state | default(omit) }}"
+    quorum_gate: "{{ target_config_quorum_gate | default(omit) }}"
+    etcd: "{{ target_config_etcd | default(omit) }}"
+    on_conflict: "{{ target_config_on_conflict | default(omit) }}"
+    operator: "{{ target_config_operator | default(omit) }}"
+  register: target_config_result

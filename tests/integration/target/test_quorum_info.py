@@ -1,0 +1,144 @@
+import contextlib
+import socket
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from integration.target.helpers import cluster_object, endpoints_configmap
+from testbed.etcd_cluster import CLIENT_PORT, EtcdCluster
+from testbed.manifests import rule
+
+
+@pytest.fixture
+def ask(module, etcd):
+    """With no kubeconfig at all."""
+    return lambda **options: module("etcd_quorum_info", {"etcd": {**etcd.options, "timeout": 60, **options}}, connect=False)
+
+
+def counts(result):
+    return [result[key] for key in ("safe", "reason", "voters", "healthy_voters", "quorum")]
+
+
+@pytest.mark.core
+@pytest.mark.main_job
+def test_three_healthy_voters_are_safe_and_no_cluster_is_needed(ask, etcd):
+    result = ask()
+
+    listed = etcd.call(etcd.members[0], "cluster/member/list", {})["members"]
+    assert counts(result) == [True, "FaultTolerant", 3, 3, 2]
+    assert (result["changed"], result["failed"], result["checked"]) == (False, False, True)
+    assert {m["name"]: (int(m["id"], 16), [m["endpoint"]]) for m in result["members"]} == {
+        member["name"]: (int(member["ID"]), member["clientURLs"]) for member in listed
+    }
+
+
+@pytest.mark.one_way
+def test_one_endpoint_leads_to_all_members_and_repeating_it_proves_nothing(ask, etcd):
+    first = etcd.members[0]
+    assert counts(ask(endpoints=[first.address])) == [True, "FaultTolerant", 3, 3, 2]
+
+    with etcd.stopped(1):
+        assert counts(ask(endpoints=[first.url, f"{first.url}/", first.address])) == [False, "NotFaultTolerant", 3, 2, 2]
+
+
+@pytest.mark.one_way
+def test_a_voter_that_has_not_started_counts_against_us(ask, etcd):
+    with etcd.extra_member("late", learner=False, started=False):
+        result = ask()
+
+    assert counts(result) == [False, "NotFaultTolerant", 4, 3, 3]
+    assert "it has not started" in result["message"]
+
+
+@pytest.mark.one_way
+def test_silent_members_are_all_waited_for_at_once(ask):
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(5)]
+        urls = [f"https://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
+        asking = pool.submit(ask, endpoints=urls, timeout=600)
+        # Asked in turn, the second member would not be called before the first had had its ten minutes.
+        calls = []
+        for listener in listeners:
+            listener.settimeout(60)
+            calls.append(listener.accept()[0])
+        for call in calls:
+            call.close()
+
+        assert counts(asking.result()) == [False, "Unreachable", 0, 0, 0]
+
+
+@pytest.mark.one_way
+def test_endpoints_of_two_clusters_and_a_single_member_are_never_safe(ask, etcd):
+    with EtcdCluster(["other"], ca=etcd.ca) as other:
+        mixed = ask(endpoints=[etcd.members[0].url, other.members[0].url])
+        alone = ask(endpoints=[other.members[0].url])
+
+    assert (mixed["safe"], mixed["reason"]) == (False, "MixedClusters")
+    assert counts(alone) == [False, "NotFaultTolerant", 1, 1, 1]
+
+
+@pytest.mark.one_way
+def test_a_client_port_that_speaks_only_grpc_is_got_round(ask, etcd):
+    address = etcd.spare_address()
+    serving = etcd.ca.issue("grpc-only", hosts=[address])
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(serving.cert, serving.key)
+
+    def drop_one_request(listener):
+        with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            connection.recv(4096)
+
+    # The tests' etcd is too old to split its ports. It takes the HTTP port, and the client port drops requests as 3.6 does.
+    split = EtcdCluster(["split"], ca=etcd.ca, addresses=[address], port=2381)
+    with split, socket.create_server((address, CLIENT_PORT)) as listener:
+        threading.Thread(target=drop_one_request, args=(listener,), daemon=True).start()
+        found = ask(endpoints=[address])
+        told = ask(endpoints=[address], http_port=2381)
+
+    assert found["members"][0]["endpoint"] == f"https://{address}:{CLIENT_PORT}"
+    assert found["healthy_voters"] == told["healthy_voters"] == 1
+
+
+@pytest.mark.one_way
+def test_on_openshift_it_finds_everything_and_grants_no_exception(module, openshift, etcd):
+    openshift.add_etcd_credentials(etcd)
+    openshift.add(
+        endpoints_configmap("openshift-etcd", etcd), cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")
+    )
+
+    assert module("etcd_quorum_info", {})["safe"]
+    with etcd.stopped(0):
+        result = module("etcd_quorum_info", {})
+
+    assert (result["safe"], result["failed"]) == (False, False)
+    assert "PRIVATE KEY" not in str(result)
+
+
+@pytest.mark.one_way
+def test_on_kubeadm_the_control_plane_nodes_lead_to_etcd(module, openshift, etcd):
+    for member in etcd.members:
+        metadata = {"name": member.name, "labels": {"node-role.kubernetes.io/control-plane": ""}}
+        status = {"addresses": [{"type": "InternalIP", "address": member.address}]}
+        openshift.add({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
+
+    assert counts(module("etcd_quorum_info", {"etcd": etcd.credentials})) == [True, "FaultTolerant", 3, 3, 2]
+
+
+@pytest.mark.one_way
+def test_without_the_right_to_etcds_certificate_it_is_not_checked(cluster, module, openshift, etcd):
+    openshift.add_etcd_credentials(etcd)
+    openshift.add(endpoints_configmap("openshift-etcd", etcd))
+    auditor = cluster.user(cluster_rules=[rule("get list", "configmaps")])
+
+    result = module("etcd_quorum_info", {"kubeconfig": auditor.kubeconfig})
+
+    assert [result[key] for key in ("failed", "safe", "checked", "reason")] == [False, False, False, "Forbidden"]
+
+
+def test_a_missing_certificate_is_named(ask):
+    missing_file, no_client = ask(ca_cert="/no/such/file"), ask(client_cert=None, client_key=None)
+
+    assert (missing_file["failed"], missing_file["safe"]) == (True, False) and "etcd.ca_cert" in missing_file["msg"]
+    assert (no_client["safe"], no_client["reason"]) == (False, "NoCredentials") and "etcd.client_cert" in no_client["message"]

@@ -1,0 +1,153 @@
+"""Real etcd clusters over TLS. Each member has a loopback address of its own and etcd's usual ports, as on real nodes."""
+
+import random
+import shutil
+import signal
+import ssl
+from contextlib import contextmanager
+
+import urllib3
+
+from .certs import Authority
+from .processes import Server, scratch_dir, wait_for
+from .programs import program
+
+CLIENT_PORT, PEER_PORT = 2379, 2380
+
+
+class EtcdMember:
+    def __init__(self, name, address, port=CLIENT_PORT):
+        self.name, self.address = name, address
+        self.url, self.peer_url = f"https://{address}:{port}", f"http://{address}:{PEER_PORT}"
+        self.server = None
+
+
+class EtcdCluster:
+    """Use it in a `with` block, or call start() and stop(). `options` is the `etcd` option that reaches it."""
+
+    def __init__(self, names=("m0", "m1", "m2"), *, ca=None, addresses=None, port=CLIENT_PORT):
+        self.directory = scratch_dir("etcd")
+        self.ca = ca or Authority(self.directory, "etcd-ca")
+        self.client = self.ca.issue("client")
+        chance = random.SystemRandom()
+        subnet = f"127.{chance.randrange(2, 255)}.{chance.randrange(256)}"
+        self._addresses = (f"{subnet}.{host}" for host in range(1, 255))
+        self.members = [
+            EtcdMember(name, address, port) for name, address in zip(names, addresses or self._addresses, strict=False)
+        ]
+        tls = ssl.create_default_context(cafile=self.ca.cert)
+        tls.load_cert_chain(self.client.cert, self.client.key)
+        self._pool = urllib3.PoolManager(ssl_context=tls, retries=False, timeout=2)
+
+    @property
+    def credentials(self):
+        return {"ca_cert": self.ca.cert, "client_cert": self.client.cert, "client_key": self.client.key}
+
+    @property
+    def options(self):
+        return {"endpoints": [member.url for member in self.members], **self.credentials}
+
+    def spare_address(self):
+        return next(self._addresses)
+
+    def start(self):
+        for member in self.members:
+            self._launch(member, self.members, "new")
+        self.wait_until_healthy()
+        return self
+
+    def stop(self):
+        for member in self.members:
+            member.server.stop()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def wait_until_healthy(self, members=None):
+        for member in members or self.members:
+            member.server.wait_until(lambda member=member: self.call(member, "kv/range", {"key": "AA=="}))
+
+    @contextmanager
+    def stopped(self, *indexes):
+        """Kills those members for the length of the block."""
+        with self._disturbed(indexes, Server.stop, Server.start):
+            yield
+
+    @contextmanager
+    def frozen(self, *indexes):
+        """Suspends those members for the length of the block. Their ports still accept connections."""
+        with self._disturbed(
+            indexes,
+            lambda server: server.process.send_signal(signal.SIGSTOP),
+            lambda server: server.process.send_signal(signal.SIGCONT),
+        ):
+            yield
+
+    @contextmanager
+    def extra_member(self, name, *, learner, started=True):
+        """Adds a member for the length of the block."""
+        member = EtcdMember(name, self.spare_address())
+        request = {"peerURLs": [member.peer_url], "isLearner": learner}
+        added = wait_for(lambda: self.call(self.members[0], "cluster/member/add", request), f"{name} to be added")
+        try:
+            if started:
+                self._launch(member, [*self.members, member], "existing")
+                member.server.wait_until(lambda: self.call(member, "kv/range", {"key": "AA==", "serializable": True}))
+            yield member
+        finally:
+            if member.server:
+                member.server.stop()
+            removal = {"ID": added["member"]["ID"]}
+            wait_for(lambda: self.call(self.members[0], "cluster/member/remove", removal), f"{name} to be removed")
+
+    def call(self, member, path, request):
+        """The member's answer, or None if it gave none or refused."""
+        try:
+            response = self._pool.request("POST", f"{member.url}/v3/{path}", json=request)
+        except urllib3.exceptions.HTTPError:
+            return None
+        return response.json() if response.status == 200 else None
+
+    @contextmanager
+    def _disturbed(self, indexes, disturb, restore):
+        victims = [self.members[index] for index in indexes]
+        others = [member for member in self.members if member not in victims]
+        for member in victims:
+            disturb(member.server)
+        try:
+            if len(others) > len(victims):
+                self.wait_until_healthy(others)
+            yield
+        finally:
+            for member in victims:
+                restore(member.server)
+            self.wait_until_healthy()
+
+    def _launch(self, member, members, state):
+        # etcd's JSON gateway calls its own gRPC port with the server's certificate.
+        serving = self.ca.issue(member.name, hosts=[member.address, "127.0.0.1"])
+        command = [
+            program("etcd"),
+            f"--name={member.name}",
+            f"--data-dir={self.directory / member.name}",
+            f"--listen-client-urls={member.url}",
+            f"--advertise-client-urls={member.url}",
+            f"--listen-peer-urls={member.peer_url}",
+            f"--initial-advertise-peer-urls={member.peer_url}",
+            f"--initial-cluster={','.join(f'{one.name}={one.peer_url}' for one in members)}",
+            f"--initial-cluster-state={state}",
+            f"--cert-file={serving.cert}",
+            f"--key-file={serving.key}",
+            f"--trusted-ca-file={self.ca.cert}",
+            "--client-cert-auth",
+            "--heartbeat-interval=50",
+            "--election-timeout=500",
+            "--pre-vote",
+            "--strict-reconfig-check=false",
+            "--unsafe-no-fsync",
+        ]
+        member.server = Server(command, self.directory / f"{member.name}.log").start()
