@@ -230,6 +230,9 @@ def _pool_for(connection: Connection) -> Any:
     options: dict[str, Any] = {"maxsize": connection.concurrency}
     if connection.tls:
         options.update(ssl_context=connection.tls, cert_reqs=connection.tls.verify_mode)
+        if not hasattr(urllib3, "BaseHTTPResponse"):
+            # urllib3 1.26 gives ssl no name to check when the server is an IP address. This makes it match names itself.
+            connection.tls.check_hostname = False
         if connection.server_name:
             options["server_hostname"] = connection.server_name
         if connection.tls.verify_mode == ssl.CERT_NONE:
