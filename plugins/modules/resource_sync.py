@@ -29,6 +29,7 @@ options:
     default: 25
 extends_documentation_fragment:
   - reconcile.kube.sync
+  - reconcile.kube.operator
   - reconcile.kube.connection
   - reconcile.kube.attributes
 seealso:
@@ -82,7 +83,7 @@ from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.sync.options import SYNC_OPTIONS
 from ..module_utils.sync.reconcile import sync
 
-ENTRY = Entry(SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"))
+ENTRY = Entry(SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"), publishes_to_operator=True)
 
 
 def main() -> None:

@@ -93,6 +93,7 @@ class Entry:
     # The module reads them with `run.files.read(field, path)`.
     controller_files: Mapping[str, str] = field(default_factory=dict)
     mutually_exclusive: Sequence[Sequence[str]] = ()
+    publishes_to_operator: bool = False  # `main` calls `follow_operator`.
 
     @property
     def argument_spec(self) -> dict[str, Any]:

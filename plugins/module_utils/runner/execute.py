@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Callable
 
 from ..engine.conditions import condition
 from ..engine.entry import Entry, Progress, Run
+from ..engine.operator import follow_operator
 from ..engine.report import failure_message, report
-from ..kube.errors import Failure
+from ..kube.errors import Failure, InvalidInput
 from ..kube.files import Files
 from ..kube.resources import Obj
 from .options import validate
@@ -31,7 +33,11 @@ def execute(
     run = Run(check_mode=check_mode, diff=diff, environ={**os.environ, **environment}, files=Files(files), progress=progress)
 
     def work() -> None:
-        run.options = validate(entry.argument_spec, arguments, mutually_exclusive=entry.mutually_exclusive)
+        try:
+            run.options = validate(entry.argument_spec, arguments, mutually_exclusive=entry.mutually_exclusive)
+        except InvalidInput:
+            _tell_operator(entry, run, arguments)
+            raise
         entry.main(run)
 
     try:
@@ -48,6 +54,16 @@ def refuse(entry: Entry, failure: Failure) -> Obj:
     run = Run(check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
     run.failures.append(failure)
     return _result(entry, run, diff=False)
+
+
+def _tell_operator(entry: Entry, run: Run, arguments: Obj) -> None:
+    """Arranges for a refusal to replace the operator resource's old, healthy condition."""
+    if entry.publishes_to_operator:
+        # An unknown option fails here again. It could be a misspelt `context`, so no cluster may be told of it.
+        unchecked = {name: {"type": "raw"} for name in entry.options if name != "operator"}
+        with suppress(Failure):
+            run.options = validate({**entry.argument_spec, **unchecked}, arguments)
+            follow_operator(run)
 
 
 def _guarded(run: Run, work: Callable[[], None]) -> None:
