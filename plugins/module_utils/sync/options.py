@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..engine.operator import OPERATOR_OPTION
 from ..engine.ownership import ON_CONFLICT_OPTION
 from ..kube.settings import CONNECTION_OPTIONS
 
@@ -63,5 +64,6 @@ SYNC_OPTIONS = {
     "state": _STATE,
     "prune": {"type": "bool", "default": False},
     "prune_limit": {"type": "int", "default": 25},
+    "operator": OPERATOR_OPTION,
 }
 INFO_OPTIONS = {**_SHARED, "prune": {"type": "bool"}}

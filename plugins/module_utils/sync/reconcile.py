@@ -7,6 +7,7 @@ from functools import partial
 
 from ..engine.change import CREATED, FAILED, Change
 from ..engine.entry import Run
+from ..engine.operator import follow_operator
 from ..kube.errors import InvalidInput
 from ..kube.resources import Ref
 from .clusters import connect_clusters, report_observation
@@ -19,6 +20,9 @@ from .rules import parse_request
 
 
 def sync(run: Run) -> None:
+    operator = follow_operator(run)
+    if operator and not operator.managed:
+        return
     request = parse_request(run.options)
     if run.options["rules"] is None and not request.remove_set:
         raise InvalidInput("rules", "is required, unless state is absent.")

@@ -1,0 +1,148 @@
+"""Three real API servers: the hub, which is the task's own connection, and the spokes east and west."""
+
+import json
+import socket
+
+import pytest
+
+from integration.sync.world import counts, path
+from testbed.manifests import secret, secret_text
+from testbed.processes import free_port
+
+
+class Fleet:
+    def __init__(self, world, east, west):
+        self.world = world
+        self.members = {"hub": world.cluster, "east": east, "west": west}
+        self.entries = {name: {"name": name, "kubeconfig": member.kubeconfig} for name, member in self.members.items()}
+        self.teams = {name: world.namespace.on(self.members[name]).many(count) for name, count in (("east", 2), ("west", 3))}
+        world.add_secret()
+
+    def rule(self, namespaces=None, clusters=("east", "west"), **options):
+        rule = self.world.rule(namespaces, to={"clusters": list(clusters)}, **options)
+        return {**rule, "source": {**rule["source"], "cluster": "hub"}}
+
+    def options(self, **replaced):
+        return {
+            "clusters": [{"name": name, **replaced[name]} if name in replaced else entry for name, entry in self.entries.items()]
+        }
+
+    def values(self, name):
+        copies = (self.members[name].api.find(path(team)) for team in self.teams[name])
+        return [copy and secret_text(copy)["token"] for copy in copies]
+
+
+@pytest.fixture
+def fleet(world, spare_clusters):
+    return Fleet(world, *spare_clusters(3)[1:])
+
+
+@pytest.fixture
+def hanging_server():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield {"host": f"https://127.0.0.1:{listener.getsockname()[1]}", "request_timeout": 1}
+
+
+def test_one_read_of_the_source_fills_every_cluster(world, fleet):
+    with world.cluster.requests() as on_hub:
+        result = world.sync(fleet.rule(), **fleet.options())
+
+    assert [(request.verb, request.name) for request in on_hub.all] == [("get", "regcred")]
+    assert [change["cluster"] for change in result["changes"]] == ["east"] * 2 + ["west"] * 3
+    assert fleet.values("east") + fleet.values("west") == ["one"] * 5
+    assert counts(world.sync(fleet.rule(), **fleet.options())) == {"unchanged": 5}
+
+
+def test_info_names_the_clusters_with_rules_and_without(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    fleet.members["west"].api.patch(path(fleet.teams["west"][0]), {"stringData": {"token": "edited"}})
+
+    for rules in ([fleet.rule()], []):
+        result = world.info(*rules, sync_set=world.sync_set, **fleet.options())
+        (drifted,) = (entry for entry in result["secrets"] if entry["state"] != "synced")
+        assert (drifted["source"]["cluster"], drifted["destination"]["cluster"], drifted["state"]) == ("hub", "west", "drifted")
+    alone = world.info(sync_set=world.sync_set, kubeconfig=fleet.members["east"].kubeconfig)
+    assert (counts(alone), alone["in_sync"]) == ({"unknown": 2}, False)
+
+
+def test_the_prune_limit_applies_per_cluster(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+
+    result = world.prune(fleet.rule([]), prune_limit=2, **fleet.options())
+
+    assert (fleet.values("east"), fleet.values("west")) == ([None] * 2, ["one"] * 3)
+    assert "in cluster west: PruneLimitExceeded" in result["msg"]
+
+
+@pytest.mark.one_way
+@pytest.mark.parametrize("trouble", ["down", "hanging"])
+def test_the_others_converge_past_a_cluster_in_trouble(world, fleet, hanging_server, trouble):
+    east = hanging_server if trouble == "hanging" else {"host": f"https://127.0.0.1:{free_port()}", "request_timeout": 1}
+
+    result = world.prune(fleet.rule(), **fleet.options(east=east))
+
+    assert (result["failed"], result["changed"], fleet.values("west")) == (True, True, ["one"] * 3)
+    assert result["msg"].startswith("Cluster east: ")
+    assert "\n" not in result["msg"]
+
+
+def test_nothing_is_deleted_while_the_sources_cluster_cannot_be_read(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    hub = {"host": world.cluster.url, "ca_cert": world.cluster.ca_cert, "api_key": "not-a-valid-token"}
+
+    result = world.prune(fleet.rule(fleet.teams["east"][:1]), on_missing_source="delete", **fleet.options(hub=hub))
+
+    assert (result["failed"], result["changed"]) == (True, False)
+    assert fleet.values("east") + fleet.values("west") == ["one"] * 5
+    assert "not-a-valid-token" not in json.dumps(result)
+
+
+def test_the_variables_of_one_cluster_never_reach_another(world, fleet):
+    east = fleet.members["east"]
+    awx = {"K8S_AUTH_HOST": world.cluster.url, "K8S_AUTH_API_KEY": world.cluster.token, "K8S_AUTH_VERIFY_SSL": "False"}
+
+    def sync(**entry):
+        arguments = {"rules": [world.rule(to={"clusters": ["east"]})], "clusters": [{"name": "east", **entry}]}
+        return world.module("resource_sync", arguments, env=awx, connect=False)
+
+    assert "is not trusted" in sync(host=east.url, api_key=east.token)["msg"]
+    # The hub's token would get a 401 here. With no token at all, the server sees an anonymous user.
+    assert "system:anonymous" in sync(host=east.url, ca_cert=east.ca_cert)["msg"]
+    assert counts(sync(kubeconfig=east.kubeconfig)) == {"created": 2}
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_second_name_for_the_sources_cluster_never_overwrites_the_source(world, fleet, named):
+    before = world.copy(world.source)
+    options = fleet.options(east={"kubeconfig": world.cluster.kubeconfig})
+    namespaces = [world.source if named else f"{world.source}*"]
+
+    result = world.sync(fleet.rule(namespaces, ["east"], rename_keys={"token": "other"}), on_conflict="adopt", **options)
+
+    assert (result["changes"][0]["reason"], result["failed"]) == ("DestinationIsSource", named)
+    assert world.copy(world.source) == before
+
+
+def test_a_second_name_for_a_cluster_does_not_prune_the_copies_made_under_the_first(world, fleet):
+    options = fleet.options(west={"kubeconfig": fleet.members["east"].kubeconfig})
+    world.prune(fleet.rule(clusters=["east"]), **options)
+
+    assert counts(world.prune(fleet.rule(clusters=["east"]), **options)) == {"unchanged": 2}
+
+
+def test_an_unknown_cluster_is_refused_before_any_request(world, fleet):
+    with fleet.members["west"].requests() as seen:
+        result = world.sync(fleet.rule(clusters=["west", "eastern"]), **fleet.options())
+
+    assert result["msg"] == "rules[0].destination.clusters: 'eastern' is not a name in clusters. Did you mean east?"
+    assert seen.all == []
+
+
+def test_a_chain_crosses_clusters_in_one_run(world, fleet):
+    relay = fleet.teams["east"][0]
+    onward = {**fleet.rule(clusters=["west"]), "source": {"cluster": "east", "namespace": relay, "name": "regcred"}}
+    fleet.members["west"].api.add(secret(fleet.teams["west"][0], "regcred", {"token": "theirs"}))
+
+    world.sync(onward, fleet.rule([relay], ["east"]), **fleet.options())
+
+    assert fleet.values("west") == ["theirs", "one", "one"]

@@ -1,0 +1,177 @@
+"""Whose object is at a destination, and what may be deleted."""
+
+import pytest
+
+from integration.sync.world import MANAGED_BY, counts, outcomes, path
+from testbed.manifests import secret
+
+
+def absent(namespaces, **options):
+    return {"kind": "Secret", "state": "absent", "destination": {"namespaces": namespaces, "name": "regcred"}, **options}
+
+
+@pytest.mark.core
+def test_one_foreign_object_among_300_destinations(world):
+    teams = world.namespace.many(300)
+    world.add_secret()
+    foreign = world.api.add(secret(teams[123], "regcred", {"token": "theirs"}))
+
+    result = world.converge(world.rule())
+
+    assert result["failed"]
+    assert counts(result) == {"created": 299, "failed": 1}
+    assert result["msg"].startswith(f"Secret {teams[123]}/regcred: Conflict: ")
+    assert result["conditions"][0] == {
+        "type": "ResourceSyncControllerDegraded",
+        "status": "True",
+        "reason": "Error",
+        "message": result["msg"],
+    }
+    assert world.copy(teams[123]) == foreign
+
+
+def test_a_conflict_is_skipped_or_adopted_on_request(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.api.add(secret(team, "regcred", {"old": "x"}, labels={MANAGED_BY: "Helm"}))
+
+    skipped = world.converge(world.rule(on_conflict="skip"), on_conflict="adopt")
+    assert (counts(skipped), skipped["failed"]) == ({"skipped": 1}, False)
+    assert "Managed by Helm" in skipped["changes"][0]["message"]
+
+    assert counts(world.converge(world.rule(), on_conflict="adopt")) == {"updated": 1}
+    assert world.text(team) == {"token": "one"}
+    assert counts(world.sync(world.rule())) == {"unchanged": 1}
+
+
+def test_another_modules_object_is_never_adopted_or_deleted(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    theirs = world.api.add(
+        secret(team, "regcred", {}, labels={MANAGED_BY: "reconcile.kube", "reconcile.kube/module": "target_config"})
+    )
+
+    for rule in (world.rule(), absent([team])):
+        assert outcomes(world.sync(rule, on_conflict="adopt")) == {team: "Conflict"}
+    assert world.copy(team) == theirs
+
+
+def test_a_named_set_takes_over_unnamed_copies_and_keeps_them_from_others(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.sync(world.rule())
+
+    assert counts(world.converge(world.rule(), sync_set=world.sync_set)) == {"updated": 1}
+    for others in ({}, {"sync_set": "another"}):
+        assert outcomes(world.sync(world.rule(), **others)) == {team: "Conflict"}
+
+
+def test_a_clone_of_a_copy_is_not_ours(world):
+    team, backup = world.namespace("team-a"), world.namespace("backup")
+    world.add_secret()
+    world.prune(world.rule())
+    metadata = world.copy(team)["metadata"]
+    clone = world.api.add(
+        secret(backup, "regcred", {"token": "one"}, labels=metadata["labels"], annotations=metadata["annotations"])
+    )
+
+    assert not world.prune(world.rule())["changed"]
+    assert outcomes(world.prune(world.rule([team, backup]))) == {backup: "Conflict"}
+    world.module("resource_sync", {"state": "absent", "sync_set": world.sync_set})
+    assert (world.copy(team), world.copy(backup)) == (None, clone)
+
+
+def test_an_absent_rule_deletes_a_foreign_object_only_by_name_and_with_adopt(world):
+    ours, theirs = world.namespace.many(2)
+    world.add_secret()
+    world.sync(world.rule([ours]))
+    world.api.add(secret(theirs, "regcred", {}))
+
+    assert outcomes(world.converge(absent([ours, theirs, "no-such-namespace"]))) == {ours: "deleted", theirs: "Conflict"}
+    assert outcomes(world.sync(absent([world.teams], on_conflict="adopt"))) == {theirs: "Conflict"}
+    assert outcomes(world.converge(absent([theirs], on_conflict="adopt"))) == {theirs: "deleted"}
+
+
+def test_a_deletion_that_waits_for_a_finalizer_is_sent_once(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.sync(world.rule())
+    world.api.patch(path(team), {"metadata": {"finalizers": ["example.com/hold"]}})
+
+    assert world.converge(absent([team]))["changed"]
+    assert outcomes(world.sync(world.rule())) == {team: "Terminating"}
+
+
+@pytest.mark.core
+def test_prune_deletes_only_this_sets_unwanted_copies(world):
+    kept, dropped, other_set, unnamed = world.namespace.many(4)
+    world.add_secret()
+    world.add_configmap({"a": "1"})
+    world.prune(world.rule([kept, dropped]), world.rule([kept], kind="ConfigMap"))
+    world.sync(world.rule([other_set]), sync_set=f"{world.sync_set}-other")
+    world.sync(world.rule([unnamed]))
+
+    result = world.converge(world.rule([kept]), sync_set=world.sync_set, prune=True)
+
+    assert [(c["action"], c["kind"], c["namespace"]) for c in result["changes"]] == [
+        ("deleted", "ConfigMap", kept),
+        ("deleted", "Secret", dropped),
+    ]
+
+
+def test_too_many_deletions_are_refused_before_any_write(world):
+    teams = world.namespace.many(27)
+    world.add_secret()
+    world.prune(world.rule())
+    world.set_secret({"token": "two"})
+
+    with world.cluster.requests() as seen:
+        result = world.prune(world.rule(teams[:1]))
+
+    assert (seen.writes, result["changed"]) == ([], False)
+    assert "26 copies would be pruned, above the prune_limit of 25" in result["msg"]
+    assert counts(world.prune(world.rule(teams[:2]))) == {"updated": 2, "deleted": 25}
+
+
+def test_the_whole_set_goes_whatever_the_limit_and_without_its_source(world):
+    world.namespace.many(30)
+    world.add_secret()
+    world.prune(world.rule())
+    world.api.delete(path(world.source))
+
+    assert counts(world.converge(world.rule(), state="absent", sync_set=world.sync_set, prune_limit=1)) == {"deleted": 30}
+
+
+@pytest.mark.parametrize("mistake", ["source name", "namespace", "key"])
+def test_the_copies_of_a_failed_rule_are_not_pruned(world, mistake):
+    team, moved = world.namespace.many(2)
+    world.add_secret()
+    world.add_secret(name="retired")
+    world.prune(world.rule([team]), world.rule([team], "retired"))
+    rule = {
+        "source name": world.rule([moved], "regcerd", to={"name": "regcred"}),
+        "namespace": world.rule(["no-such-namespace"]),
+        "key": world.rule([moved], include_keys=["tokne"]),
+    }[mistake]
+
+    assert world.converge(rule, sync_set=world.sync_set, prune=True)["failed"]
+    assert (world.text(team), world.copy(team, "retired")) == ({"token": "one"}, None)
+
+
+def test_a_copy_that_another_rule_reads_is_not_pruned(world):
+    middle, last = world.namespace("middle"), world.namespace("last")
+    world.add_secret()
+    onward = {**world.rule([last]), "source": {"namespace": middle, "name": "regcred"}}
+    world.prune(world.rule([middle]), onward)
+
+    assert counts(world.prune(onward)) == {"unchanged": 1}
+
+
+def test_allowed_namespaces_bound_patterns_and_pruning(world):
+    inside, outside = world.namespace.many(2)
+    world.add_secret()
+    world.prune(world.rule([outside]))
+
+    assert outcomes(world.prune(world.rule(), allowed_namespaces=[world.source, inside])) == {inside: "created"}
+    assert counts(world.prune(world.rule(), allowed_namespaces=[world.source, f"{inside}*"])) == {"unchanged": 1}
+    assert world.copy(outside)

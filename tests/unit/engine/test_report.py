@@ -1,0 +1,56 @@
+import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import Change
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.diff import MAX_DIFF_BYTES, diffs
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.parallel import parallel
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.report import report
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
+
+
+def ref(number):
+    return Ref(CONFIG_MAP, f"team-{number:04}", "settings")
+
+
+def result_of(*changes):
+    return report(changes, [], check_mode=False, diff=False)
+
+
+def test_failures_that_differ_only_by_their_object_share_a_line():
+    result = result_of(*(Change("failed", ref(n), reason="Denied", message=f'not in "team-{n:04}"') for n in range(1000)))
+
+    assert result["msg"].count("\n") == 0
+    assert "ConfigMap team-0004/settings and 995 more: Denied: " in result["msg"]
+
+
+def test_a_thousand_unlike_failures_make_a_message_of_bounded_size():
+    result = result_of(*(Change("failed", ref(n), reason="Denied", message=f"{n} " * 10_000) for n in range(1000)))
+
+    assert len(result["msg"]) < 15_000
+    assert result["msg"].endswith("and 992 more kinds of failure.")
+
+
+def test_bookkeeping_counts_only_when_it_fails():
+    assert not result_of(Change("updated", ref(0), bookkeeping=True))["changed"]
+    assert result_of(Change("failed", ref(0), bookkeeping=True))["failed"]
+
+
+def test_a_failure_that_may_have_written_is_a_change():
+    assert [result_of(Change("failed", ref(0), touched=touched))["changed"] for touched in (False, True)] == [False, True]
+
+
+def test_an_object_is_not_both_unchanged_and_updated():
+    summary = result_of(Change("unchanged", ref(0)), Change("updated", ref(0)))["summary"]
+
+    assert (summary["unchanged"], summary["updated"]) == (0, 1)
+
+
+def test_diffs_are_bounded_and_say_what_is_left_out():
+    entries = diffs(Change("created", ref(n), after={"metadata": {}, "data": {"a": f"{n}" * 5000}}) for n in range(100, 1000))
+
+    assert sum(len(entry.get("after", "")) for entry in entries) <= MAX_DIFF_BYTES
+    assert entries[-1]["prepared"] == f"The diffs of {901 - len(entries)} more objects are left out for size.\n"
+
+
+def test_parallel_keeps_the_order_and_raises_what_a_call_raises():
+    assert parallel(str, range(100), 8) == [str(number) for number in range(100)]
+    with pytest.raises(ZeroDivisionError):
+        parallel(lambda number: 1 / number, range(100), 8)

@@ -1,0 +1,64 @@
+"""The marks as a cluster stores them. A release must go on reading these literals."""
+
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, SECRET, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import validate
+from ansible_collections.reconcile.kube.plugins.module_utils.sync import marks
+from ansible_collections.reconcile.kube.plugins.module_utils.sync.options import SYNC_OPTIONS
+from ansible_collections.reconcile.kube.plugins.module_utils.sync.payload import take, wanted_copy
+from ansible_collections.reconcile.kube.plugins.module_utils.sync.rules import parse_request
+
+from testbed.paths import ROOT
+
+REF = Ref(CONFIG_MAP, "web", "ca", "east")
+STORED = {
+    "metadata": {
+        "name": "ca",
+        "namespace": "web",
+        "labels": {
+            "app.kubernetes.io/managed-by": "reconcile.kube",
+            "reconcile.kube/module": "resource_sync",
+            "reconcile.kube/sync-set": "platform",
+            "team": "web",
+        },
+        "annotations": {
+            "reconcile.kube/source": "Secret/ingress/tls",
+            "reconcile.kube/source-cluster": "-",
+            "reconcile.kube/destination": "web/ca",
+            "reconcile.kube/keys": '{"include":["tls.crt"],"rename":{"tls.crt":"ca.crt"}}',
+            "reconcile.kube/from-secret": "true",
+            "reconcile.kube/labels": "team",
+            "reconcile.kube/annotations": "note",
+            "note": "public",
+        },
+    },
+    "data": {"ca.crt": "CERT"},
+}
+
+
+def test_they_are_read():
+    assert marks.is_copy(REF, STORED)
+    assert marks.sync_set_of(STORED) == "platform"
+    assert marks.source_of(REF, STORED) == Ref(SECRET, "ingress", "tls")
+    assert marks.key_choice_of(STORED) == (("tls.crt",), {"tls.crt": "ca.crt"})
+
+
+def test_they_are_written():
+    rule = {
+        "kind": "Secret",
+        "source": {"namespace": "ingress", "name": "tls"},
+        "destination": {"namespaces": ["web"], "kind": "ConfigMap", "name": "ca"},
+        "include_keys": ["tls.crt"],
+        "rename_keys": {"tls.crt": "ca.crt"},
+        "labels": {"team": "web"},
+        "annotations": {"note": "public"},
+    }
+    (parsed,) = parse_request(validate(SYNC_OPTIONS, {"rules": [rule]})).rules
+    payload = take(parsed, parsed.source, {"metadata": {}, "data": {"tls.crt": "Q0VSVA==", "tls.key": "S0VZ"}})
+
+    assert wanted_copy(REF, parsed, payload, "platform", None) == STORED
+
+
+def test_the_manual_lists_them():
+    manual = (ROOT / "docs/marks.md").read_text()
+
+    assert [key for key in (marks.SET_LABEL, *marks.ANNOTATIONS) if f"`{key}`" not in manual] == []
