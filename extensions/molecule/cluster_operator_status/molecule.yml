@@ -1,0 +1,3 @@
+---
+scenario:
+  name: cluster_operator_status
