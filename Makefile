@@ -12,7 +12,7 @@ setup: .venv/installed $(COLLECTION)
 
 .venv/installed: tests/requirements.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv==0.14.0; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement $<
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement $<
 	touch $@
 
 # A link for each part, because a link to the checkout from inside it would send tools round in circles.

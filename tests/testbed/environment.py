@@ -14,7 +14,9 @@ STACK = Path(os.environ.get("RECONCILE_KUBE_STACK", Path(sys.executable).parent)
 def isolate():
     """Changes this process's environment, and so its children's."""
     for name in list(os.environ):
-        if name.startswith(("K8S_AUTH_", "KUBECONFIG", "KUBERNETES_", "ANSIBLE_")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("K8S_AUTH_", "KUBECONFIG", "KUBERNETES_", "ANSIBLE_", "PYTHONDONTWRITEBYTECODE")
+        ) or name.lower().endswith("_proxy"):
             del os.environ[name]
     home = scratch_dir("home")
     (home / "ansible.cfg").touch()
