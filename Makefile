@@ -4,6 +4,7 @@ COLLECTION := .build/collections/ansible_collections/reconcile/kube
 
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup node-packages test test-node lint unit format demo cluster bench clean
 

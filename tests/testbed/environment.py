@@ -18,6 +18,8 @@ def isolate():
             ("K8S_AUTH_", "KUBECONFIG", "KUBERNETES_", "ANSIBLE_", "PYTHONDONTWRITEBYTECODE")
         ) or name.lower().endswith("_proxy"):
             del os.environ[name]
+    # uv installs no bytecode, so with this set every run would compile Ansible anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     home = scratch_dir("home")
     (home / "ansible.cfg").touch()
     os.environ.update(

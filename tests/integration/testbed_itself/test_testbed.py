@@ -47,3 +47,11 @@ def test_a_playbook_run_gives_each_result(playbook):
     assert run.rc == 2
     assert run["say"]["msg"] == "{{ 7*7 }}"
     assert run.results[1]["failed"]
+
+
+@pytest.mark.parametrize("in_process", [True, False])
+def test_a_playbook_run_takes_the_chosen_path(playbook, in_process):
+    task = {"reconcile.kube.resource_sync": {"state": "absent", "sync_set": "nobodys"}}
+    run = playbook([task], args=["-vvv"], in_process=in_process)
+    assert run.rc == 0, run
+    assert ("Using module file" not in run.output) == in_process
