@@ -172,6 +172,7 @@ ENTRY = Entry(
     reconcile,
     degraded=("TargetConfigControllerDegraded", "SynchronizationError"),
     controller_files={"configmaps.src": "templates"},
+    publishes_to_operator=True,
 )
 
 

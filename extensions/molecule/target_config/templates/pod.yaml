@@ -1,0 +1,4 @@
+image: ${IMAGE}
+env:
+  ${COMPUTED_ENV_VARS}
+left: "{{ alone }}"

@@ -1,0 +1,78 @@
+"""The role and the shipped examples, through ansible-playbook."""
+
+import shutil
+
+import pytest
+import yaml
+
+from integration.target.helpers import ETCD, Target, endpoints_configmap
+from testbed import manifests
+from testbed.examples import module_examples, page_examples
+from testbed.paths import ROOT
+from unit.target.recordings import recorded
+
+ROLE = {"ansible.builtin.include_role": {"name": "reconcile.kube.target_config"}}
+
+
+@pytest.fixture
+def project(tmp_path, etcd):
+    """The files that the examples name, beside the playbook. Returns the variables that they use."""
+    shutil.copytree(ROOT / "examples" / "templates", tmp_path / "templates")
+    (tmp_path / "pki").mkdir()
+    for name, source in {"ca.crt": etcd.ca.cert, "client.crt": etcd.client.cert, "client.key": etcd.client.key}.items():
+        shutil.copy(source, tmp_path / "pki" / name)
+    return {"etcd_urls": etcd.options["endpoints"]}
+
+
+def test_the_examples_in_the_manual_and_the_modules_work(api, playbook, project, openshift, etcd):
+    api.add_all(manifests.namespace(name) for name in ("etcd", "web") if not api.find(f"/api/v1/namespaces/{name}"))
+    openshift.add(*(item for item in recorded("env")["cases"][0]["objects"] if item["metadata"]["name"] != "etcd-endpoints"))
+    openshift.add(endpoints_configmap("openshift-etcd", etcd))
+    openshift.add_etcd_credentials(etcd)
+    openshift.also_remove(rendered := "/api/v1/namespaces/openshift-etcd/configmaps/etcd-pod")
+    tasks = [task for example in page_examples("docs/target-config.md") for task in example.data]
+    tasks += [task for name in ("target_config", "etcd_quorum_info", "etcd_env_info") for task in module_examples(name)]
+
+    run = playbook(tasks, vars=project)
+
+    assert run.rc == 0, run
+    assert "registry.example/etcd:3.5" in api.get("/api/v1/namespaces/etcd/configmaps/etcd-pod")["data"]["pod.yaml"]
+    assert "server_name shop.example;" in api.get("/api/v1/namespaces/web/configmaps/site")["data"]["site.conf"]
+    assert '- name: "ETCD_TLS_MIN_VERSION"' in api.get(rendered)["data"]["pod.yaml"]
+    assert api.get(ETCD)["status"]["conditions"][0]["status"] == "False"
+
+
+@pytest.mark.main_job
+def test_the_role_keeps_text_as_it_was_typed_or_refuses_it(api, playbook, namespace, tmp_path):
+    target = Target(api, None, namespace())
+    text = '{"a":1.10,\r\n "b": true, "c": "{{ 7*7 }}"}\r\n'
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates" / "a.json").write_bytes(text.encode("utf-8-sig"))
+    entries = [{"name": "c", "key": "a.json", "src": "a.json"}, {"name": "c", "key": "b.json", "template": '{"a":  true}'}]
+    common = {"target_config_namespace": target.namespace, "target_config_configmaps": entries}
+
+    run = playbook([{**ROLE, "vars": {"target_config_version": version}} for version in ("4.10", 4.20)], vars=common)
+
+    assert run.rc == 2 and "put them in quotes" in run.output, run
+    assert target.stored("c")["data"] == {
+        "a.json": text,
+        "b.json": '{"a":  true}',
+        "version": "4.10",
+        "forceRedeploymentReason": "",
+    }
+
+
+def test_the_reboot_guard_lets_each_node_go_only_while_a_member_can_be_spared(playbook, etcd, tmp_path):
+    (play,) = yaml.safe_load((ROOT / "examples" / "reboot-control-plane.yml").read_text())
+    guard, reboot = play["tasks"]
+    play["tasks"] = [guard, {"name": reboot["name"], "ansible.builtin.debug": {"msg": "{{ inventory_hostname }}"}}]
+    (tmp_path / "inventory").write_text("[control_plane]\nfirst\nsecond\n[control_plane:vars]\nansible_connection=local\n")
+
+    def rebooted():
+        variables = {"etcd": {**etcd.options, "timeout": 60}, "quorum_retries": 1, "quorum_delay": 0}
+        run = playbook([play], vars=variables, args=["--inventory", "inventory"], connect=False)
+        return run.rc, [result["msg"] for name, result in run.tasks if name == reboot["name"]]
+
+    assert rebooted() == (0, ["first", "second"])
+    with etcd.stopped(1):
+        assert rebooted() == (2, [])
