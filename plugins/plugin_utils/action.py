@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import Any
 
@@ -11,26 +12,22 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.errors import Failure, InvalidInput
+from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS
 from ..module_utils.kube.transport import HAS_URLLIB3
 from ..module_utils.runner.as_module import CONTROLLER_KEY
 from ..module_utils.runner.execute import refuse
-from ..module_utils.runner.options import validate
 from .event_size import fit_event
 from .file_search import FileSearch, is_ours
 from .in_process import plain, run_in_process
+from .shared_connection import with_shared_connection
 from .ticker import ticking
 
-_CONNECTION_SPELLINGS = {
-    spelling
-    for name, option in CONNECTION_OPTIONS.items()
-    for spelling in (name, *option.get("aliases", ()))
-    if "default" not in option
-}
 # What an interpreter needs before the module can read its arguments.
-_START_UP_VARIABLES = ("PYTHON", "LD_", "DYLD_", "PATH", "HOME", "LANG", "LC_", "TMP", "VIRTUAL_ENV", "ANSIBLE_")
+_START_UP_VARIABLE = re.compile(
+    r"PYTHON[A-Z0-9]*|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PATH|HOME|LANG|LC_(ALL|CTYPE|MESSAGES)|TMPDIR|VIRTUAL_ENV|ANSIBLE_ASYNC_DIR"
+    r"|SSL_CERT_(FILE|DIR)|OPENSSL_CONF"
+)
 
 
 class ReconcileAction(ActionBase):
@@ -68,7 +65,7 @@ class ReconcileAction(ActionBase):
                     files=search.texts,
                     progress=progress,
                 )
-            arguments[CONTROLLER_KEY] = {"environment": environment, "files": search.texts}
+            arguments[CONTROLLER_KEY] = {"environment": environment, "files": search.texts, "cwd": os.getcwd() if local else ""}
             result: Obj = self._execute_module(module_name, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
             return result
 
@@ -78,7 +75,7 @@ class ReconcileAction(ActionBase):
 
     def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
         """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""
-        needed = {name: value for name, value in self._task_environment().items() if name.startswith(_START_UP_VARIABLES)}
+        needed = {name: value for name, value in self._task_environment().items() if _START_UP_VARIABLE.fullmatch(name)}
         if raw_environment_out is not None:
             raw_environment_out.update(needed)
         prefix: str = self._connection._shell.env_prefix(**needed)
@@ -90,19 +87,11 @@ class ReconcileAction(ActionBase):
         return {name: str(value) for name, value in plain(environment).items()}
 
     def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
-        """`reconcile_kube_connection` binds our roles and playbooks, and any other task that names no server itself."""
         shared = self.variable(task_vars, "reconcile_kube_connection")
-        in_our_role = is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
-        if shared in (None, {}) or (not in_our_role and any(arguments.get(name) is not None for name in SERVER_OPTIONS)):
-            return arguments
-        if not isinstance(shared, dict):
-            raise InvalidInput("reconcile_kube_connection", "must be a mapping of connection options.")
-        shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
-        validate(CONNECTION_OPTIONS, shared, "reconcile_kube_connection")
-        if in_our_role and any(shared.get(name) is not None for name in SERVER_OPTIONS):
-            # Whatever module_defaults put here belongs to another server.
-            return {**{name: value for name, value in arguments.items() if name not in _CONNECTION_SPELLINGS}, **shared}
-        return {**shared, **arguments}
+        if isinstance(shared, dict):
+            # Up to ansible-core 2.18, `omit` leaves a placeholder in a variable.
+            shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
+        return with_shared_connection(arguments, shared, in_our_role=is_ours(self._task.get_path().rpartition(":")[0] or os.sep))
 
     def _base_directories(self, task_vars: Obj) -> list[str]:
         if base := self.variable(task_vars, "reconcile_kube_base_dir"):

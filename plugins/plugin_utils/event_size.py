@@ -9,7 +9,7 @@ from ..module_utils.kube.resources import Obj
 
 # Their cap is 700,000 characters. The rest is room for the event's own fields.
 MAX_RESULT_BYTES = 550_000
-_LISTS = ("changes", "secrets", "configs", "catalogs")
+_LISTS = ("changes", "secrets", "configs", "catalogs", "diff")
 
 
 def fit_event(result: Obj) -> Obj:

@@ -52,7 +52,7 @@ class FileSearch:
                 elif place + name in folders:
                     arguments[spelling] = self._each(value, self._controller_file, field, folders[place + name])
                 elif self._local and name == "kubeconfig" and paths_in(value):
-                    arguments[spelling] = os.pathsep.join(self._each(paths_in(value), self._local_file, field, "files"))
+                    arguments[spelling] = self._each(paths_in(value), self._local_file, field, "files")
                 elif self._local and option.get("type") == "path":
                     arguments[spelling] = self._each(value, self._local_file, field, "files")
 

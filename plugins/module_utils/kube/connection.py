@@ -13,7 +13,7 @@ from . import credentials
 from .credentials import Credentials, CredentialSource
 from .errors import InvalidInput
 from .files import Files
-from .kubeconfig import Context, load_context
+from .kubeconfig import Context, load_context, paths_in
 from .proxies import choose_proxy
 from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, given_settings, with_environment
 from .tls import client_context
@@ -38,14 +38,14 @@ class Connection:
 def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
     """The task's own cluster: options, then `K8S_AUTH_*`, then the pod's service account, then the default kubeconfig."""
     settings = with_environment(given_settings(options), environ)
-    if settings.keys().isdisjoint(SERVER_OPTIONS) and _in_cluster(environ):
+    if settings.keys().isdisjoint(SERVER_OPTIONS) and _in_cluster(environ, files):
         host = environ["KUBERNETES_SERVICE_HOST"]
         address = f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
         settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
         account = credentials.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
         return _build(settings, "", files, environ, environ, account)
     if "context" in settings or "host" not in settings:
-        settings.setdefault("kubeconfig", environ.get("KUBECONFIG") or _default_kubeconfig(environ))
+        settings.setdefault("kubeconfig", _listed_kubeconfigs(environ, files) or _default_kubeconfig(environ))
     return _build(settings, "", files, environ, environ)
 
 
@@ -68,8 +68,14 @@ def _default_kubeconfig(environ: Mapping[str, str]) -> str:
     return _DEFAULT_KUBECONFIG.replace("~", environ.get("HOME") or "~")
 
 
-def _in_cluster(environ: Mapping[str, str]) -> bool:
-    return bool(environ.get("KUBERNETES_SERVICE_HOST")) and os.path.exists(f"{SERVICE_ACCOUNT_DIR}/token")
+def _listed_kubeconfigs(environ: Mapping[str, str], files: Files) -> Any:
+    """As for kubectl, KUBECONFIG may list files that do not exist."""
+    listed = environ.get("KUBECONFIG", "")
+    return [path for path in paths_in(listed) if files.exists(os.path.expanduser(path))] or listed
+
+
+def _in_cluster(environ: Mapping[str, str], files: Files) -> bool:
+    return bool(environ.get("KUBERNETES_SERVICE_HOST")) and files.exists(f"{SERVICE_ACCOUNT_DIR}/token")
 
 
 def _build(
@@ -93,7 +99,7 @@ def _build(
     if has_identity:
         identity = _identity_from_options(settings, prefix, files)
     elif context and context.user.values:
-        timeout, persist = settings["request_timeout"], settings.get("persist_config", False)
+        timeout, persist = settings["request_timeout"], settings.get("persist_config")
         identity = credentials.from_kubeconfig(context, plugin_environ, timeout, persist)
     in_url = Credentials(credentials.basic(unquote(url.username), unquote(url.password or "")) if url.username else "")
 
@@ -117,12 +123,14 @@ def _parse_url(option: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
     text = text.strip()
     try:
         url = urlsplit(text if "://" in text else f"{schemes[0]}://{text}")
-        if url.scheme in schemes and url.hostname and url.port != 0 and text.isprintable() and " " not in text:
+        # An unescaped / ? or # in a password ends the host early, and leaves the rest of it where we would print it.
+        well_formed = text.isprintable() and " " not in text and "@" not in url.path + url.query + url.fragment
+        if url.scheme in schemes and url.hostname and url.port != 0 and well_formed:
             return url
     except ValueError:
         pass
     # The text is not quoted back, since a URL may hold a password.
-    raise InvalidInput(option, f"is not a URL of the form {schemes[0]}://host:port.")
+    raise InvalidInput(option, f"is not a URL of the form {schemes[0]}://host:port (percent-encode any password in it).")
 
 
 def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: Files) -> CredentialSource:
@@ -135,12 +143,14 @@ def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: File
     elif "username" in settings:
         authorization = credentials.basic(settings["username"], settings["password"])
     fixed = Credentials(authorization, *(read_pem(settings, name, prefix, files) for name in ("client_cert", "client_key")))
+    if "client_cert" in settings and not fixed.certificate:
+        raise InvalidInput(prefix + "client_cert", "is an empty file.")
     return lambda: fixed
 
 
 def read_pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) -> str:
     path = os.path.expanduser(settings.get(name, ""))
-    if "-----BEGIN" in path or (len(path) > 255 and not files.exists(path)):
+    if files.is_content(path):
         raise InvalidInput(prefix + name, "must be the path of a PEM file, not its content.")
     return files.read(prefix + name, path) if path else ""
 
@@ -163,12 +173,14 @@ def _tls(
 def _impersonation(settings: Mapping[str, Any], prefix: str, context: Context | None) -> tuple[tuple[str, str], ...]:
     wanted = context.user.values if context and "impersonate_user" not in settings else {"as": settings.get("impersonate_user")}
     groups = settings.get("impersonate_groups") or wanted.get("as-groups") or []
+    extras: Any = wanted.get("as-user-extra") or {}
+    if not isinstance(extras, dict) or not all(isinstance(values, list) for values in (groups, *extras.values())):
+        raise InvalidInput(prefix + "kubeconfig", "as-groups must be a list, and as-user-extra a mapping of lists.")
     if groups and not wanted.get("as"):
         raise InvalidInput(prefix + "impersonate_groups", "needs impersonate_user too.")
-    extras: Any = wanted.get("as-user-extra") or {}
     headers = [("Impersonate-User", wanted.get("as")), ("Impersonate-Uid", wanted.get("as-uid"))]
     headers += [("Impersonate-Group", group) for group in groups]
-    headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for key in extras for value in extras[key]]
+    headers += [(f"Impersonate-Extra-{quote(str(key), safe='')}", value) for key in extras for value in extras[key]]
     if not all(str(value).isprintable() for _name, value in headers):
         raise InvalidInput(prefix + "impersonate_user", "a user or group name holds a line break or another control character.")
     # HTTP headers are sent as Latin-1, and the server reads their bytes as UTF-8.
@@ -185,5 +197,5 @@ def _proxy_headers(given: Mapping[str, str | None], proxy: str) -> dict[str, str
             username, _colon, password = pair.partition(":")
             headers[header] = credentials.basic(username, password)
     if agent := given.get("user_agent"):
-        headers["User-Agent"] = " ".join(agent.split())
+        headers["User-Agent"] = " ".join(agent.split()).encode().decode("latin-1")
     return headers

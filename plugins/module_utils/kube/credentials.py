@@ -42,11 +42,13 @@ def token_file(option: str, path: str, files: Files) -> CredentialSource:
     return lambda: Credentials(bearer(option, files.read(option, path)))
 
 
-def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float, persist: bool) -> CredentialSource:
+def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float, persist: bool | None) -> CredentialSource:
     user = context.user
 
     def load() -> Credentials:
         certificate, key = user.pem("client-certificate"), user.pem("client-key")
+        if key and not certificate:
+            raise InvalidInput(user.field, "has a client key but no client certificate.")
         authorization = ""
         if user.text("tokenFile"):
             authorization = bearer(user.field, user.files.read(user.field, user.locate(user.text("tokenFile"))))
@@ -58,10 +60,10 @@ def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float
             issued = _run_plugin(context, environ, timeout)
             return issued if issued.certificate else Credentials(issued.authorization, certificate, key)
         elif user.values.get("auth-provider"):
-            # Imported late: this is the one use of the kubernetes package, which takes 0.4 s to load.
+            # Imported late: few runs need it, or urllib.request with it.
             from .auth_provider import provider_token
 
-            authorization = bearer(user.field, provider_token(user, timeout, persist))
+            authorization = bearer(user.field, provider_token(user, environ, timeout, persist))
         return Credentials(authorization, certificate, key)
 
     return load
@@ -74,7 +76,7 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
         plugin = user.values["exec"]
         command = user.locate(plugin["command"]) if os.sep in plugin["command"] else plugin["command"]
         arguments = [command, *map(str, plugin.get("args") or [])]
-        environment = {**environ, **{entry["name"]: str(entry["value"]) for entry in plugin.get("env") or []}}
+        environment = {**environ, **{str(entry["name"]): str(entry["value"]) for entry in plugin.get("env") or []}}
     except (KeyError, TypeError):
         raise InvalidInput(user.field, "exec needs a command, and each env entry a name and a value.") from None
     spec: dict[str, object] = {"interactive": False}
@@ -83,24 +85,29 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
     request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     environment["KUBERNETES_EXEC_INFO"] = json.dumps(request)
 
-    def failed(what: str) -> Failure:
-        return Failure("CredentialsFailed", f"The credential plugin {command} {what}; run it by hand to see why.")
+    def failed(what: str, advice: str = "Run it by hand to see why") -> Failure:
+        # A whole command line in `command` could hold a credential.
+        return Failure("CredentialsFailed", f"The credential plugin {command.partition(' ')[0]} {what}. {advice}.")
 
     try:
+        # No pipe for stderr: an agent that the plugin starts would hold it open, and us waiting.
+        unused = subprocess.DEVNULL
         done = subprocess.run(
-            arguments, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=False
+            arguments, env=environment, stdin=unused, stdout=subprocess.PIPE, stderr=unused, timeout=timeout, check=False
         )
     except OSError as error:
-        raise failed(f"cannot be started ({error.strerror})") from None
+        hint = " ".join(str(plugin.get("installHint") or "Install it, or put its folder in PATH").split())
+        raise failed(f"cannot be started ({error.strerror})", hint.rstrip(".")) from None
     except subprocess.TimeoutExpired:
         raise failed(f"gave no answer in {timeout:g} s") from None
     if done.returncode:
         raise failed(f"ended with exit code {done.returncode}")
     try:
         status = json.loads(done.stdout)["status"]
-        if status.get("token"):
-            return Credentials(bearer(user.field, status["token"]))
-        return Credentials("", status["clientCertificateData"], status["clientKeyData"])
+        authorization = bearer(user.field, status["token"]) if status.get("token") else ""
+        if authorization and not status.get("clientCertificateData"):
+            return Credentials(authorization)
+        return Credentials(authorization, status["clientCertificateData"] + "\n", status["clientKeyData"] + "\n")
     except (ValueError, KeyError, TypeError, AttributeError):
         raise failed("printed no ExecCredential with a token or a certificate") from None
 

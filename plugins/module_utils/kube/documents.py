@@ -9,6 +9,9 @@ from .files import MAX_FILE_BYTES
 
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
+# Python takes quadratic time over a longer number.
+_MAX_NUMBER_LENGTH = 400
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 try:
     import yaml
@@ -18,10 +21,17 @@ else:
     HAS_YAML = True
 
     class PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-        """Yields only what JSON can hold: a date stays the text that was typed, as it does for kubectl."""
+        """Yields only what JSON can hold: a date or 12:30 stays the text that was typed, as it does for kubectl."""
+
+        def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+            if kind is yaml.ScalarNode and (":" in value or len(value) > _MAX_NUMBER_LENGTH):
+                return self.DEFAULT_SCALAR_TAG
+            return super().resolve(kind, value, implicit)
 
     for _tag in ("timestamp", "value", "binary"):
         PlainLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", PlainLoader.construct_yaml_str)
+    for _tag in ("set", "omap", "pairs"):
+        PlainLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", PlainLoader.construct_undefined)
 
 
 def load_documents(field: str, text: str, *, secret: bool = False, loader: Any = None) -> list[Any]:
@@ -41,6 +51,10 @@ def load_documents(field: str, text: str, *, secret: bool = False, loader: Any =
         raise InvalidInput(field, "is not valid YAML: it holds a control character or a malformed value.") from None
 
 
+def dump_document(document: Any) -> str:
+    return yaml.safe_dump(document, sort_keys=False)
+
+
 def _check_limits(field: str, text: str) -> None:
     """Walks the parser's events, counting an alias as all that it stands for, without building anything."""
     anchored: dict[str, tuple[int, int, int]] = {}
@@ -51,6 +65,8 @@ def _check_limits(field: str, text: str) -> None:
         if isinstance(event, yaml.ScalarEvent):
             values += 1
             characters += len(event.value)
+            if event.tag in _NUMBER_TAGS and len(event.value) > _MAX_NUMBER_LENGTH:
+                raise InvalidInput(field, f"holds a number longer than the limit of {_MAX_NUMBER_LENGTH} characters.")
             if event.anchor:
                 anchored[event.anchor] = (1, len(event.value), 0)
         elif isinstance(event, yaml.CollectionStartEvent):

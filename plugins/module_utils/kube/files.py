@@ -19,11 +19,22 @@ class Files:
     def exists(self, path: str) -> bool:
         return path in self._delivered or os.path.exists(path)
 
+    def is_content(self, path: str) -> bool:
+        """Whether a credential, plain or in base64, stands where its file's path belongs. An error must not quote it."""
+        return "\n" in path or "-----BEGIN" in path or (len(path) > 150 and not self.exists(path))
+
+    def was_delivered(self, path: str) -> bool:
+        """Whether the text came from the controller, so that the file on disk may be vaulted or on another machine."""
+        return path in self._delivered
+
     def read(self, field: str, path: str) -> str:
         """The file's text without a BOM. Line ends stay as they are."""
         if path in self._delivered:
             return self._delivered[path]
-        return decode(field, path, read_bytes(field, path))
+        text = decode(field, path, read_bytes(field, path))
+        if text.startswith("$ANSIBLE_VAULT;"):
+            raise InvalidInput(field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted.")
+        return text
 
 
 def read_bytes(field: str, path: str) -> bytes:
@@ -32,6 +43,8 @@ def read_bytes(field: str, path: str) -> bytes:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidInput(field, f"cannot read {path}: {error.strerror}.") from None
+    except ValueError:
+        raise InvalidInput(field, "is not a path: it holds a NUL character.") from None
     if len(content) > MAX_FILE_BYTES:
         raise InvalidInput(field, f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     return content

@@ -25,6 +25,7 @@ class Stanza:
     values: Obj
     path: str
     files: Files
+    name: str = ""
 
     def text(self, key: str) -> str:
         value = self.values.get(key) or ""
@@ -42,7 +43,12 @@ class Stanza:
                 return base64.b64decode(inline).decode("utf-8-sig")
             except (binascii.Error, ValueError):
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
-        return self.files.read(f"{self.field} {key}", self.locate(self.text(key))) if self.text(key) else ""
+        if not self.text(key):
+            return ""
+        path = self.locate(self.text(key))
+        if self.files.is_content(path):
+            raise InvalidInput(self.field, f"{key} must be a path; content goes, in base64, under {key}-data.")
+        return self.files.read(f"{self.field} {key}", path)
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,16 @@ class Context:
 
 def is_inline(kubeconfig: str) -> bool:
     """Whether a string is a kubeconfig's own text, as a file or vault lookup gives it, and not a list of paths."""
-    return "\n" in kubeconfig or kubeconfig.lstrip().startswith("{")
+    return "\n" in kubeconfig or kubeconfig.lstrip("\ufeff \t").startswith("{")
 
 
 def paths_in(kubeconfig: Any) -> list[str]:
-    """The files that the option names; none for a mapping or inline text."""
+    """The files that the option names; none for a mapping, inline text, or a list that holds either."""
     if isinstance(kubeconfig, str) and not is_inline(kubeconfig):
-        kubeconfig = kubeconfig.split(os.pathsep)
-    return [path for path in kubeconfig if path and isinstance(path, str)] if isinstance(kubeconfig, list) else []
+        return [path for path in kubeconfig.split(os.pathsep) if path]
+    if isinstance(kubeconfig, list) and all(isinstance(path, str) and path and not is_inline(path) for path in kubeconfig):
+        return kubeconfig
+    return []
 
 
 def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Context:
@@ -73,8 +81,8 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
             if not isinstance(entries, list) or not all(_is_entry(entry, key) for entry in entries):
                 raise InvalidInput(field, f"{section} must be a list of mappings with the keys name and {key}.")
             for entry in entries:
-                stanza = Stanza(f"{field} ({key} {entry['name']})", entry.get(key) or {}, path, files)
-                sections[section].setdefault(str(entry["name"]), stanza)
+                stanza = Stanza(f"{field} ({key} {entry['name']})", entry.get(key) or {}, path, files, str(entry["name"]))
+                sections[section].setdefault(stanza.name, stanza)
 
     def find(section: str, wanted: str) -> Stanza:
         if wanted not in sections[section]:
@@ -82,6 +90,8 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
             raise InvalidInput(field, f"has no {_SECTIONS[section]} named {wanted!r}; it has {known}.")
         return sections[section][wanted]
 
+    if not any(sections.values()):
+        raise InvalidInput(field, "is empty or not a kubeconfig: it has no clusters, users or contexts.")
     if not name:
         raise InvalidInput(field, "has no current-context; set the option context.")
     context = find("contexts", name).values
@@ -101,11 +111,11 @@ def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj
     else:
         paths = [os.path.abspath(os.path.expanduser(path)) for path in paths_in(kubeconfig)]
         if not paths:
-            raise InvalidInput(field, "must be a path, a list of paths or a mapping.")
-        # A base64-encoded kubeconfig, taken for a path, must not be quoted back.
-        if any(len(path) > 255 and not files.exists(path) for path in paths):
+            raise InvalidInput(field, "must be a path, a list of paths, a mapping or a kubeconfig's text.")
+        if any(map(files.is_content, paths)):
             raise InvalidInput(field, "is neither a file nor a kubeconfig; if it is base64, decode it first.")
-        texts = {path: files.read(field, path) for path in [path for path in paths if files.exists(path)] or paths[:1]}
+        # Passing over a missing file would hand the choice of cluster to the next one.
+        texts = {path: files.read(field, path) for path in paths}
     found = [
         (path, document)
         for path, text in texts.items()

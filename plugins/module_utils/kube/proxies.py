@@ -22,6 +22,7 @@ def choose_proxy(server: SplitResult, settings: Mapping[str, Any], kubeconfig_pr
         exceptions += ",localhost,127.0.0.0/8,::1"
     if not proxy or any(_covers(entry, server) for entry in exceptions.lower().replace(",", " ").split()):
         return ""
+    proxy = proxy.strip()
     return proxy if "://" in proxy else f"http://{proxy}"
 
 

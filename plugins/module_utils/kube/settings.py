@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .errors import InvalidInput
+from .kubeconfig import paths_in
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
     # Not no_log, which would mask every word of a mapping, such as "default", in all output. It is never echoed.
@@ -57,23 +58,28 @@ def given_settings(options: Mapping[str, Any], prefix: str = "") -> dict[str, An
 
 
 def with_environment(given: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
-    ambient = _from_variables(environ)
+    return laid_over(given, _from_variables(environ))
+
+
+def laid_over(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict[str, Any]:
+    """`given`, filled in with those `ambient` settings that belong to no other server, identity or proxy."""
     unwanted: list[str] = []
     if any(name in given for name in IDENTITY_OPTIONS):
         unwanted += [name for identity in _IDENTITIES if given.keys().isdisjoint(identity) for name in identity]
     if "kubeconfig" in given or "context" in given:
         unwanted += ["host", *IDENTITY_OPTIONS, *_TLS_OPTIONS]
-        if "kubeconfig" in given and ambient.get("kubeconfig", given["kubeconfig"]) != given["kubeconfig"]:
+        if "kubeconfig" in given and "kubeconfig" in ambient and paths_in(ambient["kubeconfig"]) != paths_in(given["kubeconfig"]):
             unwanted.append("context")
     elif "host" in given:
         unwanted += SERVER_OPTIONS
         names_a_server = not ambient.keys().isdisjoint(SERVER_OPTIONS)
         if names_a_server and ambient.get("host", "").rstrip("/") != given["host"].rstrip("/"):
             unwanted += [*IDENTITY_OPTIONS, *_TLS_OPTIONS]
-    settings = {**{name: value for name, value in ambient.items() if name not in unwanted}, **given}
-    given_headers = {name: value for name, value in given.get("proxy_headers", {}).items() if value}
-    settings["proxy_headers"] = {**ambient["proxy_headers"], **given_headers}
-    return settings
+    if "proxy" in given and ambient.get("proxy", given["proxy"]) != given["proxy"]:
+        unwanted.append("proxy_headers")
+    inherited = {name: value for name, value in ambient.items() if name not in unwanted}
+    layers = (inherited.get("proxy_headers", {}), given.get("proxy_headers", {}))
+    return {**inherited, **given, "proxy_headers": {name: value for layer in layers for name, value in layer.items() if value}}
 
 
 def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..engine.entry import Entry, Progress
 from .execute import execute
 
-# The action plugin's parcel for the module: the task's environment and the files it read.
+# The action plugin's parcel for the module: the task's environment, the files it read and, on a local connection, its folder.
 CONTROLLER_KEY = "_reconcile_kube"
 
 
@@ -23,6 +26,9 @@ class _QuietModule(AnsibleModule):
 def run_as_module(entry: Entry) -> None:
     module = _QuietModule(argument_spec=entry.argument_spec, supports_check_mode=True)
     parcel = module.arguments.pop(CONTROLLER_KEY, {})
+    # So that a relative KUBECONFIG names the same file as it does in-process.
+    with suppress(OSError):
+        os.chdir(parcel.get("cwd") or os.curdir)
     result = execute(
         entry,
         module.arguments,
