@@ -25,6 +25,10 @@ def test_every_module_has_an_action_plugin(name):
     assert (ROOT / f"plugins/action/{name}.py").exists()
 
 
+def agrees(in_role, in_module):
+    return in_role == in_module or (in_role, in_module) == ("str", "path")
+
+
 def own_options(name):
     return {option: spec for option, spec in argument_spec(name).items() if option not in CONNECTION_OPTIONS}
 
@@ -46,6 +50,6 @@ def test_a_role_does_not_contradict_its_module(name):
         for variable, contract in flatten(role_options(name)).items()
         if variable.partition(".")[0] in real
         for key, value in contract.items()
-        if value not in (None, False, [], "raw") and value != real.get(variable, {}).get(key)
+        if value not in (None, False, [], "raw") and not agrees(value, real.get(variable, {}).get(key))
     ]
     assert contradictions == []

@@ -47,6 +47,8 @@ STAGES = {
         f"matrix-client-{name}": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name))
         for name in stacks.CLIENTS
     },
+    "demo": Stage([sys.executable, "-m", "demo"]),
+    "bench": Stage([sys.executable, "-m", "bench", "sync-one", "--alone", "--rounds=1"]),
     "checks": Stage([*PYTEST, "tests/checks"]),
     "lint-ansible": Stage(["ansible-lint"], lambda: {"ANSIBLE_COLLECTIONS_PATH": BUILD / "collections"}),
     "lint-mypy": Stage(["mypy"]),
