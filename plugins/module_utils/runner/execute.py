@@ -94,7 +94,8 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
     # A module's own words never replace those of a failure.
     result = {**result, **run.result, **({"failed": True, "msg": result["msg"]} if result.get("failed") else {})}
     if run.failures:
-        result.setdefault("reason", run.failures[0].reason)
+        # The audit takes "Forbidden" to mean that rights were all that was lacking, so any other reason comes first.
+        result.setdefault("reason", min((failure.reason for failure in run.failures), key=lambda reason: reason == "Forbidden"))
     if run.warnings:
         result["warnings"] = list(dict.fromkeys(run.warnings))
     return result
