@@ -48,7 +48,7 @@ async def _install(prefix, specs):
 
 def pip_install(*arguments, python=sys.executable):
     uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *arguments], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *arguments], check=True)
 
 
 def python_packages(name, *arguments):
