@@ -1,0 +1,8 @@
+from __future__ import annotations
+
+from ..modules.catalog_registry_info import ENTRY
+from ..plugin_utils.action import ReconcileAction
+
+
+class ActionModule(ReconcileAction):
+    entry = ENTRY

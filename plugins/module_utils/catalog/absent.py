@@ -1,0 +1,122 @@
+"""catalog_registry with state: absent. What a later run would select a catalog by goes last, so that it can finish the job."""
+
+from __future__ import annotations
+
+import time
+
+from ..engine.change import Change
+from ..engine.entry import Run
+from ..engine.ownership import refuse_foreign
+from ..kube.errors import Failure, InvalidInput
+from ..kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, annotations_of
+from . import marks
+from .applying import apply_plans, fail
+from .config_maps import ContentUse, unprotect
+from .converge import removal
+from .diagnosis import is_ready, timestamp
+from .job import Job
+from .model import CATALOG_SOURCE, REGISTRY_SERVER_ERROR, SERVICE
+from .modes import STANDALONE, last_mode
+from .observe import refresh
+from .rollout import is_our_pod
+from .scope import Scope
+from .selection import select
+from .status import plan_status
+from .watching import rounds
+
+# How long a pass of OLM that began before the deletion may take to tie a ConfigMap to the CatalogSource once more.
+OLM_PASS_SECONDS = 2
+
+
+def remove(run: Run) -> None:
+    options = run.options
+    if all(options[option] is None for option in ("src", "definition", "name", "label_selector")):
+        raise InvalidInput("state", "absent needs src, definition, name or label_selector.")
+    selection = select(run, with_content=False)
+    run.outcomes += selection.manifests.rejected
+    refusals: dict[Job, Change | None] = {}
+    for job in selection.jobs:
+        job.mode, job.on_conflict = last_mode(job.catalog, job.scope), options["on_conflict"]
+        if unread := job.scope.failure or _unread_kind(job):
+            fail(run, job, Failure(REGISTRY_SERVER_ERROR, unread.message))
+        else:
+            refusals[job] = _refusal(job, job.source)
+            job.problem = Failure("Conflict", "") if refusals[job] else None
+    use = selection.content_use(leaving={job for job, refusal in refusals.items() if not refusal})
+    pods = {job: {marks.uid_of(pod) for pod in job.scope.pods(job.catalog.name) if _goes_too(job, pod)} for job in refusals}
+    apply_plans(run, {job: plan_removal(job, use[job.scope], refusal) for job, refusal in refusals.items()})
+    orphaned = [job for job, refusal in refusals.items() if refusal and job.mode == STANDALONE]
+    apply_plans(run, {job: [plan_status(job, timestamp(time.time()), removed=True)] for job in orphaned})
+    if not run.check_mode:
+        _unprotect(run, [scope for scope in selection.existing if not scope.failure and _has_protected(scope)])
+        if options["wait"]:
+            _wait_for_silence(run, {job: uids for job, uids in pods.items() if not job.problem})
+
+
+def _unread_kind(job: Job) -> Failure | None:
+    """Garbage collection takes what a CatalogSource owns. Without one, every kind must be seen."""
+    return None if job.source else next(iter(job.scope.forbidden.values()), None)
+
+
+def _refusal(job: Job, source: Obj | None) -> Change | None:
+    return None if marks.is_marked(source) else refuse_foreign(job.catalog.ref, source, marks.MODULE, job.on_conflict)
+
+
+def plan_removal(job: Job, use: ContentUse, refusal: Change | None = None) -> list[Change]:
+    """With a `refusal` the CatalogSource is someone else's and stays; only the registry that we ran for it goes."""
+    catalog = job.catalog
+
+    def is_ours(obj: Obj) -> bool:
+        return marks.marked_catalog(obj) == catalog.name
+
+    found = {ref: live for ref in catalog.possible_objects if (live := job.scope.get(ref)) and is_ours(live)}
+    changes = [removal(ref, live, is_ours) for ref, live in found.items() if ref.resource != SERVICE]
+    if not refusal:
+        needs = frozenset(ref for ref in found if ref.resource == DEPLOYMENT)
+        released = use.release(job, stage=1, needs=needs)
+        deleted = {change.ref for change in released if not change.bookkeeping}
+        changes += [*released, *(change for change in use.protect(job) if change.ref not in deleted)]
+    needs = frozenset(change.ref for change in changes)
+    if catalog.service in found:
+        changes.append(removal(catalog.service, found[catalog.service], is_ours, stage=2, needs=needs))
+    if refusal:
+        return [*changes, refusal]
+    if job.source:
+        changes.append(
+            removal(catalog.ref, job.source, lambda live: not _refusal(job, live), stage=3, needs=needs | {catalog.service})
+        )
+    return changes
+
+
+def _has_protected(scope: Scope) -> bool:
+    return any(marks.KEPT_FROM in annotations_of(config_map) for config_map in scope.all(CONFIG_MAP))
+
+
+def _unprotect(run: Run, scopes: list[Scope]) -> None:
+    if scopes:
+        time.sleep(OLM_PASS_SECONDS)
+        refresh(run.client, [(scope, kind) for scope in scopes for kind in (CATALOG_SOURCE, CONFIG_MAP)])
+        run.failures += [scope.failure for scope in scopes if scope.failure]
+        run.apply([change for scope in scopes if not scope.failure for change in unprotect(scope)])
+
+
+def _goes_too(job: Job, pod: Obj) -> bool:
+    return is_our_pod(pod) or marks.is_owned_by(pod, job.source)
+
+
+def _wait_for_silence(run: Run, pods: dict[Job, set[str]]) -> None:
+    def still_answering() -> list[Job]:
+        return [
+            job
+            for job in pods
+            if any(is_ready(pod) and marks.uid_of(pod) in pods[job] for pod in job.scope.pods(job.catalog.name))
+        ]
+
+    run.progress.start("waiting for pods to stop")
+    for _ in rounds(time.monotonic() + run.options["wait_timeout"]) if still_answering() else ():
+        scopes = {job.scope for job in still_answering()}
+        refresh(run.client, [(scope, POD) for scope in scopes])
+        if not still_answering() or any(scope.failure for scope in scopes):
+            break
+    if left := still_answering():
+        run.warnings.append(f"The pods of {len(left)} removed catalogs, such as {left[0].catalog.ref}, have not stopped yet.")

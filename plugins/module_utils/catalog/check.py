@@ -1,0 +1,147 @@
+"""catalog_registry_info: what a run would have to change, what the pod says, and if asked what the registry serves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+
+from ..engine.change import CREATED, DELETED, UNCHANGED, Change
+from ..engine.entry import Run
+from ..engine.parallel import parallel
+from ..kube.errors import Failure
+from ..kube.portforward import forward
+from ..kube.resources import CONFIG_MAP
+from . import marks
+from .config_maps import ContentUse
+from .deployment import served_content
+from .diagnosis import CRASH_LOOPING, DRIFTED, NOT_SERVING, OBJECT_MISSING, STALE_CONTENT, STARTING, Diagnosis
+from .job import Job
+from .model import ADDRESS, CONFIG_MAP_ERROR, REPLICA_SET
+from .modes import AUTO, OLM, STANDALONE, last_mode
+from .pod import Settings
+from .query import list_packages
+from .registry import plan_registry
+from .results import catalog_entries
+from .rollout import our_rollout, was_edited
+from .selection import select
+from .sources import plan_sources
+from .vetting import Vetting
+from .watching import judge
+
+_MAX_FINDINGS = 5
+
+
+def check(run: Run) -> None:
+    run.result.update(healthy=False, catalogs=[])
+    selection = select(run)
+    jobs, vetting = selection.jobs, Vetting(selection.manifests, run.warnings)
+    for job in jobs:
+        _prepare(run, job, vetting)
+    judge(run, [job for job in jobs if not job.catalog.problem and not job.scope.failure])
+    use = selection.content_use()
+    for job in jobs:
+        if job.problem:
+            _reword_content_problem(job)
+        elif drift := _drift(job, use[job.scope]):
+            pod = job.health.diagnosis
+            also = f" Also {pod.reason}: {pod.message}" if pod and pod.reason not in (STARTING, OBJECT_MISSING, DRIFTED) else ""
+            job.health = replace(job.health, diagnosis=replace(drift, message=drift.message + also))
+    if run.options["query"]:
+        run.progress.start("querying catalogs")
+        parallel(lambda job: _query(run, job), jobs, run.client.connection.concurrency)
+    catalogs = catalog_entries(jobs, selection.manifests.rejected)
+    healthy = sum(entry["healthy"] for entry in catalogs)
+    run.result.update(
+        healthy=healthy == len(catalogs), catalogs=catalogs, msg=f"{healthy} of {len(catalogs)} catalogs are healthy."
+    )
+
+
+def _prepare(run: Run, job: Job, vetting: Vetting) -> None:
+    scope, asked = job.scope, run.options["mode"]
+    # A CatalogSource that shows no sign of us is OLM's to run, so this needs no right to look for OLM.
+    job.mode = asked if asked != AUTO else last_mode(job.catalog, scope) or (OLM if job.source else STANDALONE)
+    job.settings, job.on_conflict = _settings(run, job), "adopt"
+    if unread := scope.failure or (scope.forbidden.get(REPLICA_SET) if job.runs_here else None):
+        job.problem = scope.failure = unread
+        run.failures.append(unread)
+        return
+    if job.runs_here and scope.forbidden:
+        kinds = ", ".join(sorted(resource.plural for resource in scope.forbidden))
+        run.warnings.append(f"Not checked in {scope.name}, for lack of the right to list them: {kinds}.")
+    try:
+        vetting.vet(job)
+    except Failure as failure:
+        job.problem = Failure(OBJECT_MISSING, failure.message) if scope.namespace is None and not job.catalog.problem else failure
+
+
+def _settings(run: Run, job: Job) -> Settings:
+    """Those that the registry was last given, unless the task names others."""
+    remembered = marks.recalled(job.scope.get(job.catalog.deployment), marks.SETTINGS)
+    settings = asdict(Settings())
+    for name, default in settings.items():
+        candidates = (run.options.get(name), remembered.get(name), default)
+        settings[name] = next(value for value in candidates if type(value) is type(default))
+    return Settings(**settings)
+
+
+def _reword_content_problem(job: Job) -> None:
+    problem, pod = job.problem, job.health.diagnosis
+    if problem is None or problem.reason != CONFIG_MAP_ERROR:
+        return
+    if job.scope.get(job.catalog.content) is None and job.content is None:
+        job.problem = Failure(OBJECT_MISSING, problem.message)
+    elif pod and pod.reason == CRASH_LOOPING:
+        job.problem = Failure(CRASH_LOOPING, f"{problem.message} {pod.message}")
+
+
+def _drift(job: Job, use: ContentUse) -> Diagnosis | None:
+    catalog, scope = job.catalog, job.scope
+    changes = [change for change in plan_sources(job) + plan_registry(job, use).changes if _is_drift(job, change)]
+    deployment = scope.get(catalog.deployment) if job.runs_here else None
+    if missing := [f"{change.ref} is missing." for change in changes if change.action == CREATED]:
+        return Diagnosis(OBJECT_MISSING, _joined(missing))
+    if catalog.config_map and served_content(deployment) not in ("", job.content_digest):
+        return Diagnosis(STALE_CONTENT, f"The registry does not serve the current content of {catalog.content}.")
+    if was_edited(our_rollout(catalog, scope, deployment)):
+        return Diagnosis(DRIFTED, "The image of the running pod has been edited.")
+    return Diagnosis(DRIFTED, _joined([_describe(change) for change in changes])) if changes else None
+
+
+def _is_drift(job: Job, change: Change) -> bool:
+    """Of a ConfigMap or CatalogSource that someone else applied, only the content counts."""
+    if change.action == UNCHANGED or change.bookkeeping or change.ref.resource in job.scope.forbidden:
+        return False
+    if change.before and change.ref in (job.catalog.ref, job.catalog.content) and not marks.is_marked(change.before):
+        return any(change.ref.resource == CONFIG_MAP or key.startswith("spec") for key in change.changed_keys)
+    return True
+
+
+def _describe(change: Change) -> str:
+    if change.action == DELETED:
+        return f"{change.ref} is left over."
+    if not change.writes:
+        return f"{change.ref}: {change.message}"
+    return f"{change.ref} differs in {', '.join(change.changed_keys) or 'its metadata'}."
+
+
+def _joined(findings: Sequence[str]) -> str:
+    more = f" And {len(findings) - _MAX_FINDINGS} more." if findings[_MAX_FINDINGS:] else ""
+    return " ".join(findings[:_MAX_FINDINGS]) + more
+
+
+def _query(run: Run, job: Job) -> None:
+    health, timeout = job.health, run.client.connection.timeout
+    job.packages = []
+    reachable = health.endpoint or job.catalog.source == ADDRESS
+    if not (reachable and health.answering) or (health.diagnosis and health.diagnosis.reason not in (DRIFTED, STALE_CONTENT)):
+        return
+    try:
+        with ExitStack() as stack:
+            port = stack.enter_context(forward(run.client, *health.endpoint, timeout)) if health.endpoint else None
+            job.packages = list_packages(f"127.0.0.1:{port}" if port else job.catalog.address, timeout)
+    except Failure as failure:
+        if failure.reason in ("Forbidden", "LibraryMissing", "Unauthorized", "Unreachable"):
+            run.failures.append(failure)
+        elif not health.diagnosis:
+            job.health = replace(health, diagnosis=Diagnosis(NOT_SERVING, failure.message))

@@ -1,0 +1,54 @@
+"""One catalog on its way through a run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..kube.errors import Failure
+from ..kube.resources import Obj, Ref
+from .diagnosis import Diagnosis
+from .model import ADDRESS, Catalog
+from .modes import OLM, STANDALONE
+from .pod import Settings
+from .scope import Scope
+
+
+@dataclass(frozen=True)
+class Health:
+    diagnosis: Diagnosis | None = None  # None while the wanted version serves.
+    pod: Obj | None = None  # The pod that was judged.
+    answering: bool = False  # Some version serves.
+    draining: bool = False  # A version that is on its way out still answers.
+    endpoint: tuple[str, str, int] | None = None  # The namespace, pod and port that serve.
+
+
+@dataclass(eq=False)
+class Job:
+    catalog: Catalog
+    scope: Scope
+    mode: str = ""
+    settings: Settings = field(default_factory=Settings)
+    on_conflict: str = "fail"
+    content: Obj | None = None  # The ConfigMap's manifest, if the task gives one.
+    content_digest: str = ""
+
+    problem: Failure | None = None  # Ends the work on this catalog.
+    written: set[Ref] = field(default_factory=set)
+    new_digest: bool = False  # A poll found that the tag has moved.
+    polled_at: str = ""
+    earlier_olm_message: str = ""  # OLM's complaint about the version that this run replaced.
+    health: Health = field(default_factory=Health)
+    packages: list[str] | None = None
+
+    @property
+    def source(self) -> Obj | None:
+        return self.scope.get(self.catalog.ref)
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether the registry is a Deployment of ours."""
+        return self.mode != OLM and self.catalog.source != ADDRESS
+
+    @property
+    def keeps_status(self) -> bool:
+        return self.mode == STANDALONE and self.source is not None

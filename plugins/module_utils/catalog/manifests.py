@@ -1,0 +1,150 @@
+"""Turns manifests, as people keep them or as the cluster stores them, into catalogs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..engine.change import Change, failed
+from ..engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
+from ..kube.documents import MAX_DEPTH, load_documents
+from ..kube.errors import Failure, InvalidInput
+from ..kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, labels_of
+from . import marks, schema
+from .model import CATALOG_SOURCE, CONFIG_MAP_ERROR, SPEC_INVALID, Catalog
+from .validation import check_catalog
+
+MAX_MANIFESTS = 10_000
+
+
+@dataclass
+class Manifests:
+    catalogs: dict[Ref, Catalog] = field(default_factory=dict)
+    contents: dict[Ref, Obj | Failure] = field(default_factory=dict)
+    rejected: list[Change] = field(default_factory=list)  # Documents that cannot be tied to a catalog.
+
+
+def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
+    """`value` is a mapping, YAML text or a list of those. One bad document does not spoil the others."""
+    manifests = Manifests()
+    for number, document in enumerate(_documents(option, value, "", 0), 1):
+        if number > MAX_MANIFESTS:
+            raise InvalidInput(option, f"holds more than the limit of {MAX_MANIFESTS:,} manifests.")
+        try:
+            _add(manifests, _identify(document, namespace), document)
+        except InvalidInput as error:
+            metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
+            ref = Ref(CATALOG_SOURCE, "", str(metadata.get("name") or f"number {number}")[:253])
+            manifests.rejected.append(failed(ref, Failure(SPEC_INVALID, f"Manifest {number} of {option}: {error.message}")))
+    if not manifests.catalogs and not manifests.rejected:
+        raise InvalidInput(option, "holds no CatalogSource, and empty never means all.")
+    return manifests
+
+
+def _documents(option: str, value: Any, kind: str, depth: int) -> Iterator[Obj]:
+    if depth > MAX_DEPTH:
+        raise InvalidInput(option, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
+    if isinstance(value, str):
+        # A Secret pasted in by mistake must not be quoted back.
+        value = load_documents(option, value, secret="kind: Secret" in value)
+        if any(isinstance(document, str) for document in value):
+            raise InvalidInput(option, "holds plain text where a manifest belongs. The path of a file goes in src.")
+    if isinstance(value, list):
+        for item in value:
+            yield from _documents(option, item, kind, depth + 1)
+    elif isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
+        yield from _documents(option, value["items"], value["kind"][: -len("List")], depth + 1)
+    elif isinstance(value, dict) and value:
+        yield {"kind": kind, **value} if kind else value
+    elif value is not None and value != {}:
+        raise InvalidInput(option, f"holds {quoted(value)} where a manifest belongs.")
+
+
+def _identify(document: Obj, namespace: str) -> Ref:
+    resource = next((known for known in (CATALOG_SOURCE, CONFIG_MAP) if known.kind == document.get("kind")), None)
+    if resource is None:
+        found = f"is {quoted(document['kind'])}" if "kind" in document else "is missing"
+        raise InvalidInput("kind", f"{found}; it must be CatalogSource or ConfigMap.")
+    metadata = document.get("metadata")
+    if not isinstance(metadata, dict) or metadata.get("name") is None:
+        schema.conform(document, _shape(resource.kind))
+        raise InvalidInput("metadata.name", "is required.")
+    if not (metadata.get("namespace") or namespace):
+        schema.conform(document, _shape(resource.kind))
+        raise InvalidInput("metadata.namespace", "is missing, and the option namespace is not set.")
+    namespace = check_namespace("metadata.namespace", check_text("metadata.namespace", metadata.get("namespace") or namespace))
+    return Ref(resource, namespace, check_name("metadata.name", check_text("metadata.name", metadata["name"])))
+
+
+def _shape(kind: str) -> Obj:
+    return schema.CATALOG_SOURCE if kind == CATALOG_SOURCE.kind else schema.CONFIG_MAP
+
+
+def _add(manifests: Manifests, ref: Ref, document: Obj) -> None:
+    twice = "is given twice, in different forms; keep one."
+    if ref.resource == CATALOG_SOURCE:
+        catalog = _catalog(ref, document, given=True)
+        if manifests.catalogs.setdefault(ref, catalog) != catalog:
+            manifests.catalogs[ref] = replace(catalog, problem=catalog.problem or Failure(SPEC_INVALID, f"It {twice}"))
+    else:
+        content = _content(ref, document)
+        if manifests.contents.setdefault(ref, content) != content:
+            manifests.contents[ref] = Failure(CONFIG_MAP_ERROR, f"{ref} {twice}")
+
+
+def _users_metadata(document: Obj) -> Obj:
+    return {
+        "labels": check_labels("metadata.labels", marks.users_own(labels_of(document))),
+        "annotations": check_annotations("metadata.annotations", marks.users_own(annotations_of(document))),
+    }
+
+
+def _content(ref: Ref, document: Obj) -> Obj | Failure:
+    try:
+        document = schema.conform(document, schema.CONFIG_MAP)
+        for key in [*document.get("data", {}), *document.get("binaryData", {})]:
+            check_data_key("data", key)
+        payload = {key: document.get(key) or None for key in ("data", "binaryData", "immutable")}
+        return {"metadata": _users_metadata(document), **payload}
+    except InvalidInput as error:
+        return Failure(CONFIG_MAP_ERROR, f"{ref}: {error.message}")
+
+
+def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
+    catalog = Catalog(ref.namespace, ref.name, given=given)
+    try:
+        document = schema.conform(document, schema.CATALOG_SOURCE, strict=given)
+        spec = document["spec"]
+        if original := marks.recalled(document, marks.ORIGINAL_SPEC):
+            spec = schema.conform({**original, "icon": spec.get("icon")}, schema.SPEC, marks.ORIGINAL_SPEC, strict=False)
+        if "registryPoll" not in spec.get("updateStrategy", {}):
+            spec.pop("updateStrategy", None)  # An empty one crashes OLM, again at each start.
+        catalog = replace(catalog, spec=spec, **_users_metadata(document))
+        check_catalog(catalog)
+    except InvalidInput as error:
+        return replace(catalog, problem=Failure(SPEC_INVALID, error.message))
+    except Failure as failure:
+        return replace(catalog, problem=failure)
+    return catalog
+
+
+def stored_catalog(ref: Ref, source: Obj) -> Catalog:
+    """The catalog of a stored CatalogSource. On one of ours, what others have added to the metadata is not part of it."""
+    catalog = _catalog(ref, {"metadata": source["metadata"], "spec": source.get("spec")}, given=False)
+    if not marks.is_marked(source):
+        return catalog
+    keys = marks.recalled(source, marks.MANIFEST_KEYS)
+    labels = {key: value for key, value in catalog.labels.items() if key in keys.get("labels", ())}
+    annotations = {key: value for key, value in catalog.annotations.items() if key in keys.get("annotations", ())}
+    return replace(catalog, labels=labels, annotations=annotations)
+
+
+def as_manifest(catalog: Catalog) -> Obj:
+    """What stands in for the CatalogSource where the cluster has no such API. An icon may be too large for an annotation."""
+    metadata = {"name": catalog.name, "labels": catalog.labels, "annotations": catalog.annotations}
+    return {"metadata": metadata, "spec": {key: value for key, value in catalog.spec.items() if key != "icon"}}
+
+
+def remembered_catalog(ref: Ref, manifest: Obj) -> Catalog:
+    return _catalog(ref, manifest, given=False)

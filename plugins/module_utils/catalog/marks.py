@@ -1,0 +1,80 @@
+"""The labels and annotations through which the cluster remembers what is ours and why. docs/catalogs.md lists them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..engine.ownership import MANAGED_BY_LABEL, MANAGER, MODULE_LABEL, PREFIX, owning_module
+from ..kube.resources import Obj, annotations_of, labels_of
+
+MODULE = "catalog_registry"
+OLM_CATALOG = "olm.catalogSource"
+OLM_MANAGED = "olm.managed"
+
+CATALOG = PREFIX + "catalog"
+MODE = PREFIX + "mode"
+ORIGINAL_SPEC = PREFIX + "original-spec"
+MANIFEST = PREFIX + "manifest"
+MANIFEST_KEYS = PREFIX + "manifest-keys"
+SETTINGS = PREFIX + "settings"
+ADMITTED = PREFIX + "admitted"
+POLLED_AT = PREFIX + "polled-at"
+PULL_SECRETS = PREFIX + "pull-secrets"
+CREATED_FOR = PREFIX + "created-for"
+KEPT_FROM = PREFIX + "kept-from"
+REPLACED_VERSION = PREFIX + "replaced-version"
+CONTENT = PREFIX + "content"
+RESTART = PREFIX + "restart"
+
+# Other tools' records about one object, which would mislead them on any other.
+_BOOKKEEPING = (PREFIX, "operator-sdk/", "kubectl.kubernetes.io/last-applied-configuration", "argocd.argoproj.io/tracking-id")
+
+
+def users_own(entries: Mapping[str, str]) -> dict[str, str]:
+    """Labels or annotations without our marks and other tools' records."""
+    return {key: value for key, value in entries.items() if not key.startswith(_BOOKKEEPING) and key != MANAGED_BY_LABEL}
+
+
+def is_marked(obj: Obj | None) -> bool:
+    """Ours, even if an edit took some of the marks, unless another manager has put its name on it."""
+    labels = labels_of(obj)
+    if obj is None or labels.get(MANAGED_BY_LABEL, MANAGER) != MANAGER or labels.get(MODULE_LABEL, MODULE) != MODULE:
+        return False
+    return owning_module(obj) == MODULE or bool({CATALOG, CREATED_FOR} & {*labels, *annotations_of(obj)})
+
+
+def marked_catalog(obj: Obj | None) -> str:
+    """The catalog for which we made the object; empty for anyone else's."""
+    return (labels_of(obj).get(CATALOG) or annotations_of(obj).get(CATALOG, "")) if is_marked(obj) else ""
+
+
+def owners(obj: Obj | None) -> list[Obj]:
+    return (obj["metadata"].get("ownerReferences") or []) if obj else []
+
+
+def uid_of(obj: Obj | None) -> str:
+    return obj["metadata"].get("uid", "") if obj else ""
+
+
+def is_owned_by(obj: Obj | None, owner: Obj | None) -> bool:
+    return any(reference["uid"] == uid_of(owner) for reference in owners(obj))
+
+
+def encode(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def recalled(obj: Obj | None, annotation: str) -> Obj:
+    """The mapping that we stored in an annotation; empty if it is missing or damaged."""
+    try:
+        value = json.loads(annotations_of(obj).get(annotation, "{}"))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(encode(value).encode()).hexdigest()[:20]

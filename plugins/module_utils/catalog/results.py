@@ -1,0 +1,83 @@
+"""The `catalogs` and `conditions` of a result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..engine.change import Change
+from ..engine.conditions import Condition, condition
+from ..kube.resources import Obj
+from .diagnosis import STARTING
+from .job import Job
+from .model import ADDRESS, CONFIGMAP, INVALID_INTERVAL
+from .rollout import image_id
+
+AVAILABLE, PROGRESSING, DEGRADED = (f"CatalogRegistry{word}" for word in ("Available", "Progressing", "Degraded"))
+_MAX_NAMES = 5
+
+
+def catalog_entries(jobs: Sequence[Job], rejected: Sequence[Change]) -> list[Obj]:
+    blank = {"healthy": False, "address": "", "image": "", "image_id": "", "mode": ""}
+    unreadable = [
+        {"name": change.ref.name, "namespace": "", **blank, "reason": change.reason, "message": change.message}
+        for change in rejected
+    ]
+    return [*unreadable, *map(_entry, jobs)]
+
+
+def _entry(job: Job) -> Obj:
+    catalog, cause = job.catalog, job.problem or job.health.diagnosis
+    complaint = "" if catalog.problem else catalog.poll[1]
+    reason, message = (cause.reason, cause.message) if cause else (INVALID_INTERVAL if complaint else "", complaint)
+    return {
+        "name": catalog.name,
+        "namespace": catalog.namespace,
+        "healthy": cause is None,
+        "address": catalog.address,
+        "image": _image(job),
+        "image_id": image_id(job.health.pod),
+        "mode": job.mode,
+        "reason": reason,
+        "message": message,
+        **({} if job.packages is None else {"packages": job.packages}),
+    }
+
+
+def _image(job: Job) -> str:
+    if job.catalog.source != CONFIGMAP:
+        return "" if job.catalog.source == ADDRESS else job.catalog.spec["image"]
+    if job.runs_here:
+        return job.settings.configmap_server_image
+    return job.health.pod["spec"]["containers"][0]["image"] if job.health.pod else ""
+
+
+def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
+    """`jobs` is None if the run ended before it could judge them. `result` is the task's, without conditions."""
+    diagnosed = [(job, job.health.diagnosis) for job in jobs or () if job.health.diagnosis and not job.problem]
+    starting = [job for job, found in diagnosed if found.reason == STARTING and not found.certain]
+    stuck = [(job, found) for job, found in diagnosed if found.certain or found.reason != STARTING]
+    down = [job for job in jobs or () if not job.health.answering]
+
+    if result.get("failed"):
+        reason = result.get("reason") or next(change["reason"] for change in result["changes"] if change["action"] == "failed")
+        degraded = condition(DEGRADED, True, reason, result["msg"])
+    elif stuck:
+        lines = [f"{job.catalog.ref}: {found.reason}: {found.message}" for job, found in stuck[:_MAX_NAMES]]
+        degraded = condition(DEGRADED, True, stuck[0][1].reason, "\n".join(lines))
+    else:
+        degraded = condition(DEGRADED, False)
+    if jobs is None:
+        available = {"type": AVAILABLE, "status": "Unknown", "reason": "NotChecked"}
+    else:
+        available = (
+            condition(AVAILABLE, False, "NotServing", f"Not serving: {_names(down)}.") if down else condition(AVAILABLE, True)
+        )
+    progressing = (
+        condition(PROGRESSING, True, STARTING, f"Starting: {_names(starting)}.") if starting else condition(PROGRESSING, False)
+    )
+    return [available, progressing, degraded]
+
+
+def _names(jobs: Sequence[Job]) -> str:
+    more = f" and {len(jobs) - _MAX_NAMES} more" if jobs[_MAX_NAMES:] else ""
+    return ", ".join(f"{job.catalog.namespace}/{job.catalog.name}" for job in jobs[:_MAX_NAMES]) + more

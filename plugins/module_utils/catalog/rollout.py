@@ -1,0 +1,101 @@
+"""Tells the pods that run the wanted version of a catalog from those that are left over."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..kube.resources import Obj, labels_of
+from . import marks
+from .converge import pruned
+from .diagnosis import container_statuses, is_leaving, is_ready
+from .model import CONFIGMAP, Catalog
+from .scope import Scope
+
+OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
+_TEMPLATE_HASH = "pod-template-hash"
+
+
+@dataclass(frozen=True)
+class Rollout:
+    current: list[Obj]
+    others: list[Obj]
+    replica_set: Obj | None = None
+
+    @property
+    def pod(self) -> Obj | None:
+        """The pod to judge: one that stays before one that goes, a ready one before others, then the newest."""
+        ranked = sorted(self.current, key=lambda pod: (not is_leaving(pod), is_ready(pod), pod["metadata"]["creationTimestamp"]))
+        return ranked[-1] if ranked else None
+
+    @property
+    def serving(self) -> bool:
+        return any(is_ready(pod) and not is_leaving(pod) for pod in self.current)
+
+    @property
+    def old_answering(self) -> list[Obj]:
+        return [pod for pod in self.others if is_ready(pod)]
+
+
+def our_rollout(catalog: Catalog, scope: Scope, deployment: Obj | None) -> Rollout:
+    """The current pods are those of the ReplicaSet with the Deployment's template, whatever either's status says so far."""
+    template = pruned(deployment["spec"]["template"]) if deployment else None
+    owned = (candidate for candidate in scope.replica_sets(catalog.name) if marks.is_owned_by(candidate, deployment))
+    replica_set = next((candidate for candidate in owned if _template_of(candidate) == template), None)
+    pods = scope.pods(catalog.name)
+    current = [pod for pod in pods if marks.is_owned_by(pod, replica_set)]
+    return Rollout(current, [pod for pod in pods if not marks.is_owned_by(pod, replica_set)], replica_set)
+
+
+def _template_of(replica_set: Obj) -> Obj:
+    template = pruned(replica_set["spec"]["template"])
+    template["metadata"]["labels"].pop(_TEMPLATE_HASH, None)
+    return template
+
+
+def olm_rollout(catalog: Catalog, scope: Scope) -> Rollout:
+    pods = scope.pods(catalog.name)
+    current = [pod for pod in pods if not is_our_pod(pod) and _fits_for_olm(pod, catalog, scope)]
+    return Rollout(current, [pod for pod in pods if pod not in current])
+
+
+def is_our_pod(pod: Obj) -> bool:
+    return marks.CATALOG in labels_of(pod)
+
+
+def _fits_for_olm(pod: Obj, catalog: Catalog, scope: Scope) -> bool:
+    """OLM's own test is a hash of Go's making. This one looks at what the catalog asks for, to which admission may add."""
+    spec, config = pod["spec"], catalog.pod_config
+    if catalog.source == CONFIGMAP:
+        content = scope.get(catalog.content) or {"metadata": {}}
+        return labels_of(pod).get(OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
+    return (
+        catalog.spec.get("image") in images(spec)
+        and ("extractContent" in config) <= bool(spec.get("initContainers"))
+        and config.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items()
+        and all(pruned(toleration) in spec.get("tolerations", []) for toleration in config.get("tolerations", []))
+    )
+
+
+def images(pod_spec: Obj) -> list[str]:
+    return [container["image"] for container in [*pod_spec.get("initContainers", []), *pod_spec["containers"]]]
+
+
+def was_edited(rollout: Rollout) -> bool:
+    """Whether someone gave the running pod another image. A webhook that rewrites images does so in generation 1."""
+    pod, replica_set = rollout.pod, rollout.replica_set
+    if not pod or not replica_set or is_leaving(pod) or pod["metadata"].get("generation", 1) == 1:
+        return False
+    return not set(images(replica_set["spec"]["template"]["spec"])) <= set(images(pod["spec"]))
+
+
+def config_map_of(pod: Obj) -> str:
+    """The ConfigMap that the pod's server reads; empty for an image source's."""
+    command = pod["spec"]["containers"][0].get("command") or []
+    return command[2] if command[:2] == ["configmap-server", "-c"] and command[2:] else ""
+
+
+def image_id(pod: Obj | None) -> str:
+    """Of the container that brings the catalog; empty until the kubelet has created it."""
+    by_name = {status["name"]: status.get("imageID", "") for status in container_statuses(pod or {})}
+    names = ("extract-content", "registry-server", "configmap-registry-server")
+    return next((by_name[name] for name in names if name in by_name), "")

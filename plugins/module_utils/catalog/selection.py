@@ -1,0 +1,104 @@
+"""Finds the catalogs that a task means, in its manifests or in the cluster, and reads what surrounds them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ..engine.entry import Run
+from ..engine.names import check_name, check_namespace
+from ..engine.selectors import Selector, parse_selector
+from ..kube.errors import Failure, InvalidInput
+from ..kube.resources import DEPLOYMENT, Ref, labels_of
+from . import marks
+from .config_maps import ContentUse
+from .diagnosis import OBJECT_MISSING
+from .job import Job
+from .manifests import Manifests, read_manifests, remembered_catalog, stored_catalog
+from .model import CATALOG_SOURCE, SERVICE, Catalog
+from .observe import observe, read_config_maps
+from .scope import Scope
+
+_MAX_SECONDS = 24 * 3600
+
+
+@dataclass
+class Selection:
+    jobs: list[Job]
+    manifests: Manifests
+    existing: dict[Scope, dict[str, Catalog]]  # All of each namespace's catalogs, selected or not.
+
+    def content_use(self, *, leaving: Collection[Job] = ()) -> dict[Scope, ContentUse]:
+        """As it will be once the jobs without a problem are done, and the `leaving` ones are gone."""
+        users = {scope: {name: [catalog] for name, catalog in named.items()} for scope, named in self.existing.items()}
+        for job in self.jobs:
+            before = users[job.scope].get(job.catalog.name, []) if job.problem else []
+            users[job.scope][job.catalog.name] = [] if job in leaving else [*before, job.catalog]
+        listed = () if leaving else self.manifests.contents
+        return {scope: ContentUse(scope, (c for each in named.values() for c in each), listed) for scope, named in users.items()}
+
+
+def select(run: Run, *, with_content: bool = True) -> Selection:
+    options = run.options
+    for option in ("wait_timeout", "startup_timeout"):
+        if options.get(option) is not None and not 1 <= options[option] <= _MAX_SECONDS:
+            raise InvalidInput(option, f"must be between 1 and {_MAX_SECONDS} seconds.")
+    namespace = check_namespace("namespace", options["namespace"]) if options["namespace"] else ""
+    name = check_name("name", options["name"]) if options["name"] is not None else ""
+    selector = parse_selector("label_selector", options["label_selector"]) if options["label_selector"] is not None else None
+    manifests = _manifests(run, namespace)
+    if manifests is None and not namespace:
+        raise InvalidInput("namespace", "is required when neither src nor definition is given.")
+
+    scopes = observe(run.client, [namespace] if manifests is None else sorted({ref.namespace for ref in manifests.catalogs}))
+    existing = {scope: _existing(scope) for scope in scopes.values()}
+    if manifests is None:
+        scope = scopes[namespace]
+        if scope.failure:
+            raise scope.failure
+        if scope.namespace is None and with_content and not name:
+            raise InvalidInput("namespace", f"{namespace} does not exist.")
+        catalogs = _narrowed(scope, existing[scope], name, selector)
+    else:
+        catalogs = list(manifests.catalogs.values())
+    jobs = [Job(catalog, scopes[catalog.namespace]) for catalog in sorted(catalogs, key=lambda catalog: catalog.ref)]
+
+    wanted: dict[Scope, set[str]] = {scope: set() for scope in scopes.values()}
+    for job in jobs:
+        if with_content and job.catalog.config_map:
+            wanted[job.scope].add(job.catalog.config_map)
+    read_config_maps(run.client, wanted)
+    return Selection(jobs, manifests or Manifests(), existing)
+
+
+def _manifests(run: Run, namespace: str) -> Manifests | None:
+    src, definition = run.options["src"], run.options["definition"]
+    if src is None and definition is None:
+        return None
+    if src == "":
+        raise InvalidInput("src", "is empty, and empty never means all. Give a file or leave it out.")
+    option, value = ("definition", definition) if src is None else ("src", run.files.read("src", src))
+    manifests = read_manifests(option, value, namespace)
+    named = {catalog.content for catalog in manifests.catalogs.values()}
+    unused = [str(ref) for ref in manifests.contents if ref not in named]
+    if unused and all(catalog.spec for catalog in manifests.catalogs.values()):
+        more = f" and {len(unused) - 3} more" if unused[3:] else ""
+        run.warnings.append(f"Ignored, because no CatalogSource in {option} names it: {', '.join(unused[:3])}{more}.")
+    return manifests
+
+
+def _existing(scope: Scope) -> dict[str, Catalog]:
+    catalogs = {}
+    for obj in [*scope.all(SERVICE), *scope.all(DEPLOYMENT)]:
+        if (name := marks.marked_catalog(obj)) and (manifest := marks.recalled(obj, marks.MANIFEST)):
+            catalogs[name] = remembered_catalog(Ref(CATALOG_SOURCE, scope.name, name), manifest)
+    for source in scope.all(CATALOG_SOURCE):
+        catalogs[source["metadata"]["name"]] = stored_catalog(Ref.of(CATALOG_SOURCE, source), source)
+    return catalogs
+
+
+def _narrowed(scope: Scope, existing: dict[str, Catalog], name: str, selector: Selector | None) -> list[Catalog]:
+    if name and name not in existing and not selector:
+        return [Catalog(scope.name, name, problem=Failure(OBJECT_MISSING, "There is no such catalog."))]
+    named = (catalog for catalog in existing.values() if name in ("", catalog.name))
+    return [catalog for catalog in named if not selector or selector.matches(labels_of(scope.get(catalog.ref)) or catalog.labels)]

@@ -1,0 +1,72 @@
+"""Plans the objects that users write: the content ConfigMap and the CatalogSource."""
+
+from __future__ import annotations
+
+from ..engine.change import UNCHANGED, Change, decide
+from ..engine.ownership import owner_labels, refuse_foreign
+from ..kube.resources import Obj
+from . import marks
+from .content import CRDS_KEY, CSVS_KEY, PACKAGES_KEY
+from .converge import Wanted, admitted_spec, carried, converge, manifest_keys
+from .job import Job
+from .manifests import as_manifest
+from .model import ADDRESS, Catalog
+from .modes import BESIDE_OLM
+
+# What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
+_KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
+
+
+def content_digest(config_map: Obj) -> str:
+    """Of what the server reads, and of nothing else."""
+    data = config_map.get("data") or {}
+    return marks.digest([data.get(key) for key in (CRDS_KEY, CSVS_KEY, PACKAGES_KEY)])
+
+
+def plan_sources(job: Job) -> list[Change]:
+    changes = []
+    if (manifest := job.content) is not None:
+        changes.append(decide(lambda live: _config_map(job, manifest, live), job.scope.get(job.catalog.content)))
+    if job.scope.has_crd:
+        changes.append(decide(lambda live: _catalog_source(job, live), job.source))
+    return changes
+
+
+def _config_map(job: Job, manifest: Obj, live: Obj | None) -> Change:
+    ref, metadata = job.catalog.content, manifest["metadata"]
+    if not marks.is_marked(live) and (refusal := refuse_foreign(ref, live, marks.MODULE, job.on_conflict)):
+        return refusal
+    annotations = {**metadata["annotations"], **manifest_keys(metadata["labels"], metadata["annotations"])}
+    annotations.update(carried(live, marks.CREATED_FOR, marks.REPLACED_VERSION))
+    if live is None:
+        annotations[marks.CREATED_FOR] = job.catalog.name
+    elif content_digest(live) != job.content_digest:
+        # A pod may have loaded the content that is being replaced, so this rolls it even where the manifest is as before.
+        annotations[marks.REPLACED_VERSION] = live["metadata"].get("resourceVersion", "")
+    # OLM sees edits at once only in a ConfigMap with this label.
+    labels = {**metadata["labels"], **owner_labels(marks.MODULE), marks.OLM_MANAGED: "true"}
+    fields = {key: value for key, value in manifest.items() if key != "metadata"}
+    frozen = bool(live and live.get("immutable") and any(live.get(key) != value for key, value in fields.items()))
+    return converge(ref, live, Wanted(fields, labels, annotations, recreate=frozen))
+
+
+def _catalog_source(job: Job, live: Obj | None) -> Change:
+    catalog = job.catalog
+    disguised = job.mode == BESIDE_OLM and catalog.source != ADDRESS
+    if live and not marks.is_marked(live):
+        if not (catalog.given or disguised or job.on_conflict == "adopt"):
+            return Change(UNCHANGED, catalog.ref, live)
+        if refusal := refuse_foreign(catalog.ref, live, marks.MODULE, job.on_conflict):
+            return refusal
+    spec, admission = admitted_spec(_address_only(catalog) if disguised else catalog.spec, live)
+    annotations = {**catalog.annotations, **manifest_keys(catalog.labels, catalog.annotations), **admission}
+    annotations.update({marks.CATALOG: catalog.name, marks.MODE: job.mode})
+    if disguised:
+        annotations[marks.ORIGINAL_SPEC] = marks.encode(as_manifest(catalog)["spec"])
+    wanted = Wanted({"spec": spec}, {**catalog.labels, **owner_labels(marks.MODULE)}, annotations)
+    return converge(catalog.ref, live, wanted, stage=1, needs=frozenset([catalog.content]))
+
+
+def _address_only(catalog: Catalog) -> Obj:
+    kept = {key: value for key, value in catalog.spec.items() if key in _KEPT_BESIDE_OLM}
+    return {"sourceType": "grpc", "address": catalog.address, **kept}

@@ -1,0 +1,141 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: catalog_registry
+short_description: Run the registries of OLM catalogs, and update them with no gap in service
+version_added: 0.1.0
+description:
+  - Gives each CatalogSource a registry that serves it, repairs edited or deleted objects, and follows polled image tags.
+  - It validates manifests and ConfigMap content before it writes. A new version takes over only once it serves.
+  - It waits for all catalogs together, and fails with a diagnosis as soon as the cause is certain.
+    One catalog's failure does not stop the others.
+author: The reconcile.kube maintainers
+options:
+  state:
+    description:
+      - V(absent) needs O(src), O(definition), O(name) or O(label_selector).
+      - A content ConfigMap that this module did not create is never deleted.
+    type: str
+    choices: [present, absent]
+    default: present
+  on_conflict:
+    description: What to do when one of a catalog's objects exists and is someone else's.
+    type: str
+    choices:
+      fail: Leave that catalog alone, carry on with the others, and fail at the end.
+      skip: Leave that catalog alone, and do not fail.
+      adopt: Make the object ours. An object of another catalog or another module is never adopted.
+    default: fail
+  configmap_server_image:
+    description: The image that serves a ConfigMap source.
+    type: str
+    default: quay.io/operator-framework/configmap-operator-registry:latest
+  opm_image:
+    description: The image that serves a source with C(extractContent).
+    type: str
+    default: quay.io/operator-framework/opm:latest
+  util_image:
+    description: The image that brings C(copy-content) for C(extractContent).
+    type: str
+    default: quay.io/operator-framework/olm:latest
+  startup_timeout:
+    description: The seconds that a server may take to load before the kubelet restarts it.
+    type: int
+    default: 600
+  wait:
+    description: Wait until the wanted version, and no other, serves.
+    type: bool
+    default: true
+  wait_timeout:
+    description: The seconds to wait for all catalogs together, polls included.
+    type: int
+    default: 300
+extends_documentation_fragment:
+  - reconcile.kube.catalog
+  - reconcile.kube.connection
+  - reconcile.kube.attributes
+notes:
+  - Check mode starts no poll, so it cannot tell whether a polled tag has moved.
+seealso:
+  - module: reconcile.kube.catalog_registry_info
+"""
+
+EXAMPLES = r"""
+- name: Serve the catalogs in a file
+  reconcile.kube.catalog_registry:
+    src: catalogs.yaml
+    namespace: olm
+
+- name: Serve an index image, and follow its tag
+  reconcile.kube.catalog_registry:
+    definition:
+      apiVersion: operators.coreos.com/v1alpha1
+      kind: CatalogSource
+      metadata: {name: community, namespace: olm}
+      spec:
+        sourceType: grpc
+        image: quay.io/operatorhubio/catalog:latest
+        updateStrategy:
+          registryPoll: {interval: 1h}
+    wait: false
+
+- name: Repair every catalog of a namespace, and run the polls that are due
+  reconcile.kube.catalog_registry:
+    namespace: olm
+    wait: false
+
+- name: Remove one catalog
+  reconcile.kube.catalog_registry:
+    namespace: olm
+    name: community
+    state: absent
+"""
+
+RETURN = r"""
+summary:
+  description: How many objects had each outcome.
+  returned: always
+  type: dict
+  sample: {created: 0, updated: 2, deleted: 0, unchanged: 7, skipped: 0, failed: 0}
+changes:
+  description: Every object that is not unchanged, sorted by kind, namespace and name.
+  returned: always
+  type: list
+  elements: dict
+  sample:
+    - {action: updated, kind: ConfigMap, namespace: olm, name: widgets, changed_keys: [packages]}
+    - {action: failed, kind: CatalogSource, namespace: olm, name: community, reason: ImagePullFailed, message: "..."}
+catalogs:
+  description: Each catalog's health after the run, as M(reconcile.kube.catalog_registry_info) returns it.
+  returned: unless the options are refused
+  type: list
+  elements: dict
+conditions:
+  description:
+    - C(CatalogRegistryAvailable), C(CatalogRegistryProgressing) and C(CatalogRegistryDegraded),
+      for M(reconcile.kube.cluster_operator_status).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils.catalog.ensure import ensure
+from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
+from ..module_utils.catalog.results import DEGRADED
+from ..module_utils.engine.entry import Entry
+from ..module_utils.runner.as_module import run_as_module
+
+ENTRY = Entry(
+    REGISTRY_OPTIONS, ensure, degraded=(DEGRADED, "InvalidInput"), controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE
+)
+
+
+def main() -> None:
+    run_as_module(ENTRY)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""What is someone else's stays as it is, also through `state: absent`."""
+
+import pytest
+
+from integration.catalog.helpers import IMAGE_OBJECTS, actions, content, failures, source
+from testbed.manifests import rule
+from testbed.processes import wait_for
+
+pytestmark = pytest.mark.one_way
+FROM_CONTENT = source(configMap="content")
+THEIR_SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": {"ports": [{"port": 80}]}}
+
+
+def tie_as_olm_does(place, name):
+    stored = place["CatalogSource/cat"]
+    owner = {"apiVersion": stored["apiVersion"], "kind": "CatalogSource", "name": "cat", "uid": stored["metadata"]["uid"]}
+    place.patch(f"ConfigMap/{name}", {"metadata": {"ownerReferences": [owner]}})
+
+
+@pytest.mark.parametrize(
+    "theirs", [THEIR_SERVICE, content("theirs"), source(image="theirs:v1")], ids=lambda theirs: theirs["kind"]
+)
+def test_a_conflict_stops_the_whole_catalog_until_it_is_adopted(cluster, place, theirs):
+    place.add(theirs)
+    with cluster.requests() as seen:
+        assert failures(place.ensure(FROM_CONTENT, content(), fails=True))[theirs["metadata"]["name"]][0] == "Conflict"
+        assert place.ensure(FROM_CONTENT, content(), on_conflict="skip")["summary"]["skipped"] == 1
+    assert seen.writes == []
+    place.ensure(FROM_CONTENT, content(), on_conflict="adopt")
+    assert not place.ensure(FROM_CONTENT, content())["changed"]
+
+
+def test_another_modules_object_is_never_adopted(place):
+    theirs = content()
+    theirs["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "reconcile.kube", "reconcile.kube/module": "resource_sync"}
+    place.add(theirs)
+    assert "resource_sync" in failures(place.ensure(FROM_CONTENT, content(), on_conflict="adopt", fails=True))["content"][1]
+    assert place.ensure(FROM_CONTENT)["changed"]
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_two_catalogs_cannot_share_a_service(place, check):
+    result = place.ensure(source("my-cat"), source("my.cat"), on_conflict="adopt", fails=True, check=check)
+    assert failures(result) == {"my-cat": ("Conflict", "It serves the catalog my-cat; rename one of the two.")}
+    assert "Deployment/my.cat" not in actions(result)
+
+
+def test_stored_catalogs_are_served_without_touching_them(place):
+    stored = place.add(source(labels={"tier": "a"}, updateStrategy={}))
+    place.add(source("other"))
+    assert actions(place.ensure(label_selector="tier=a")) == dict.fromkeys(IMAGE_OBJECTS, "created")
+    now = place["CatalogSource/cat"]
+    assert (now["spec"], now["metadata"]["labels"], now["metadata"].get("annotations")) == (stored["spec"], {"tier": "a"}, None)
+    assert failures(place.ensure(name="nope", fails=True))["nope"][0] == "ObjectMissing"
+
+    assert failures(place.ensure(name="cat", state="absent", fails=True))["cat"][0] == "Conflict"
+    assert place.objects() == {"CatalogSource/cat", "CatalogSource/other"} and not place.status()
+    place.ensure(name="cat", state="absent", on_conflict="adopt")
+    assert place.objects() == {"CatalogSource/other"}
+
+
+@pytest.mark.core
+def test_absent_removes_what_we_made_and_then_has_nothing_to_do(cluster, place):
+    place.ensure(FROM_CONTENT, content(), source("stays"))
+    assert place.ensure(FROM_CONTENT, state="absent")["summary"]["deleted"] == 9
+    assert {name.partition("/")[2].partition("-")[0] for name in place.objects()} == {"stays"}
+    with cluster.requests() as seen:
+        assert not place.ensure(FROM_CONTENT, state="absent")["changed"]
+        assert not place.ensure(name="cat", namespace="never-existed", state="absent")["changed"]
+        assert "needs src, definition, name or label_selector" in place.ensure(state="absent", fails=True)["msg"]
+    assert seen.writes == []
+
+
+def test_a_shared_configmap_goes_with_its_last_catalog(place):
+    place.ensure(FROM_CONTENT, source("dog", configMap="content"), content())
+    place.ensure(name="cat", state="absent")
+    assert "ConfigMap/content" in place.objects()
+    place.ensure(name="dog", state="absent")
+    assert place.objects() == set()
+
+
+def test_a_configmap_that_we_did_not_create_survives_although_olm_owns_it(place):
+    for name in ("content", "earlier"):
+        place.add(content(name=name))
+    place.ensure(FROM_CONTENT, content(), mode="olm", on_conflict="adopt")
+    for name in ("content", "earlier"):
+        tie_as_olm_does(place, name)
+    stored = place["CatalogSource/cat"]
+    witness = {"name": "witness", "ownerReferences": place["ConfigMap/content"]["metadata"]["ownerReferences"]}
+    place.add({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": witness})
+
+    place.ensure(stored, state="absent")
+    wait_for(lambda: "ServiceAccount/witness" not in place.objects(), "garbage collection")
+    assert place.objects() == {"ConfigMap/content", "ConfigMap/earlier"}
+    assert place["ConfigMap/earlier"]["metadata"].keys().isdisjoint({"ownerReferences", "annotations"})
+
+
+def test_nothing_is_deleted_after_a_failed_read(cluster, place):
+    place.ensure(FROM_CONTENT, content())
+    rules = [{**rule("*", "*", group)} for group in ("apps", "operators.coreos.com")] + [rule("*", "namespaces services pods")]
+    user = cluster.user(roles={place.name: rules})
+    with cluster.requests() as seen:
+        assert "configmaps" in place.ensure(FROM_CONTENT, state="absent", kubeconfig=user.kubeconfig, fails=True)["msg"]
+    assert seen.writes == []
