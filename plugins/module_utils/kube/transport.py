@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from .connection import Connection
 from .credentials import Credentials
 from .errors import ApiError, Failure
+from .patience import Patience
 from .redaction import redact
 from .responses import no_answer, refusal
 from .tls import load_client_certificate
@@ -25,10 +26,8 @@ else:
     HAS_URLLIB3 = True
 
 USER_AGENT = "reconcile.kube"
-_BACKOFF_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6)
 _PROBE_SECONDS = 3.0
-# After this many requests in a row have used up their retries, as behind a broken webhook, the rest get one try each.
-_PATIENCE = 16
+_PASSING = ("Unreachable", "ServerError")
 
 
 class Response(NamedTuple):
@@ -51,7 +50,7 @@ class Transport:
         self._lock = threading.Lock()
         self._credentials: Credentials | None = None
         self._secrets = [value.partition(" ")[2] for value in connection.proxy_headers.values()]
-        self._given_up = 0
+        self._patience = Patience(connection.concurrency)
         self._dead: Failure | None = None
         self._stopped = threading.Event()
 
@@ -82,9 +81,9 @@ class Transport:
     def send(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None = None, max_bytes: int | None = None
     ) -> Response:
-        started = time.monotonic()
-        pauses = iter(_BACKOFF_SECONDS if self._given_up < _PATIENCE else ())
-        maybe_applied = renewed = False
+        deadline = time.monotonic() + self.connection.timeout
+        pauses = iter(self._patience.pauses())
+        maybe_applied = renewed = retried = False
         try:
             while True:
                 credentials = self._current_credentials()
@@ -97,39 +96,44 @@ class Transport:
                         renewed = True
                         self._current_credentials(rejected=credentials)
                         continue
-                    if error.reason in ("Unreachable", "ServerError"):
-                        pause = next(pauses, None)
-                        if pause is not None:
-                            pause = max(attempt.retry_after, pause * random.uniform(0.8, 1.2))
-                            if time.monotonic() + pause - started < self.connection.timeout:
-                                self._stopped.wait(pause)
-                                continue
-                        self._given_up += 1
-                        if not self._is_alive(credentials):
-                            self._stop(error)
-                    elif error.reason in ("Unauthorized", "TLSError"):
+                    if error.reason in _PASSING and (pause := next(pauses, None)):
+                        pause = max(attempt.retry_after, pause * random.uniform(0.8, 1.2))
+                        if time.monotonic() + pause < deadline:
+                            retried = True
+                            self._stopped.wait(pause)
+                            continue
+                    if self._is_fatal(error, credentials, retried=retried, timed_out=time.monotonic() >= deadline):
                         self._stop(error)
                     raise error from None
-                self._given_up = 0
+                self._patience.answered(on_retry=retried)
                 return response
         except Failure as failure:
             failure.maybe_applied = maybe_applied
             raise
+
+    def _is_fatal(self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool) -> bool:
+        """Tells a server that is down, or refuses everything, from one that fails for some objects only."""
+        if self._dead or error.reason in ("Unauthorized", "TLSError"):
+            return True
+        if error.reason in _PASSING:
+            return self._patience.gave_up(timed_out=timed_out) or self._probe(credentials) in _PASSING
+        if error.reason == "Forbidden":
+            return self._patience.forbidden() and self._probe(credentials) == "Forbidden"
+        self._patience.answered(on_retry=retried)
+        return False
 
     def _stop(self, failure: Failure) -> None:
         """From now on every request fails at once, so a dead server costs seconds and not seconds per object."""
         self._dead = self._dead or failure
         self._stopped.set()
 
-    def _is_alive(self, credentials: Credentials) -> bool:
-        """Tells a server that is down from one that fails for some objects only."""
-        if self._dead:
-            return False
+    def _probe(self, credentials: Credentials) -> str:
+        """The reason for which the server fails a request that anyone may make; empty if it answers."""
         try:
             self._attempt("GET", "/version", {}, None, None, credentials, min(_PROBE_SECONDS, self.connection.timeout))
         except _Attempt as attempt:
-            return attempt.error.reason not in ("Unreachable", "ServerError")
-        return True
+            return attempt.error.reason
+        return ""
 
     def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:
         with self._lock:
