@@ -117,7 +117,12 @@ def _recreate(client: Client, change: Change, body: Obj, brief: bool) -> Obj:
         # The server finds the name taken only after validation and admission have passed.
         if failure.reason != "AlreadyExists":
             raise
-    client.delete(change.ref, _preconditions(change))
+    try:
+        client.delete(change.ref, _preconditions(change))
+    except Failure as failure:
+        # A retry met our own deletion. Planning again from nothing would lose what others have put on the object.
+        if not (failure.reason == "NotFound" and failure.maybe_applied):
+            raise
     try:
         return client.create(change.ref, body, metadata_only=brief)
     except Failure as failure:
