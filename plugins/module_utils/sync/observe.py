@@ -47,6 +47,9 @@ def observe(request: Request, client_for: Callable[[str], Client], *, every_set:
         if namespaces.exists(ref.namespace):
             source = observed.objects.get(rule.reads) if rule.reads else None
             wanted = not (request.remove_set or namespaces.is_terminating(ref.namespace) or ref in observed.objects)
+            if wanted and isinstance(source, Failure):
+                # Nothing can be done here, and a server that refuses the source is likely to refuse each copy too.
+                observed.objects[ref], wanted = source, False
             readers[ref.cluster].expect(ref, source if isinstance(source, dict) else None, read=wanted)
     parallel(CopyReader.read, readers.values(), len(readers))
     for cluster, reader in readers.items():
@@ -89,12 +92,22 @@ def _read_namespaces(observed: Observed, request: Request, client: Client, clust
             observed.cluster_failures[cluster] = listed
             return
         unlisted = listed if open_ended else None
-    found = read_objects((Ref(NAMESPACE, "", name, cluster) for name in sorted(names)), lambda _cluster: client)
+    refs = [Ref(NAMESPACE, "", name, cluster) for name in sorted(names)]
+    found = _read_by_name(client, refs, needs_labels=any(selection.selector for selection in selections))
     for item in found.values():
         if isinstance(item, Failure) and item.reason != "Forbidden":
             observed.cluster_failures[cluster] = item
             return
     observed.namespaces[cluster] = Namespaces({ref.name: item for ref, item in found.items() if item is not None}, unlisted)
+
+
+def _read_by_name(client: Client, namespaces: list[Ref], *, needs_labels: bool) -> dict[Ref, Obj | Failure | None]:
+    """An identity that may read none of the first few is not made to ask for each of the rest."""
+    found = read_objects(namespaces[:FEW], lambda _cluster: client)
+    refusals = [item for item in found.values() if isinstance(item, Failure) and item.reason == "Forbidden"]
+    if len(refusals) == FEW and not needs_labels:
+        return {**dict.fromkeys(namespaces, refusals[0]), **found}
+    return {**found, **read_objects(namespaces[FEW:], lambda _cluster: client)}
 
 
 def _essentials(namespace: Obj) -> Obj:

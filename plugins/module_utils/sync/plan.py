@@ -102,7 +102,8 @@ class _RulePlanner:
             return Change(SKIPPED, ref, reason="NamespaceTerminating", message="The namespace is being deleted.")
         found = self.observed.objects[ref]
         if isinstance(found, Failure):
-            return failed(ref, found)
+            source_unread = isinstance(self.observed.objects.get(self.rule.reads or ref), Failure)
+            return failed(ref, self.payload if source_unread and isinstance(self.payload, Failure) else found)
         change = decide(partial(self._decide, ref), found)
         if change.writes and self.rule.reads in self.observed.targets.rule_for:
             return replace(change, stage=self.observed.targets.depth[self.rule], needs={self.rule.reads})
