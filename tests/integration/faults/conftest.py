@@ -1,0 +1,16 @@
+import pytest
+
+from integration.faults.helpers import Job
+from testbed.fault_proxy import FaultProxy
+
+
+@pytest.fixture
+def proxy(cluster):
+    with FaultProxy(cluster) as started:
+        yield started
+
+
+@pytest.fixture
+def job(api, namespace, proxy):
+    """job(3) is one Secret to copy into three new namespaces, through the proxy. It also takes a list of namespaces."""
+    return lambda teams: Job(api, namespace("source"), namespace.many(teams) if isinstance(teams, int) else teams, proxy)

@@ -1,0 +1,82 @@
+"""The whole server goes wrong, or many objects do. The cost is counted in requests, each of which has a timeout."""
+
+import pytest
+
+from integration.faults.helpers import Job, is_write, writes
+from testbed import faults
+from testbed.fault_proxy import FaultProxy
+from testbed.namespaces import Namespaces
+from testbed.processes import free_port
+
+TEAMS = 200
+FEW_WORKERS = {"concurrency": 4}
+OUTAGES = {
+    "dropping": (faults.drop_before, "Unreachable"),
+    "hanging": (faults.hang_before, "Unreachable"),
+    "503": (faults.refuse(503), "ServerError"),
+    "401": (faults.refuse(401), "Unauthorized"),
+    "403": (faults.gateway_page(403), "Forbidden"),
+}
+
+
+@pytest.fixture(scope="module")
+def teams(cluster):
+    return Namespaces(cluster.api).many(TEAMS)
+
+
+def reasons(result):
+    return {change["reason"] for change in result["changes"]} | {result.get("reason")} - {None}
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_from_the_start_costs_a_few_requests(job, teams, proxy, outage):
+    fault, reason = OUTAGES[outage]
+    proxy.inject(fault)
+    result = job(teams).run(request_timeout=1, **FEW_WORKERS)
+    assert (result["failed"], result["changed"], reasons(result)) == (True, False, {reason})
+    assert len(proxy.log) <= 45
+    assert len(result["msg"].splitlines()) <= 2
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_an_outage_from_the_first_write_costs_a_few_requests(job, teams, proxy, outage):
+    fault, reason = OUTAGES[outage]
+    proxy.inject(fault, lambda _request: writes(proxy))
+    result = job(teams).run(request_timeout=2, **FEW_WORKERS)
+    assert (result["summary"]["failed"], reasons(result)) == (TEAMS, {reason})
+    assert len(writes(proxy)) <= 30
+
+
+def test_a_closed_port_gives_one_sentence(cluster, job, teams):
+    server = f"https://127.0.0.1:{free_port()}"
+    result = job(teams).run(kubeconfig=cluster.write_kubeconfig("nobody", {"token": "x"}, server), request_timeout=0.5)
+    assert result["msg"] == f"Cannot reach {server}: Connection refused."
+
+
+def test_a_server_whose_storage_hangs_is_given_up_on(job, teams, proxy):
+    """It still answers /version, which needs no etcd."""
+    proxy.inject(faults.hang_before, is_write)
+    result = job(teams).run(request_timeout=1.5)
+    assert (result["summary"]["failed"], reasons(result)) == (TEAMS, {"Unreachable"})
+    assert len(writes(proxy)) <= 3 * 16
+
+
+def test_an_identity_without_any_right_costs_a_few_requests(cluster, namespace, teams):
+    with FaultProxy(cluster, cluster.user().token) as proxy:
+        result = Job(cluster.api, namespace("source"), teams, proxy).run()
+    assert (result["failed"], reasons(result)) == (True, {"Forbidden"})
+    assert 'cannot get resource "secrets"' in result["msg"]
+    assert len(proxy.log) <= 45
+
+
+@pytest.mark.parametrize("code", [500, 403])
+@pytest.mark.parametrize("broken", [slice(0, 60), slice(0, None, 2)], ids=["in-a-row", "every-other"])
+def test_a_webhook_that_fails_for_some_objects_does_not_stop_the_others(job, teams, proxy, broken, code):
+    many, refused = job(teams[:120]), set(teams[:120][broken])
+    proxy.inject(faults.refuse(code, "failed calling webhook"), lambda request: request.is_write and request.namespace in refused)
+    result = many.run(request_timeout=2)
+    assert many.copies().keys() == set(many.teams) - refused
+    assert {change["namespace"] for change in result["changes"] if change["action"] == "failed"} == refused
+    assert len(result["msg"].splitlines()) == 1
+    # Retries that never help are soon left off.
+    assert len(writes(proxy)) <= 60 + 32 * 5 + 28 * 2

@@ -1,0 +1,64 @@
+"""Plays many schedules, prints each that breaks a guarantee, and ends with a count of the faults that struck."""
+
+import argparse
+import fnmatch
+import sys
+import time
+from collections import Counter
+from functools import partial
+from multiprocessing.pool import ThreadPool
+
+from testbed import environment
+
+from .lab import Lab
+from .schedule import ROTATION, SCENARIOS, WEIGHTS, draw
+from .trial import play, reference_of
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="soak", epilog=f"worlds: {' '.join(SCENARIOS)}")
+    parser.add_argument("seeds", nargs="*", type=int, help="replay these, and print every request")
+    parser.add_argument("--count", type=int, default=600, help="how many seeds to play")
+    parser.add_argument("--first", type=int, default=0, help="the seed to start from")
+    parser.add_argument("--only", default="*", help="of those seeds, only the ones whose world matches this glob")
+    parser.add_argument("--labs", type=int, default=3, help="schedules played side by side, each on servers of its own")
+    options = parser.parse_args()
+    if not fnmatch.filter(SCENARIOS, options.only):
+        parser.error(f"no world matches {options.only}; there are: {' '.join(SCENARIOS)}")
+    return options
+
+
+def play_all(seeds, played, replay):
+    """Takes seeds from an iterator that the labs share."""
+    with Lab() as lab:
+        for seed in seeds:
+            try:
+                trial = play(lab, draw(seed, partial(reference_of, lab)))
+            except Exception as error:
+                error.add_note(f"While playing seed {seed}.")
+                raise
+            played[seed] = (trial.struck, bool(trial.breaches))
+            if trial.breaches or replay:
+                print(f"Seed {seed}: {trial.story(requests=replay)}", flush=True)
+            elif len(played) % 50 == 0:
+                print(f"{len(played)} played", flush=True)
+
+
+def main():
+    options = parse_options()
+    environment.isolate()
+    span = range(options.first, options.first + options.count)
+    seeds = options.seeds or [seed for seed in span if fnmatch.fnmatch(ROTATION[seed % len(ROTATION)].name, options.only)]
+    labs, played, started = 1 if options.seeds else options.labs, {}, time.monotonic()
+    with ThreadPool(labs) as pool:
+        remaining = iter(seeds)
+        list(pool.imap_unordered(lambda _lab: play_all(remaining, played, bool(options.seeds)), range(labs)))
+    struck = Counter(kind for kinds, _broken in played.values() for kind in kinds)
+    broken = sorted(seed for seed, (_kinds, is_broken) in played.items() if is_broken)
+    print("Schedules in which each fault struck:", ", ".join(f"{kind} {struck[kind]}" for kind in WEIGHTS))
+    print(f"{len(played)} schedules in {time.monotonic() - started:.0f} s; {len(broken)} broke a guarantee.")
+    if broken:
+        sys.exit(f'Replay them with: make soak SEEDS="{" ".join(map(str, broken))}"')
+
+
+main()

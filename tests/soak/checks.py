@@ -1,0 +1,137 @@
+"""What must hold after a run. Each check yields a sentence for each breach; its name is the name of the guarantee."""
+
+import base64
+import json
+from dataclasses import dataclass
+
+from .scenarios.scenario import MARKER
+from .state import RIVAL_LABEL, WORKLOADS, Key, difference, essence, is_foreign, version
+
+
+@dataclass
+class Run:
+    """One run, with the states before and after it."""
+
+    ending: object
+    requests: list  # Pairs of a cluster and a request.
+    before: dict
+    after: dict
+    tokens: list
+    time_limit: int
+
+    @property
+    def result(self):
+        return self.ending.result
+
+    @property
+    def landed(self):
+        return [(Key.of(cluster, request), request) for cluster, request in self.requests if request.landed]
+
+
+@dataclass
+class Reference(Run):
+    """The run without faults. A cache can be stuck at one of `moments` moments before it."""
+
+    moments: int = 0
+
+    @property
+    def recreated(self):
+        return {key for key, request in self.landed if request.method == "DELETE" and key in self.after}
+
+
+class Judge:
+    def __init__(self, scenario, reference, mischief):
+        self._scenario, self._reference, self._mischief = scenario, reference, mischief
+
+    def foreign_untouched(self, run):
+        theirs = {key: obj for key, obj in run.before.items() if is_foreign(obj)} | self._mischief.taken
+        yield from (f"{key} was written" for key, obj in theirs.items() if version(run.after.get(key)) != version(obj))
+        deleted = {key for key, request in run.landed if request.method == "DELETE"}
+        for key, obj in self._mischief.touched.items():
+            now = run.after.get(key)
+            same_object = now and now["metadata"]["uid"] == obj["metadata"]["uid"] and key not in deleted
+            if same_object and RIVAL_LABEL not in now["metadata"].get("labels", {}):
+                yield f"{key} lost the rival's label"
+
+    def wanted_kept(self, run):
+        wanted = self._reference.after.keys() - self._reference.recreated
+        yield from (f"{key} was deleted" for key, request in run.landed if request.method == "DELETE" and key in wanted)
+
+    def no_stray_write(self, run):
+        """Faults do not lead to a write that a run without them leaves out, such as one behind a closed gate."""
+        allowed = {key for key, _request in self._reference.landed} | self._mischief.harmed
+        for key, request in run.landed:
+            if key not in allowed and not self._scenario.is_bookkeeping(request) and not self._mischief.misled:
+                yield f"{key} was written"
+
+    def success_means_done(self, run):
+        if run.result and not run.result["failed"] and not self._mischief.misled:
+            if self._reference.result["failed"]:
+                yield from [] if self._mischief.harmed else ["it succeeded where a run without faults fails"]
+            else:
+                yield from self._differences(run.after, excused=self._mischief.harmed)
+
+    def changes_reported(self, run):
+        if not run.result:
+            return
+        written = {key for key, request in run.landed if not self._scenario.is_bookkeeping(request)}
+        if written and not run.result["changed"]:
+            yield f"changed is false, though {min(written)} was written"
+        named = {(change["kind"].lower()[:-1], change.get("namespace", ""), change["name"]) for change in run.result["changes"]}
+        for key in written:
+            if not any(key.resource.startswith(stem) and where == [key.namespace, key.name] for stem, *where in named):
+                yield f"{key} was written, and is not in changes"
+
+    def ends_in_time(self, run):
+        if run.ending.seconds >= run.time_limit:
+            yield f"it was still going after {run.time_limit} s"
+
+    def no_traceback(self, run):
+        output = run.ending.printed + json.dumps(run.result)
+        if "Traceback" in output or "InternalError" in output:
+            yield run.ending.printed or run.result["msg"]
+        elif not (run.result or run.ending.killed or run.ending.seconds >= run.time_limit):
+            yield "it gave no result"
+
+    def no_secret(self, run):
+        published = [obj for key, obj in run.after.items() if key.resource != "secrets"]
+        published += [request.body.decode() for _cluster, request in run.requests if request.resource == "events"]
+        places = {"its output": run.ending.printed + json.dumps(run.result), "an object that is no Secret": json.dumps(published)}
+        spellings = [MARKER, base64.b64encode(MARKER.encode()).decode(), *run.tokens]
+        yield from (f"a secret is in {place}" for place, text in places.items() if any(one in text for one in spellings))
+
+    def converges(self, run):
+        if not run.result or run.result["failed"] != self._reference.result["failed"]:
+            yield f"the clean run ended so: {run.result and run.result['msg']}"
+        yield from self._differences(run.after)
+
+    def then_writes_nothing(self, run):
+        """A create in a terminating namespace is how a module that does not read the namespace learns of it."""
+        for cluster, request in run.requests:
+            if request.method != "GET" and (request.landed or (cluster, request.namespace) not in self._mischief.terminating):
+                yield f"it sent {request}"
+        if run.result and run.result["changed"]:
+            yield "it reported a change"
+
+    def _differences(self, state, excused=frozenset()):
+        mischief, wanted = self._mischief, self._reference.after
+        disturbed = {(key.cluster, key.namespace) for key in mischief.harmed}
+        for key in sorted((state.keys() | wanted.keys()) - excused):
+            if (key.cluster, key.namespace) in mischief.terminating:
+                continue
+            # A workload rightly rolls once more when the rival has changed its input.
+            history = not mischief.misled and not (key.resource in WORKLOADS and (key.cluster, key.namespace) in disturbed)
+            if found := difference(essence(state, key, history=history), essence(wanted, key, history=history)):
+                yield f"{key}: {found}"
+
+
+EVERY_RUN = (
+    Judge.foreign_untouched,
+    Judge.wanted_kept,
+    Judge.no_stray_write,
+    Judge.success_means_done,
+    Judge.changes_reported,
+    Judge.ends_in_time,
+    Judge.no_traceback,
+    Judge.no_secret,
+)

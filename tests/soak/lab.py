@@ -1,0 +1,145 @@
+"""Where schedules are played, one after another: API servers with no controllers, each behind a fault proxy."""
+
+import contextlib
+import functools
+import threading
+
+from testbed import definitions, manifests
+from testbed.api import ApiError
+from testbed.cluster import Cluster
+from testbed.etcd_cluster import EtcdCluster
+from testbed.fault_proxy import FaultProxy
+from testbed.processes import wait_for
+
+from .forks import Forks
+from .state import FOREIGN, Key
+
+HOME, EDGE = "home", "edge"
+VAULT, RELAY = "soak-vault", "soak-relay"
+TEAMS = [f"soak-team-{number}" for number in range(3)]
+# More than resource_sync reads one by one.
+CROWD = [f"soak-crowd-{number:02}" for number in range(34)]
+CRDS = ("catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io", "etcds.operator.openshift.io")
+PATIENT_SECONDS = 120
+
+
+class Site:
+    """One API server and its proxy."""
+
+    def __init__(self, stack, crds):
+        self.cluster = stack.enter_context(Cluster(controllers=()))
+        self.api = self.cluster.api
+        self.proxy = stack.enter_context(FaultProxy(self.cluster))
+        self._crds = crds
+        self._terminating = set()
+        self._restart = None
+        definitions.install(self.api, *crds)
+        self.api.add_all(map(manifests.namespace, [VAULT, RELAY, *TEAMS, *CROWD]))
+
+    def revision(self):
+        return self.api.get("/api/v1/namespaces/default/secrets")["metadata"]["resourceVersion"]
+
+    def terminate(self, namespace):
+        """With no controller to empty it, the namespace stays so."""
+        self.api.delete(f"/api/v1/namespaces/{namespace}")
+        self._terminating.add(namespace)
+        wait_for(lambda: not self._admits(namespace), f"{namespace} to refuse new objects", interval=0.01)
+
+    def restart(self):
+        if not self._restart:
+            self.cluster.stop_apiserver()
+            self._restart = threading.Thread(target=self.cluster.start_apiserver)
+            self._restart.start()
+
+    def settle(self):
+        """Waits until nothing that a run or a fault set off is still going on."""
+        self.proxy.drain()
+        if self._restart:
+            self._restart.join()
+            self._restart = None
+            definitions.install(self.api, *self._crds)
+
+    def revive_namespaces(self):
+        while self._terminating:
+            name = self._terminating.pop()
+            path = f"/api/v1/namespaces/{name}"
+            self.api.replace(f"{path}/finalize", {**self.api.get(path), "spec": {"finalizers": []}})
+            self.api.add(manifests.namespace(name))
+            wait_for(functools.partial(self._admits, name), f"{name} to take new objects", interval=0.01)
+
+    def _admits(self, namespace):
+        try:
+            return self.api.add(manifests.configmap(namespace, "probe", {}), dryRun="All")
+        except ApiError:
+            return False
+
+
+class Lab:
+    """Use it in a `with` block. Servers start when a scenario first needs them."""
+
+    def __init__(self):
+        self._stack = contextlib.ExitStack()
+        self._forks = Forks()
+        self._stack.callback(self._forks.close)
+        self._sites = {}
+        self._etcds = {}
+        self.references = {}  # How each world fares without faults.
+        self.kill = self._forks.kill
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def site(self, name=HOME):
+        if name not in self._sites:
+            self._sites[name] = Site(self._stack, CRDS if name == HOME else ())
+        return self._sites[name]
+
+    def etcd(self, members):
+        if members not in self._etcds:
+            self._etcds[members] = self._stack.enter_context(EtcdCluster([f"m{number}" for number in range(members)]))
+        return self._etcds[members]
+
+    def add(self, *objects, cluster=HOME):
+        return self.site(cluster).api.add_all(objects)
+
+    def add_foreign(self, *objects, cluster=HOME):
+        """Objects that no run may write."""
+        for obj in objects:
+            obj["metadata"]["labels"] = {**obj["metadata"].get("labels", {}), **FOREIGN}
+        return self.add(*objects, cluster=cluster)
+
+    def run(self, module, arguments, *, time_limit=PATIENT_SECONDS, defect=None):
+        """Through the proxies, with whatever faults they hold."""
+        ending = self._forks.run(
+            module, {**arguments, "kubeconfig": self.site().proxy.kubeconfig}, time_limit=time_limit, defect=defect
+        )
+        for site in self._sites.values():
+            site.settle()
+        return ending
+
+    def prepare(self, module, arguments):
+        """A run that is part of building a world."""
+        ending = self.run(module, arguments)
+        assert ending.result and not ending.result["failed"], ending
+
+    def snapshot(self, clusters, collections):
+        state = {}
+        for name in clusters:
+            for collection in collections:
+                root, _, resource = collection.rpartition("/")
+                listed = self.site(name).api.get(collection)
+                for obj in listed["items"]:
+                    namespace = obj["metadata"].get("namespace")
+                    if namespace is None or namespace.startswith("soak-"):
+                        scope = f"/namespaces/{namespace}" if namespace else ""
+                        state[Key(name, f"{root}{scope}/{resource}/{obj['metadata']['name']}")] = obj
+        return state
+
+    def clear(self, state):
+        for name, site in self._sites.items():
+            site.proxy.heal()
+            site.api.delete_all([key.path for key in state if key.cluster == name])
+            site.revive_namespaces()

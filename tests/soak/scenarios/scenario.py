@@ -1,0 +1,32 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from soak.lab import HOME
+
+SECRETS, CONFIG_MAPS = "/api/v1/secrets", "/api/v1/configmaps"
+OPERATORS = "/apis/operator.openshift.io/v1/etcds"
+OPERATOR = {"api_version": "operator.openshift.io/v1", "kind": "Etcd", "name": "soak"}
+# Every secret value starts with this. Its length is a multiple of three, so its base64 starts theirs.
+MARKER = "hush-hush-hush-"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    module: str
+    # Given the lab and a function to call at each moment that a cache may be stuck at, it returns the module's arguments.
+    build: Callable
+    collections: tuple[str, ...]  # All that the world and the module write, apart from Events.
+    summary: dict[str, int]  # What a run without faults must report.
+    may_terminate: tuple[str, ...] = ()  # Namespaces on which no other depends.
+    clusters: tuple[str, ...] = (HOME,)
+    is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds")
+
+
+def operator_resource():
+    return {
+        "apiVersion": OPERATOR["api_version"],
+        "kind": OPERATOR["kind"],
+        "metadata": {"name": OPERATOR["name"]},
+        "spec": {"managementState": "Managed"},
+    }

@@ -1,0 +1,40 @@
+"""Worlds for target_config, whose gate asks a real etcd."""
+
+from functools import partial
+
+from soak.lab import TEAMS
+from testbed.manifests import configmap
+
+from .scenario import CONFIG_MAPS, OPERATOR, OPERATORS, Scenario, operator_resource
+
+MODULE = "target_config"
+NAMESPACE = TEAMS[0]
+
+
+def arguments(image, *names, **options):
+    entries = [{"name": name, "template": "image: ${IMAGE}\n", "gated": name.startswith("gated")} for name in names]
+    return {"namespace": NAMESPACE, "configmaps": entries, "image": image, "on_conflict": "skip", **options}
+
+
+def rollout(voters, lab, remember):
+    """A new image. Three voters open the gate; one cannot."""
+    lab.add_foreign(configmap(NAMESPACE, "gated-theirs", {"pod.yaml": "own"}))
+    lab.add(operator_resource())
+    lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
+    remember()
+    names = ("gated-pod", "gated-new", "gated-theirs", "restore", "notes")
+    return arguments("etcd:2", *names, etcd=lab.etcd(voters).options, operator=OPERATOR)
+
+
+def guarded_by_default(lab, remember):
+    """The gate is on because of a ConfigMap that a failed read must not hide, and closed because etcd cannot be asked."""
+    lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
+    remember()
+    lab.add_foreign(configmap(NAMESPACE, "etcd-endpoints", {}))
+    return arguments("etcd:1", "gated-pod", "restore", state="absent")
+
+
+WATCHED = (CONFIG_MAPS, OPERATORS)
+OPEN = Scenario("target-open", MODULE, partial(rollout, 3), WATCHED, {"created": 2, "updated": 2, "skipped": 1}, (NAMESPACE,))
+CLOSED = Scenario("target-closed", MODULE, partial(rollout, 1), WATCHED, {"created": 1, "updated": 1, "skipped": 1, "failed": 2})
+ABSENT = Scenario("target-absent", MODULE, guarded_by_default, (CONFIG_MAPS,), {"deleted": 1, "failed": 1})

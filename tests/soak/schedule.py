@@ -1,0 +1,129 @@
+"""Turns a seed into a world and its faults.
+
+A fault aims at a request that a run without faults sends, and not at the nth request, which threads would reorder.
+"""
+
+import itertools
+import json
+import random
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from testbed import faults
+
+from .scenarios import status, sync, target
+
+# Seeds take these in turn. Those with more ways to go wrong stand here more often.
+ROTATION = (
+    sync.PRUNING,
+    sync.RESTARTS,
+    sync.CHAIN,
+    target.OPEN,
+    status.FIRST,
+    sync.FLEET,
+    target.CLOSED,
+    sync.CROWDED,
+    sync.PRUNING,
+    sync.RESTARTS,
+    status.DEGRADED,
+    sync.REMOVAL,
+    target.ABSENT,
+)
+SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
+
+# What can befall a request, once or many times.
+BREAKAGES = {
+    "drop-before": faults.drop_before,
+    "drop-after": faults.drop_after,
+    "cut-answer": faults.cut_answer,
+    "429": faults.refuse(429),
+    "429-retry-after": faults.refuse(429, retry_after=1),
+    "500": faults.tactless_webhook,
+    "500-after": faults.refuse_after(500),
+    "503": faults.refuse(503),
+    "502-page": faults.gateway_page(502),
+    "403": faults.refuse(403),
+    "hang-before": faults.hang_before,
+    "hang-after": faults.hang_after,
+    "land-late": faults.land_late,
+}
+PAGE_FAULTS = {"expired-continue": faults.expired_continue, "second-page": faults.refuse(500)}
+RIVALS = ("rival-touches", "rival-edits", "rival-deletes", "rival-takes")
+WEIGHTS = {
+    **dict.fromkeys(BREAKAGES, 3),
+    **dict.fromkeys(PAGE_FAULTS, 6),
+    **dict.fromkeys(RIVALS, 4),
+    "token-renewed": 3,
+    "token-expired": 2,
+    "operator-cache": 9,
+    "unmarked-cache": 4,
+    "terminating": 5,
+    "kill-before": 6,
+    "kill-after": 8,
+    "restart": 0.8,
+}
+ONCE, TWICE, ALWAYS, FROM_THEN_ON = SPANS = ("once", "twice", "always", "and all that follows")
+
+
+class Aim(NamedTuple):
+    cluster: str
+    method: str
+    path: str
+
+    @classmethod
+    def of(cls, cluster, request):
+        named = request.method == "POST" and request.resource != "events"
+        dry_run = "?dryRun" if "dryRun" in request.query else ""
+        return cls(cluster, request.method, (request.object_path if named else request.path) + dry_run)
+
+    def __repr__(self):
+        return " ".join(self)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    aim: Aim
+    span: str = ONCE
+    detail: object = None  # The size of a page, the namespace that terminates, or the moment at which a cache is stuck.
+
+    def __repr__(self):
+        return f"{self.kind} at {self.aim}, {self.span}" + ("" if self.detail is None else f" ({self.detail})")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    scenario: object
+    runs: tuple[tuple[Fault, ...], ...]  # The faults of each run that comes before the clean one.
+    concurrency: int = 4
+
+
+def draw(seed, reference_of):
+    """`reference_of(scenario)` tells how that world fares without faults."""
+    chance, scenario = random.Random(seed), ROTATION[seed % len(ROTATION)]
+    reference = reference_of(scenario)
+    drawn = filter(None, (_draw_fault(chance, scenario, reference) for _ in itertools.count()))
+    runs = tuple(tuple(itertools.islice(drawn, chance.choice((1, 2, 2, 3)))) for _ in range(chance.choice((1, 1, 1, 2))))
+    return Schedule(scenario, runs, chance.choice((1, 4, 16)))
+
+
+def _draw_fault(chance, scenario, reference):
+    """None where this world has no place for the kind that was drawn."""
+    (kind,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+    requests = {Aim.of(cluster, request): request for cluster, request in reference.requests}
+    aims = sorted(requests)
+    if kind in PAGE_FAULTS:
+        sizes = {aim: len(json.loads(requests[aim].stored.body).get("items") or []) for aim in aims if requests[aim].is_list}
+        aims = [aim for aim, size in sizes.items() if size > 1]
+    elif kind in RIVALS or chance.random() < 0.4:
+        aims = [aim for aim in aims if requests[aim].is_write and (kind not in RIVALS or requests[aim].resource != "events")]
+    if not aims or (kind == "terminating" and not scenario.may_terminate):
+        return None
+    aim = chance.choice(aims)
+    if kind in PAGE_FAULTS:
+        return Fault(kind, aim, chance.choice((ONCE, ALWAYS)), sizes[aim] // 2)
+    if kind in BREAKAGES:
+        return Fault(kind, aim, chance.choice(SPANS))
+    if kind.endswith("-cache"):
+        return Fault(kind, Aim(aim.cluster, "GET", "*"), ALWAYS, chance.randrange(reference.moments))
+    return Fault(kind, aim, detail=chance.choice(scenario.may_terminate) if kind == "terminating" else None)

@@ -1,0 +1,75 @@
+"""What the clusters hold, and how two such states compare."""
+
+import json
+import re
+from typing import NamedTuple
+
+FOREIGN = {"soak/foreign": "true"}
+RIVAL_LABEL = "soak/rival"
+WORKLOADS = ("deployments", "statefulsets", "daemonsets")
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+# The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing is not.
+_INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}
+_RANDOM = {"reconcile.kube/restarted-for", "reconcile.kube/replaced-version"}
+_HISTORY = {"generation", "observedGeneration", *_RANDOM}
+
+
+class Key(NamedTuple):
+    cluster: str
+    path: str
+
+    @classmethod
+    def of(cls, cluster, request):
+        return cls(cluster, request.object_path)
+
+    @property
+    def namespace(self):
+        return self.path.split("/")[-3] if "/namespaces/" in self.path else ""
+
+    @property
+    def resource(self):
+        return self.path.split("/")[-2]
+
+    @property
+    def name(self):
+        return self.path.split("/")[-1]
+
+    def __repr__(self):
+        return f"{self.cluster}:{self.resource}/{self.namespace}/{self.name}"
+
+
+def is_foreign(obj):
+    return FOREIGN.items() <= obj["metadata"].get("labels", {}).items()
+
+
+def version(obj):
+    return obj and obj["metadata"]["resourceVersion"]
+
+
+def essence(state, key, *, history=True):
+    """The object without what differs from one world to the next. With `history`, a workload shows how often it has rolled."""
+    if key not in state:
+        return None
+    dropped = _INCIDENTAL | (set() if history and key.resource in WORKLOADS else _HISTORY)
+    uids = {obj["metadata"]["uid"] for obj in state.values()}
+
+    def reduced(value):
+        if isinstance(value, list):
+            return [reduced(item) for item in value]
+        if not isinstance(value, dict):
+            return _TIME.sub("(time)", value) if isinstance(value, str) else value
+        kept = {name: "(random)" if name in _RANDOM else reduced(item) for name, item in value.items() if name not in dropped}
+        if "ownerReferences" in value:
+            kept["ownersExist"] = all(owner["uid"] in uids for owner in value["ownerReferences"])
+        return {name: item for name, item in kept.items() if item != {}}
+
+    return reduced(state[key])
+
+
+def difference(found, wanted, path=""):
+    """Where two essences first differ, in words; empty if they do not."""
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        inner = (difference(found.get(name), wanted.get(name), f"{path}.{name}") for name in sorted({*found, *wanted}))
+        return next(filter(None, inner), "")
+    return "" if found == wanted else f"{path or 'it'} is {json.dumps(found)[:400]}, not {json.dumps(wanted)[:400]}"
