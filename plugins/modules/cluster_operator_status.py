@@ -29,7 +29,7 @@ options:
     elements: dict
     default: []
   ignore_conditions:
-    description: Types or globs of conditions to leave out, such as those that a retired controller left on the O(operator) resource.
+    description: Types or globs of conditions to leave out, such as a retired controller's on the O(operator) resource.
     type: list
     elements: str
     default: []

@@ -51,7 +51,7 @@ def joined_reason(output: str, readings: Iterable[Reading]) -> str:
         return whole
     kept = _as_many_as_fit([part[: MAX_REASON // 2] for part in parts], MAX_REASON - ROOM_FOR_COUNT, separator="::")
     left_out = len(parts) - len(kept)
-    return "::".join(kept + [f"And{left_out}More"] if left_out else kept)
+    return "::".join([*kept, f"And{left_out}More"] if left_out else kept)
 
 
 def joined_message(readings: Iterable[Reading]) -> str:

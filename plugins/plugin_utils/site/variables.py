@@ -8,12 +8,12 @@ from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ansible.module_utils.common.yaml import yaml_load
 
 ROLES_DIR = Path(__file__).parents[3] / "roles"
 ROLES = ("resource_sync", "catalog_registry", "target_config", "cluster_operator_status")
 PREFIXES = (*ROLES, "reconcile_kube")
-SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_kube_report")
+SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_kube_in_process", "reconcile_kube_report")
 # An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have left its results.
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
 SIMILAR = 0.88
@@ -23,7 +23,7 @@ def role_variables() -> dict[str, list[str]]:
     """The variables of each role, read from its argument spec so that there is no second list to keep."""
     variables = {}
     for role in ROLES:
-        spec = yaml.load((ROLES_DIR / role / "meta" / "argument_specs.yml").read_bytes(), Loader=yaml.CSafeLoader)
+        spec = yaml_load((ROLES_DIR / role / "meta" / "argument_specs.yml").read_bytes())
         variables[role] = [name for name in spec["argument_specs"]["main"]["options"] if name.startswith(f"{role}_")]
     return variables
 

@@ -1,0 +1,14 @@
+---
+- name: Publish the counts
+  ansible.builtin.set_stats:
+    data: "{{ _site_stats }}"
+    aggregate: false
+
+- name: Summary
+  ansible.builtin.debug:
+    msg: "{{ _site_end.table }}"
+
+- name: Verdict
+  ansible.builtin.fail:
+    msg: "{{ _site_end.failure }}"
+  when: _site_end.failure | length > 0

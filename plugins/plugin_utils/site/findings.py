@@ -1,0 +1,113 @@
+"""Reads the roles' check-mode results as an audit: what would be written has drifted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...module_utils.engine import change as actions
+from ...module_utils.kube.resources import Obj
+from .results import subject
+
+FAILED, DRIFTED, UNHEALTHY, NOT_CHECKED, SKIPPED = "failed", "drifted", "unhealthy", "not checked", "skipped"
+GRAVEST_FIRST = (FAILED, UNHEALTHY, DRIFTED, NOT_CHECKED, SKIPPED)
+BAD = (FAILED, UNHEALTHY, DRIFTED)
+
+_DRIFT = {actions.CREATED: "missing", actions.UPDATED: "differs", actions.DELETED: "no longer wanted"}
+_MAX_KEYS = 20
+
+
+class Finding(NamedTuple):
+    category: str
+    what: str
+    subject: str
+    detail: str
+
+
+@dataclass
+class Check:
+    """The audit of one role, or of etcd."""
+
+    name: str
+    in_sync: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    unlisted: Counter[str] = field(default_factory=Counter)  # By category: what the result counted and had no room to list.
+    all_clear: str = "in sync"
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(finding.category for finding in self.findings) + self.unlisted
+
+    @property
+    def state(self) -> str:
+        counts = self.counts
+        found = next((category for category in (*BAD, NOT_CHECKED) if counts[category]), None)
+        if found == NOT_CHECKED and self.in_sync:
+            return "partly checked"
+        return found or (SKIPPED if counts[SKIPPED] and not self.in_sync else self.all_clear)
+
+
+def check_role(role: str, result: Obj) -> Check:
+    summary = result["summary"]
+    check = Check(role, summary[actions.UNCHANGED], [*_of_the_run(result), *map(_of_change, result["changes"])])
+    listed = Counter(change["action"] for change in result["changes"])
+    for action, category in {**dict.fromkeys(_DRIFT, DRIFTED), actions.FAILED: FAILED, actions.SKIPPED: SKIPPED}.items():
+        check.unlisted[category] += summary[action] - listed[action]
+    if state := result.get("management_state"):
+        check.findings.append(Finding(SKIPPED, state, "", result["msg"]))
+    return check
+
+
+def add_catalog_health(check: Check, info: Obj) -> None:
+    unwell = [
+        Finding(
+            NOT_CHECKED if is_refusal(catalog) else UNHEALTHY,
+            catalog["reason"],
+            subject({**catalog, "kind": "CatalogSource"}),
+            catalog["message"],
+        )
+        for catalog in info.get("catalogs", [])
+        if not catalog["healthy"]
+    ]
+    # The role has usually met the same obstacle, and it is to be told once.
+    told = {(finding.subject, finding.detail) for finding in unwell}
+    check.findings = [finding for finding in check.findings if (finding.subject, finding.detail) not in told] + unwell
+    known = {finding.category for finding in check.findings}
+    check.findings += [finding for finding in _of_the_run(info) if finding.category not in known]
+
+
+def is_refusal(entry: Obj) -> bool:
+    """Whether a result, a change or a catalog tells of a missing right. A catalog's reason has to be one of OLM's."""
+    reason = entry.get("reason")
+    return reason == "Forbidden" or (reason == "RegistryServerError" and entry.get("message", "").startswith("Forbidden"))
+
+
+def check_etcd(info: Obj) -> Check:
+    """etcd is reported and not judged: a member that is down is no drift, and converging would not mend it."""
+    check = Check("etcd", info.get("healthy_voters", 0), all_clear="healthy" if info.get("safe") else "no spare voter")
+    if not info.get("checked") or not info.get("members"):
+        check.findings.append(Finding(NOT_CHECKED, str(info.get("reason", "Unknown")), "", info.get("message") or info["msg"]))
+    return check
+
+
+def _of_the_run(result: Obj) -> Iterator[Finding]:
+    """The failure that belongs to no single object."""
+    explained = any(change["action"] == actions.FAILED for change in result.get("changes", []))
+    if result.get("failed") and ("reason" in result or not explained):
+        reason = result.get("reason", "Error")
+        yield Finding(NOT_CHECKED if is_refusal(result) else FAILED, reason, "", result["msg"])
+
+
+def _of_change(change: Obj) -> Finding:
+    action, reason, message = change["action"], change.get("reason", ""), change.get("message", "")
+    if action in _DRIFT:
+        keys = change.get("changed_keys", [])
+        named = ", ".join(keys[:_MAX_KEYS]) + (f" and {len(keys) - _MAX_KEYS} more" if keys[_MAX_KEYS:] else "")
+        return Finding(DRIFTED, _DRIFT[action], subject(change), "; ".join(filter(None, (named, message))))
+    if reason == "QuorumUnsafe":
+        # The gate is asked only about a ConfigMap that would change.
+        return Finding(DRIFTED, "differs, behind a closed gate", subject(change), message)
+    category = SKIPPED if action == actions.SKIPPED else NOT_CHECKED if is_refusal(change) else FAILED
+    return Finding(category, reason, subject(change), message)

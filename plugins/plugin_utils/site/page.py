@@ -1,0 +1,58 @@
+"""The audit as one HTML page, which loads nothing and runs no script."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from ...module_utils.engine.timestamps import utc_now
+from ...module_utils.kube.resources import Obj
+from .findings import BAD, DRIFTED, FAILED, NOT_CHECKED, SKIPPED, Check, Finding
+from .results import subject
+from .summary import Summary
+
+_TEMPLATE = Path(__file__).parents[3] / "playbooks" / "templates" / "audit.html.j2"
+_SECTIONS = {FAILED: "Failed", DRIFTED: "Drifted", NOT_CHECKED: "Not checked", SKIPPED: "Skipped"}
+_OPEN_UP_TO = 10  # Longer lists start folded, so that the first screen shows every kind of finding.
+
+
+def render_page(checks: Sequence[Check], summary: Summary, *, copies: Obj, catalogs: Obj, etcd: Obj) -> str:
+    """The three results are those of the _info modules, or empty."""
+    # Not Ansible's templar: this one escapes every value, and never evaluates one.
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        time=f"{utc_now():%Y-%m-%d %H:%M} UTC",
+        summary=summary,
+        checks=checks,
+        bad=BAD,
+        sections=[_section(category, checks) for category in _SECTIONS],
+        catalogs=sorted(catalogs.get("catalogs", []), key=lambda catalog: bool(catalog["healthy"])),
+        etcd=etcd,
+        synced=_synced_by_source(copies),
+        open_up_to=_OPEN_UP_TO,
+    )
+
+
+def _section(category: str, checks: Sequence[Check]) -> Obj:
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for check in checks:
+        for finding in check.findings:
+            if finding.category == category:
+                groups.setdefault((check.name, finding.what), []).append(finding)
+    return {
+        "category": category,
+        "title": _SECTIONS[category],
+        "total": sum(check.counts[category] for check in checks),
+        "unlisted": sum(check.unlisted[category] for check in checks),
+        "groups": groups,
+    }
+
+
+def _synced_by_source(copies: Obj) -> dict[str, list[str]]:
+    synced: dict[str, list[str]] = {}
+    for entry in (*copies.get("secrets", []), *copies.get("configs", [])):
+        if entry["state"] == "synced":
+            synced.setdefault(subject(entry["source"]), []).append(subject({**entry["destination"], "kind": ""}))
+    return synced

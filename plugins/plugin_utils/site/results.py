@@ -1,0 +1,54 @@
+"""What each role came to, whether its module returned a result or it died before that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils.engine.change import ACTIONS
+from ...module_utils.engine.conditions import condition
+from ...module_utils.kube.resources import Obj
+
+# The condition that each module sets when it fails.
+DEGRADED = {
+    "resource_sync": "ResourceSyncControllerDegraded",
+    "catalog_registry": "CatalogRegistryDegraded",
+    "target_config": "TargetConfigControllerDegraded",
+    "cluster_operator_status": "ClusterOperatorStatusDegraded",
+}
+_MAX_CAUSE = 1000
+
+
+def cause_of_death(failed_action: str, failed_result: Mapping[str, Any]) -> str:
+    """Ansible's own errors may quote a variable, credentials and all, so only parts that are known to be safe are passed on."""
+    message = str(failed_result.get("msg", ""))
+    if errors := failed_result.get("argument_errors"):
+        return "; ".join(map(str, errors))[:_MAX_CAUSE]
+    if undefined := re.search(r"'(\w+)' is undefined", message):
+        return f"The variable {undefined[1]} is undefined."
+    if failed_action == "ansible.builtin.fail":
+        return message[:_MAX_CAUSE]
+    return "The role failed before its module gave a result; see that task in the log."
+
+
+def result_of_death(role: str, cause: str) -> Obj:
+    conditions = [condition(DEGRADED[role], True, "RoleFailed", cause)]
+    if role == "catalog_registry":
+        # With no input at all, Available would be true and the new version would be published.
+        conditions.append({"type": "CatalogRegistryAvailable", "status": "Unknown", "reason": "NotChecked"})
+    return {
+        "changed": False,
+        "failed": True,
+        "reason": "RoleFailed",
+        "msg": cause,
+        "summary": dict.fromkeys(ACTIONS, 0),
+        "changes": [],
+        "conditions": conditions,
+    }
+
+
+def subject(entry: Mapping[str, Any]) -> str:
+    """Names an object of a result, as the modules' own messages do."""
+    location = "/".join(filter(None, (entry.get("namespace"), entry.get("name"))))
+    return " ".join(filter(None, (entry.get("kind"), location, entry.get("cluster") and f"in cluster {entry['cluster']}")))

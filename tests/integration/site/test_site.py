@@ -1,0 +1,104 @@
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from integration.site.helpers import SECRET_VALUE, leaks, notes, rows, stats
+from testbed.manifests import secret
+from testbed.playbooks import Unsafe
+from testbed.processes import free_port
+from testbed.programs import program
+
+
+@pytest.mark.main_job
+@pytest.mark.core
+def test_site_converges_and_audit_agrees(cluster, site, tmp_path):
+    connection = {"reconcile_kube_connection": {"host": cluster.url, "api_key": cluster.token, "ca_cert": str(cluster.ca_cert)}}
+    pinned = {"type": "PinUpgradeable", "status": False, "message": Unsafe("{{ 7*7 }}")}
+    site.variables |= {**connection, "cluster_operator_status_conditions": [pinned]}
+
+    first = site.converge(connect=False, diff=True, args=["-vvvv"])
+    assert first.rc == 0, first
+    assert rows(first) == {
+        "resource_sync": "changed 3 0 0 0 0 0",
+        "catalog_registry": "changed 1 0 0 0 0 0",
+        "target_config": "changed 1 0 0 0 0 0",
+        "cluster_operator_status": "changed 1 0 0 0 0 0",
+    }
+    counts = stats(first)["reconcile_kube_site"]
+    assert (counts["ok"], counts["created"], counts["roles"]["resource_sync"]["created"]) == (True, 6, 3)
+    assert site.status.states == {"Degraded": "False", "Progressing": "False", "Available": "True", "Upgradeable": "False"}
+    assert site.status["Upgradeable"]["message"] == "PinUpgradeable: {{ 7*7 }}"
+    related = [(entry["resource"], entry["name"]) for entry in site.status.status["relatedObjects"]]
+    assert related == [("namespaces", site.home), ("configmaps", "pod"), ("secrets", "regcred"), ("catalogsources", "widgets")]
+
+    # An AWX workflow passes one job's statistics to the next.
+    audit = site.audit({**stats(first), "reconcile_kube_report": "out/audit.html"}, connect=False, args=["-vvvv"])
+    assert audit.rc == 0, audit
+    assert stats(audit)["reconcile_kube_audit"]["in_sync"] == 6
+    page = (tmp_path / "out/audit.html").read_text()
+    assert "Audit passed" in page and f"{site.teams[2]}/regcred" in page
+    assert leaks(first.output + audit.output + page, SECRET_VALUE, cluster.token) == []
+
+
+def test_a_failed_sync_shows_as_degraded_while_the_rest_goes_on_and_then_clears(cluster, api, site):
+    api.add(secret(site.teams[1], "regcred", {"token": "theirs"}, labels={"app.kubernetes.io/managed-by": "Helm"}))
+    failed = site.converge()
+    assert failed.rc == 2 and not stats(failed)["reconcile_kube_site"]["ok"]
+    assert (rows(failed)["resource_sync"], rows(failed)["catalog_registry"]) == ("failed 2 0 0 0 0 1", "changed 1 0 0 0 0 0")
+    cause = f"Secret {site.teams[1]}/regcred: Conflict: Managed by Helm"
+    assert cause in notes(failed) and cause in site.status["Degraded"]["message"]
+    command = [program("kubectl"), "get", "clusteroperator", site.home]
+    listed = subprocess.check_output(command, env={**os.environ, "KUBECONFIG": cluster.admin_kubeconfig}, text=True)
+    header, row = listed.splitlines()
+    assert row[header.index("DEGRADED") :].startswith("True")
+
+    api.delete(site.copy(1))
+    assert site.converge().rc == 0
+    assert site.status["Degraded"]["status"] == "False"
+    with cluster.requests() as seen:
+        again = site.converge()
+    assert (again.rc, seen.writes, stats(again)["reconcile_kube_site"]["changed"]) == (0, [], False)
+
+
+def test_roles_that_die_never_count_as_healthy(site):
+    away = {"name": "away", "host": f"https://127.0.0.1:{free_port()}", "api_key": "marker-of-a-credential"}
+    site.variables["resource_sync_rules"][0]["destination"]["clusters"] = ["away"]
+    run = site.converge(
+        {"resource_sync_clusters": [away], "catalog_registry_wait_timeout": "soon", "target_config_image": "{{ no_such_image }}"},
+        args=["-vvvv"],
+    )
+    assert run.rc == 2
+    assert [row.split()[0] for row in rows(run).values()] == ["failed", "failed", "failed", "changed"]
+    degraded = site.status["Degraded"]
+    assert degraded["reason"] == "CatalogRegistry_RoleFailed::ResourceSyncController_Error::TargetConfigController_RoleFailed"
+    for cause in ("Cannot reach", "catalog_registry_wait_timeout", "no_such_image is undefined"):
+        assert cause in degraded["message"] and cause in notes(run)
+    assert "versions" not in site.status.status
+    assert leaks(run.output, away["api_key"]) == []
+
+
+def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
+    with cluster.requests() as seen:
+        run = site.converge({"resource_sync_prnue": True})
+    assert run.rc == 2 and seen.all == []
+    assert "did you mean resource_sync_prune?" in run["Check the variables"]["msg"]
+
+
+def test_check_mode_writes_nothing(cluster, site):
+    with cluster.requests() as seen:
+        run = site.converge(check=True)
+    assert (run.rc, seen.writes, rows(run)["resource_sync"]) == (0, [], "would change 3 0 0 0 0 0")
+
+
+@pytest.mark.parametrize("mistake", [{"host": "{{ no_such_host }}"}, {"validate_certs": "perhaps"}])
+def test_a_bad_connection_shows_no_credential(cluster, site, tmp_path, mistake):
+    site.keep_only("resource_sync", "cluster_operator_status")
+    file = tmp_path / "connection.yml"
+    connection = {"api_key": cluster.token, "host": cluster.url, **mistake}
+    file.write_text(yaml.safe_dump({"reconcile_kube_connection": connection}, default_flow_style=None, width=1000))
+    with cluster.requests() as seen:
+        run = site.converge(args=["-vvvv", "-e", f"@{file}"])
+    assert run.rc == 2 and seen.all == []
+    assert leaks(run.output, cluster.token) == []
