@@ -102,8 +102,8 @@ class Transport:
                             retried = True
                             self._stopped.wait(pause)
                             continue
-                    if self._is_fatal(error, credentials, retried=retried, timed_out=time.monotonic() >= deadline):
-                        self._stop(error)
+                    if outage := self._outage(error, credentials, retried=retried, timed_out=time.monotonic() >= deadline):
+                        self._stop(outage)
                     raise error from None
                 self._patience.answered(on_retry=retried)
                 return response
@@ -111,29 +111,34 @@ class Transport:
             failure.maybe_applied = maybe_applied
             raise
 
-    def _is_fatal(self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool) -> bool:
-        """Tells a server that is down, or refuses everything, from one that fails for some objects only."""
+    def _outage(self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool) -> Failure | None:
+        """Tells a server that is down, or refuses everything, from one that fails for some objects only.
+
+        Every later request fails with what this returns, so it never holds the server's words about this one's Secret.
+        """
         if self._dead or error.reason in ("Unauthorized", "TLSError"):
-            return True
+            return self._dead or error
         if error.reason in _PASSING:
-            return self._patience.gave_up(timed_out=timed_out) or self._probe(credentials) in _PASSING
+            if self._patience.gave_up(timed_out=timed_out):
+                return self._no_answer(urllib3.exceptions.TimeoutError(), self.connection.timeout)
+            return self._probe(credentials, _PASSING)
         if error.reason == "Forbidden":
-            return self._patience.forbidden() and self._probe(credentials) == "Forbidden"
+            return self._probe(credentials, ("Forbidden",)) if self._patience.forbidden() else None
         self._patience.answered(on_retry=retried)
-        return False
+        return None
 
     def _stop(self, failure: Failure) -> None:
         """From now on every request fails at once, so a dead server costs seconds and not seconds per object."""
         self._dead = self._dead or failure
         self._stopped.set()
 
-    def _probe(self, credentials: Credentials) -> str:
-        """The reason for which the server fails a request that anyone may make; empty if it answers."""
+    def _probe(self, credentials: Credentials, reasons: tuple[str, ...]) -> Failure | None:
+        """The failure of a request that anyone may make, if it fails for one of `reasons`."""
         try:
             self._attempt("GET", "/version", {}, None, None, credentials, min(_PROBE_SECONDS, self.connection.timeout))
         except _Attempt as attempt:
-            return attempt.error.reason
-        return ""
+            return attempt.error if attempt.error.reason in reasons else None
+        return None
 
     def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:
         with self._lock:

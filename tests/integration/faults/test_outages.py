@@ -1,10 +1,13 @@
 """The whole server goes wrong, or many objects do. The cost is counted in requests, each of which has a timeout."""
 
+import base64
+
 import pytest
 
 from integration.faults.helpers import Job, is_write, writes
 from testbed import faults
 from testbed.fault_proxy import FaultProxy
+from testbed.manifests import secret
 from testbed.namespaces import Namespaces
 from testbed.processes import free_port
 
@@ -45,6 +48,18 @@ def test_an_outage_from_the_first_write_costs_a_few_requests(job, teams, proxy, 
     result = job(teams).run(request_timeout=2, **FEW_WORKERS)
     assert (result["summary"]["failed"], reasons(result)) == (TEAMS, {reason})
     assert len(writes(proxy)) <= 30
+
+
+def test_what_the_server_says_of_one_secret_is_not_repeated_for_another(api, job, proxy):
+    one = job(1)
+    api.add(secret(one.name, "other", {"token": "unlike"}))
+    api.patch(one.source, {"stringData": {"token": "hush-hush"}})
+    rules = one.arguments()["rules"]
+    rules.append({**rules[0], "source": {"namespace": one.name, "name": "other"}})
+    proxy.inject(faults.tactless_webhook, lambda _request: writes(proxy))
+    result = one.run(rules=rules, concurrency=1, request_timeout=1)
+    assert (result["summary"]["failed"], "cannot handle" in result["msg"]) == (2, True)
+    assert base64.b64encode(b"hush-hush").decode() not in str(result)
 
 
 def test_a_closed_port_gives_one_sentence(cluster, job, teams):

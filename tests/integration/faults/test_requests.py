@@ -1,6 +1,7 @@
 """One request goes wrong."""
 
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -39,7 +40,7 @@ def test_retries_back_off_and_end(job, proxy):
     assert actions(result) == [("failed", "ServerError")]
     assert not result["changed"]
     assert len(times) == 6
-    assert all(later - earlier >= 0.08 * 2**step for step, (earlier, later) in enumerate(zip(times, times[1:], strict=False)))
+    assert all(later - earlier >= 0.08 * 2**step for step, (earlier, later) in enumerate(pairwise(times)))
 
 
 def test_a_retry_waits_as_long_as_the_server_asks(job, proxy):
