@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup node-packages test test-node lint unit format demo cluster bench clean
+.PHONY: setup node-packages test test-node lint unit format demo cluster bench soak clean
 
 setup: .venv/installed $(COLLECTION)
 	@$(BIN)/python -m testbed.programs
@@ -47,6 +47,9 @@ cluster: setup
 
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
+
+soak: setup
+	@$(BIN)/python -m soak $(SEEDS) $(ARGS)
 
 clean:
 	rm -rf .venv .build
