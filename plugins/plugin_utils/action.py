@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -87,7 +88,14 @@ class ReconcileAction(ActionBase):
         return {name: str(value) for name, value in plain(environment).items()}
 
     def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
-        shared = self.variable(task_vars, "reconcile_kube_connection")
+        try:
+            shared = self.variable(task_vars, "reconcile_kube_connection")
+        except AnsibleError as error:
+            # Ansible's own report quotes the lines around the mistake, which hold the credentials.
+            undefined = re.search(r"'\w+' is undefined", str(error))
+            raise InvalidInput(
+                "reconcile_kube_connection", f"{undefined[0] if undefined else 'a template in it fails'}."
+            ) from None
         if isinstance(shared, dict):
             # Up to ansible-core 2.18, `omit` leaves a placeholder in a variable.
             shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
