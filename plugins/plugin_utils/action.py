@@ -13,7 +13,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.errors import Failure
+from ..module_utils.kube.errors import Failure, InvalidInput
 from ..module_utils.kube.resources import Obj
 from ..module_utils.kube.transport import HAS_URLLIB3
 from ..module_utils.runner.as_module import CONTROLLER_KEY
