@@ -10,13 +10,16 @@ from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
 
+from ...module_utils.kube.settings import CONNECTION_OPTIONS
+
 ROLES_DIR = Path(__file__).parents[3] / "roles"
 ROLES = ("resource_sync", "catalog_registry", "target_config", "cluster_operator_status")
 PREFIXES = (*ROLES, "reconcile_kube")
 SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_kube_in_process", "reconcile_kube_report")
 # An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have left its results.
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
-SIMILAR = 0.88
+# Close enough for a slip of one or two letters, and not for a user's own `target_namespace`.
+_SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
 
 
 def role_variables() -> dict[str, list[str]]:
@@ -50,14 +53,16 @@ def _resembles_ours(name: str, by_letters: Mapping[str, str]) -> bool:
     letters = _letters(name)
     for prefix in map(_letters, PREFIXES):
         heads = {letters[: len(prefix) + slack] for slack in (-1, 0, 1)}
-        if any(SequenceMatcher(None, head, prefix).ratio() >= SIMILAR for head in heads):
+        if any(SequenceMatcher(None, head, prefix).ratio() >= _SIMILAR_PREFIX for head in heads):
             return True
-    return bool(get_close_matches(letters, by_letters, n=1, cutoff=SIMILAR))
+    return bool(get_close_matches(letters, by_letters, n=1, cutoff=_SIMILAR_NAME))
 
 
 def _complaint(name: str, by_letters: Mapping[str, str]) -> str:
     if name in PREFIXES:
         return f"{name} is not a variable: write each option at the top level, as {name}_<option>."
+    if any(name == f"{prefix}_{option}" for prefix in PREFIXES for option in CONNECTION_OPTIONS):
+        return f"{name} is not a variable: the connection is set once for all roles, in reconcile_kube_connection."
     closest = get_close_matches(_letters(name), by_letters, n=1, cutoff=0.75)
     advice = f"did you mean {by_letters[closest[0]]}?" if closest else "correct it, or give your own variable another name."
     return f"{name} is not a variable of reconcile.kube: {advice}"

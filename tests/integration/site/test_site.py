@@ -101,4 +101,5 @@ def test_a_bad_connection_shows_no_credential(cluster, site, tmp_path, mistake):
     with cluster.requests() as seen:
         run = site.converge(args=["-vvvv", "-e", f"@{file}"])
     assert run.rc == 2 and seen.all == []
+    assert "resource_sync: reconcile_kube_connection" in notes(run)
     assert leaks(run.output, cluster.token) == []

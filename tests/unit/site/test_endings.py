@@ -1,0 +1,94 @@
+"""The tables, the verdicts and the report, from results made up for the purpose."""
+
+from collections import Counter
+from html.parser import HTMLParser
+
+import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import ACTIONS
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.audit import checks_of, summarize_audit
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.page import render_page
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.summary import summarize_site
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.table import MAX_LINE
+
+HOSTILE = '"><script>{{ 7*7 }}</script>\x1b[2J\r\n‮'
+
+
+def change(action, name="x", **fields):
+    return {"action": action, "kind": "Secret", "namespace": "team", "name": name, **fields}
+
+
+def result(*changes, unchanged=1, **fields):
+    counts = Counter(entry["action"] for entry in changes) + Counter(unchanged=unchanged)
+    outcome = {"changed": False, "failed": bool(counts["failed"]), "msg": "words", "conditions": [], "changes": list(changes)}
+    return {**outcome, "summary": {action: counts[action] for action in ACTIONS}, **fields}
+
+
+def audit(sync, etcd=None):
+    return summarize_audit(checks_of(["resource_sync"], {"resource_sync": sync}, {}, etcd or {}))
+
+
+@pytest.mark.parametrize(
+    ("sync", "state", "failure"),
+    [
+        (result(), "in sync", ""),
+        (result(change("deleted")), "drifted", "Audit failed: 1 drifted."),
+        (result(change("skipped", reason="Conflict")), "in sync", ""),
+        (result(unchanged=0, management_state="Unmanaged"), "skipped", ""),
+        (result(change("failed", reason="Conflict")), "failed", "Audit failed: 1 failed."),
+        (result(change("failed", reason="QuorumUnsafe")), "drifted", "Audit failed: 1 drifted."),
+        (result(change("failed", reason="Forbidden")), "partly checked", ""),
+        (result(change("failed", reason="Forbidden"), change("created")), "drifted", "Audit failed: 1 drifted."),
+        (result(unchanged=0, failed=True, reason="Forbidden"), "not checked", "Audit failed: nothing could be checked."),
+        (result(failed=True, reason="Unauthorized"), "failed", "Audit failed: 1 failed."),
+        ({**result(change("created")), "changes": []}, "drifted", "Audit failed: 1 drifted."),
+    ],
+)
+def test_the_verdict_of_an_audit(sync, state, failure):
+    summary = audit(sync)
+    assert (summary.stats["checks"]["resource_sync"]["result"], summary.failure) == (state, failure)
+    assert summary.stats["ok"] == (not failure)
+
+
+def test_etcd_out_of_reach_is_not_checked():
+    summary = audit(result(), {"checked": False, "reason": "Forbidden", "message": "no right", "members": []})
+    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == ("not checked", "")
+
+
+def test_tables_stay_short_and_printable():
+    failures = [change("failed", f"n{number}", reason="Invalid", message=HOSTILE * 99) for number in range(1000)]
+    sync = result(*failures, msg="\n".join([HOSTILE * 99] * 9))
+    for summary in (audit(sync), summarize_site({"resource_sync": sync}, check_mode=False)):
+        assert len(summary.table) <= 9 and summary.table[-1].endswith(" more")
+        assert all(line.isprintable() and len(line) <= MAX_LINE for line in summary.table)
+        assert "<script>{{ 7*7 }}" in "".join(summary.table)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = Counter(), ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags[tag, *attrs] += 1
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def page_with(text):
+    named = {"kind": text, "namespace": text, "name": text, "cluster": text}
+    words = {"reason": text, "message": text}
+    changes = [change(action, **named, **words, changed_keys=[text]) for action in ("updated", "failed", "skipped")]
+    results = {"resource_sync": result(*changes, reason=f"a{text}", msg=text), "catalog_registry": result()}
+    catalogs = {"catalogs": [{**named, **words, "healthy": healthy, "address": text} for healthy in (True, False)]}
+    etcd = {"checked": True, "safe": True, "members": [{"name": text, "message": text, "healthy": False}]}
+    copies = {"secrets": [{"state": "synced", "source": named, "destination": named}]}
+    checks = checks_of(list(results), results, catalogs, etcd)
+    return Page(render_page(checks, summarize_audit(checks), copies=copies, catalogs=catalogs, etcd=etcd))
+
+
+def test_no_text_can_change_the_markup_of_the_report():
+    hostile, harmless = page_with(HOSTILE), page_with("harmless")
+    assert hostile.tags == harmless.tags
+    assert hostile.text.count(HOSTILE) == harmless.text.count("harmless") > 30

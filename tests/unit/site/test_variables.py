@@ -1,0 +1,91 @@
+import importlib
+
+import pytest
+import yaml
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.related import related_objects
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import DEGRADED, cause_of_death
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import (
+    ROLES,
+    declared_roles,
+    misspellings,
+    role_variables,
+)
+
+from testbed.paths import ROOT
+from testbed.ways import PLUGINS
+
+BY_ROLE = role_variables()
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("resource_sync_rule", "resource_sync_rules"),
+        ("resource_synch_rules", "resource_sync_rules"),
+        ("resouce_sync_rules", "resource_sync_rules"),
+        ("resourceSyncRules", "resource_sync_rules"),
+        ("RESOURCE_SYNC_PRUNE", "resource_sync_prune"),
+        ("resource-sync-prune", "resource_sync_prune"),
+        ("resource_sync_set", "resource_sync_sync_set"),
+        ("catalog_registy_src", "catalog_registry_src"),
+        ("target_config_config_maps", "target_config_configmaps"),
+        ("cluster_operator_name", "cluster_operator_status_name"),
+        ("cluster_operator_status_inertia", "cluster_operator_status_degraded_inertia"),
+        ("reconcile_kube_conection", "reconcile_kube_connection"),
+        ("reconcile_connection", "reconcile_kube_connection"),
+    ],
+)
+def test_a_misspelt_variable_gets_a_suggestion(name, meant):
+    assert misspellings([name], BY_ROLE) == [f"{name} is not a variable of reconcile.kube: did you mean {meant}?"]
+
+
+@pytest.mark.parametrize("name", ["resource_sync_kubeconfig", "target_config_context", "catalog_registry_host"])
+def test_a_connection_for_one_role_is_refused(name):
+    assert "reconcile_kube_connection" in misspellings([name], BY_ROLE)[0]
+
+
+def test_options_nested_under_a_role_are_refused():
+    assert "resource_sync_<option>" in misspellings(["resource_sync"], BY_ROLE)[0]
+
+
+def test_other_variables_pass():
+    theirs = "target_namespace target_cluster cluster_name catalog_image resources rules kube_config awx_job_id tower_user_name"
+    outputs = ["resource_sync_result", "reconcile_kube_site", "reconcile_kube_audit"]
+    assert misspellings([*theirs.split(), *outputs, *BY_ROLE["resource_sync"]], BY_ROLE) == []
+
+
+def test_any_variable_declares_its_role_but_a_result_does_not():
+    assert declared_roles({"target_config_state": "absent", "resource_sync_result": {}}, BY_ROLE) == ["target_config"]
+
+
+def test_the_example_declares_every_role():
+    example = yaml.safe_load((ROOT / "examples/cluster.yml").read_text())
+    assert (declared_roles(example, BY_ROLE), misspellings(example, BY_ROLE)) == (list(ROLES), [])
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_dead_role_sets_the_condition_of_its_module(role):
+    assert DEGRADED[role] == importlib.import_module(f"{PLUGINS}.modules.{role}").ENTRY.degraded[0]
+
+
+@pytest.mark.parametrize("message", ["{'api_key': 'hunter2', 'host': '{{ x }}'}: 'x' is undefined", "bad filter in 'hunter2'"])
+def test_ansibles_own_errors_are_not_passed_on_whole(message):
+    assert "hunter2" not in cause_of_death("ansible.builtin.validate_argument_spec", {"msg": message})
+
+
+def test_related_objects_pass_over_malformed_remote_and_absent_things():
+    source = {"namespace": "vault", "name": "regcred"}
+    rules = ["text", {"kind": "Secret"}, {"kind": "secret", "source": source}, {"kind": "Secret", "source": {"name": []}}]
+    variables = {
+        "resource_sync_rules": [*rules, {"kind": "ConfigMap", "source": {**source, "cluster": "hub"}}],
+        "catalog_registry_namespace": "olm",
+        "target_config_state": "absent",
+        "target_config_namespace": "etcd",
+        "target_config_configmaps": [{"name": "pod"}],
+    }
+    assert related_objects(variables.get, {role: {} for role in ROLES[:3]}) == [
+        {"group": "", "resource": "namespaces", "name": "olm"},
+        {"group": "", "resource": "namespaces", "name": "vault"},
+        {"group": "", "resource": "secrets", **source},
+        {"group": "operators.coreos.com", "resource": "catalogsources", "namespace": "olm", "name": ""},
+    ]
