@@ -1,4 +1,4 @@
-"""What a copy says about itself. Every later release must read these marks; docs/sync.md lists them."""
+"""What a copy says about itself. Every later release must read these marks; docs/marks.md lists them."""
 
 from __future__ import annotations
 
@@ -31,9 +31,10 @@ def copies_selector(sync_set: str | None) -> str:
     return owner_selector(MODULE) + ("" if sync_set is None else f",{SET_LABEL}={sync_set}")
 
 
-def origin_annotations(ref: Ref, rule: Rule, source: Ref) -> dict[str, str]:
+def origin_annotations(ref: Ref, rule: Rule, source: Ref, observed: Obj | None) -> dict[str, str]:
     marks = {SOURCE: f"{source.resource.kind}/{source.namespace}/{source.name}", DESTINATION: _address(ref)}
-    if source.cluster != ref.cluster:
+    # A mark that is true stays, or two names for the source's cluster would add and remove it in turn.
+    if source.cluster != ref.cluster or annotations_of(observed).get(SOURCE_CLUSTER) == source.cluster:
         marks[SOURCE_CLUSTER] = source.cluster or _UNNAMED_CLUSTER
     if rule.include_keys or rule.rename_keys:
         keys = {"include": rule.include_keys, "rename": rule.rename_keys}
@@ -42,8 +43,13 @@ def origin_annotations(ref: Ref, rule: Rule, source: Ref) -> dict[str, str]:
 
 
 def is_copy(ref: Ref, obj: Obj) -> bool:
-    """Whether we made this object. One that a person or a tool cloned from a copy has our labels, but another address."""
-    return owning_module(obj) == MODULE and annotations_of(obj).get(DESTINATION, _address(ref)) == _address(ref)
+    """Whether we surely made this object. Labels alone prove nothing: other copiers pass them on to their clones."""
+    return owning_module(obj) == MODULE and annotations_of(obj).get(DESTINATION) == _address(ref)
+
+
+def is_clone(ref: Ref, obj: Obj) -> bool:
+    """Whether it carries the marks of a copy that stands elsewhere. A copy that has lost its annotations does not."""
+    return annotations_of(obj).get(DESTINATION, _address(ref)) != _address(ref)
 
 
 def sync_set_of(obj: Obj) -> str:

@@ -67,7 +67,7 @@ def take(rule: Rule, ref: Ref, source: Obj) -> Payload:
 
 def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
     """The observed object with our data and our metadata. Whatever else is on it stays."""
-    ours = marks.origin_annotations(ref, rule, payload.source)
+    ours = marks.origin_annotations(ref, rule, payload.source, observed)
     if payload.from_secret and ref.resource == CONFIG_MAP:
         ours[marks.FROM_SECRET] = "true"
     metadata: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}

@@ -32,12 +32,12 @@ class Plan:
 
 def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark = lambda _ref, _new: "") -> Plan:
     plan = Plan()
-    if request.remove_set:
-        return plan
     for (rule, cluster), failure in observed.targets.unexpanded.items():
         where = f" in cluster {cluster}" if cluster else ""
         plan.failures.append(Failure(failure.reason, f"{rule.field} cannot select namespaces{where}. {failure.message}"))
         plan.stalled.add(rule)
+    if request.remove_set:
+        return plan
 
     refs_of: dict[Rule, list[Ref]] = {rule: [] for rule in request.rules}
     for ref, rule in observed.targets.rule_for.items():
@@ -129,13 +129,17 @@ class _RulePlanner:
             return refuse_foreign(ref, found, marks.MODULE, on_conflict)
         if on_conflict == "adopt":
             return None
-        if not marks.is_copy(ref, found):
+        if marks.is_clone(ref, found):
             return conflict(ref, found, on_conflict, "Cloned from a copy by someone else; remove it, or set on_conflict.")
         if (owner := marks.sync_set_of(found)) not in ("", self.request.sync_set):
             return conflict(ref, found, on_conflict, f"Belongs to the sync set {owner}; use that set, or set on_conflict.")
         return None
 
     def _remove(self, ref: Ref, found: Obj | None) -> Change:
+        source = self.rule.source
+        if found and source and ref._replace(cluster=source.cluster) == source and marks.source_of(ref, found) != source:
+            message = "It may be the rule's source under another cluster name. To delete it, drop the source from the rule."
+            return conflict(ref, found, self.rule.on_conflict, message)
         # A pattern must never reach objects that nobody has looked at.
         by_pattern = self.rule.on_conflict == "adopt" and not self.rule.selection.is_plain
         refusal = self._refusal(ref, found, "fail" if by_pattern else self.rule.on_conflict)

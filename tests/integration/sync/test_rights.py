@@ -83,3 +83,15 @@ def test_a_source_that_cannot_be_read_is_not_a_missing_one(world):
         result = world.prune(world.rule([team]), on_missing_source="delete", kubeconfig=user.kubeconfig)
 
     assert (result["failed"], seen.writes) == (True, [])
+
+
+def test_removing_a_set_fails_where_its_copies_cannot_be_looked_for(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.prune(world.rule())
+    user = world.cluster.user(roles={world.source: READ, team: WRITE})
+
+    result = world.sync(world.rule(), state="absent", sync_set=world.sync_set, kubeconfig=user.kubeconfig)
+
+    assert result["failed"]
+    assert result["msg"].startswith("rules[0] cannot select namespaces.")
