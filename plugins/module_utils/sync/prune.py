@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from ..engine.change import FAILED, SKIPPED, UNCHANGED, Change, decide
 from ..kube.errors import Failure
-from ..kube.resources import Obj, Ref
+from ..kube.resources import Obj, Ref, Resource
 from . import marks
 from .observe import Observed
 from .plan import Plan, deletion
@@ -29,15 +29,15 @@ def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change
     if not unwanted:
         return []
 
-    unread = {ref for ref, found in observed.objects.items() if isinstance(found, Failure)}
-    blind_clusters = {
-        *observed.cluster_failures,
-        *(ref.cluster for ref in unread),
-        *(c for _rule, c in observed.targets.unexpanded),
-    }
-    source_unread = any(rule.reads in unread for rule in request.rules)
+    in_doubt = _in_doubt_after_failed_reads(request, observed, unwanted)
     # A copy may be a rule's if it has that rule's source or its destination name.
     stalled = {clue for rule in plan.stalled for clue in _clues(rule)}
+    # A mistyped source changes both, as it also names the copies. So where a rule lacks its copy, any other may be that one.
+    lacking = {
+        ref._replace(name="")
+        for ref, change in plan.changes.items()
+        if change.action == FAILED and observed.targets.rule_for[ref] in plan.stalled and ref not in observed.inventory
+    }
     at_stake: dict[tuple[str, Ref | None], set[Ref]] = {}
     for ref, change in plan.changes.items():
         if change.writes or change.action == FAILED:
@@ -51,10 +51,10 @@ def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change
     for ref, obj in unwanted.items():
         clues = (marks.source_of(ref, obj), Ref(ref.resource, "", ref.name))
         keys = tuple((ref.cluster, clue) for clue in clues)
-        if source_unread or ref.cluster in blind_clusters:
+        if ref in in_doubt:
             changes.append(_held(ref, obj, _READ_FAILED))
-        elif not (stalled.isdisjoint(clues) and failing.isdisjoint(keys)):
-            changes.append(_held(ref, obj, "Not pruned while a rule with its source or name cannot be carried out."))
+        elif ref._replace(name="") in lacking or not (stalled.isdisjoint(clues) and failing.isdisjoint(keys)):
+            changes.append(_held(ref, obj, "Not pruned while a rule that may have made it cannot be carried out."))
         else:
             if keys not in needs_by_keys:
                 needs_by_keys[keys] = frozenset().union(*(at_stake.get(key, ()) for key in keys))
@@ -88,6 +88,23 @@ def _unwanted(request: Request, observed: Observed) -> Iterator[tuple[Ref, Obj]]
         wanted = ref in observed.targets.rule_for or obj["metadata"]["uid"] in in_use
         if not (wanted or observed.namespaces[ref.cluster].appeared_later(ref.namespace)):
             yield ref, obj
+
+
+def _in_doubt_after_failed_reads(request: Request, observed: Observed, copies: Iterable[Ref]) -> set[Ref]:
+    unread = {ref for ref, found in observed.objects.items() if isinstance(found, Failure)}
+    if any(rule.reads in unread for rule in request.rules):
+        return set(copies)
+    blind = {*observed.cluster_failures, *(ref.cluster for ref in unread), *(c for _rule, c in observed.targets.unexpanded)}
+    unseen: dict[tuple[Resource, str], list[Rule]] = {}
+    for rule in request.rules:
+        if not blind.isdisjoint(rule.clusters):
+            unseen.setdefault((rule.resource, rule.name), []).append(rule)
+
+    def may_be_wanted_under_another_name(ref: Ref) -> bool:
+        rules = unseen.get((ref.resource, ref.name), ())
+        return any(ref.cluster not in rule.clusters and rule.selection.may_select(ref.namespace) for rule in rules)
+
+    return {ref for ref in copies if ref.cluster in blind or may_be_wanted_under_another_name(ref)}
 
 
 def _clues(rule: Rule) -> list[Ref]:

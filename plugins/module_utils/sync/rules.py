@@ -33,6 +33,10 @@ class Selection:
     def is_plain(self) -> bool:
         return self.selector is None and self.namespaces is not None and not self.namespaces.globs
 
+    def may_select(self, namespace: str) -> bool:
+        """Judged by the name alone."""
+        return (self.namespaces is None or self.namespaces.matches(namespace)) and not self.exclude.matches(namespace)
+
 
 @dataclass(frozen=True, eq=False)
 class Rule:

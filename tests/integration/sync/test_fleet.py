@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from integration.sync.world import counts, path
+from integration.sync.world import counts, outcomes, path
 from testbed.manifests import secret, secret_text
 from testbed.processes import free_port
 
@@ -146,3 +146,48 @@ def test_a_chain_crosses_clusters_in_one_run(world, fleet):
     world.sync(onward, fleet.rule([relay], ["east"]), **fleet.options())
 
     assert fleet.values("west") == ["theirs", "one", "one"]
+
+
+def test_an_absent_rule_never_deletes_its_source_under_a_second_name(world, fleet):
+    before = world.copy(world.source)
+    options = fleet.options(east={"kubeconfig": world.cluster.kubeconfig})
+    rule = fleet.rule([world.source], ["east"], state="absent", on_conflict="adopt")
+
+    assert outcomes(world.sync(rule, **options)) == {world.source: "Conflict"}
+    assert world.copy(world.source) == before
+
+
+def test_an_absent_rule_deletes_a_copy_at_the_sources_address_in_another_cluster(world, fleet):
+    world.namespace.on(fleet.members["east"])("source")
+    world.sync(fleet.rule([world.source], ["east"]), **fleet.options())
+
+    result = world.sync(fleet.rule([world.source], ["east"], state="absent"), **fleet.options())
+
+    assert outcomes(result) == {world.source: "deleted"}
+
+
+def test_copies_reached_under_two_names_are_written_once(world, fleet):
+    world.namespace.many(2)
+    options = fleet.options(east={"kubeconfig": world.cluster.kubeconfig})
+    rule = fleet.rule(clusters=["hub", "east"])
+    world.sync(rule, **options)
+
+    assert counts(world.sync(rule, **options)) == {"unchanged": 4}
+
+
+def test_copies_are_not_pruned_under_a_second_name_while_the_first_cannot_be_read(world, fleet):
+    teams = world.namespace.many(2)
+    rule = fleet.rule(clusters=["east"])
+    world.prune(rule, **fleet.options(east={"kubeconfig": world.cluster.kubeconfig}))
+    expired = {"host": world.cluster.url, "ca_cert": world.cluster.ca_cert, "api_key": "not-a-valid-token"}
+
+    assert outcomes(world.prune(rule, **fleet.options(east=expired))) == dict.fromkeys(teams, "PruneHeld")
+
+
+def test_a_cluster_that_is_down_does_not_stop_pruning_in_the_others(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    east = {"host": fleet.members["east"].url, "ca_cert": fleet.members["east"].ca_cert, "api_key": "not-a-valid-token"}
+
+    world.prune(fleet.rule(fleet.teams["west"][:1]), **fleet.options(east=east))
+
+    assert (fleet.values("east"), fleet.values("west")) == (["one"] * 2, ["one", None, None])

@@ -175,3 +175,34 @@ def test_allowed_namespaces_bound_patterns_and_pruning(world):
     assert outcomes(world.prune(world.rule(), allowed_namespaces=[world.source, inside])) == {inside: "created"}
     assert counts(world.prune(world.rule(), allowed_namespaces=[world.source, f"{inside}*"])) == {"unchanged": 1}
     assert world.copy(outside)
+
+
+def test_a_mistyped_source_that_also_names_the_copies_prunes_none_of_them(world):
+    team, other = world.namespace.many(2)
+    world.add_secret()
+    world.add_secret(name="retired")
+    world.prune(world.rule([team]), world.rule([other], "retired"))
+
+    assert world.converge(world.rule([team], "regcerd"), sync_set=world.sync_set, prune=True)["failed"]
+    assert (world.text(team), world.copy(other, "retired")) == ({"token": "one"}, None)
+
+
+def test_a_clone_with_a_copys_labels_alone_is_not_pruned(world):
+    team, backup = world.namespace("team-a"), world.namespace("backup")
+    world.add_secret()
+    world.prune(world.rule())
+    clone = world.api.add(secret(backup, "regcred", {"token": "one"}, labels=world.copy(team)["metadata"]["labels"]))
+
+    assert not world.prune(world.rule())["changed"]
+    world.module("resource_sync", {"state": "absent", "sync_set": world.sync_set})
+    assert (world.copy(team), world.copy(backup)) == (None, clone)
+
+
+def test_a_copy_that_lost_its_annotations_is_repaired(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.prune(world.rule())
+    world.api.patch(path(team), {"metadata": {"annotations": None}, "stringData": {"token": "edited"}})
+
+    assert counts(world.converge(world.rule(), sync_set=world.sync_set, prune=True)) == {"updated": 1}
+    assert world.text(team) == {"token": "one"}
