@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, failed
+from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, failed
 from ..engine.content import changed_keys
 from ..engine.entry import Run
 from ..kube.errors import Failure
@@ -121,6 +121,8 @@ def _compare(ref: Ref, copy: Obj, rule: Rule, source_ref: Ref, source: Obj | Fai
 def _entry(found: Finding) -> Obj:
     change = found.change
     state = _BY_REASON.get(change.reason) or _BY_ACTION.get(change.action, "unknown")
+    if (change.action, change.reason) == (SKIPPED, "Terminating"):
+        state = "orphaned"
     entry: Obj = {"source": found.source.describe() if found.source else {}, "destination": change.ref.describe(), "state": state}
     details = {"changed_keys": list(change.changed_keys), "reason": change.reason, "message": change.message}
     return {**entry, **{key: value for key, value in details.items() if value}}

@@ -73,3 +73,13 @@ def test_a_failed_read_fails_the_task(world):
     result = world.info(world.rule([team]), kubeconfig=user.kubeconfig)
 
     assert (result["failed"], result["in_sync"], states(result)) == (True, False, {(team, "regcred"): "unknown"})
+
+
+def test_an_unwanted_copy_that_waits_for_a_finalizer_is_orphaned(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.prune(world.rule())
+    world.api.patch(path(team), {"metadata": {"finalizers": ["example.com/hold"]}})
+    world.prune(world.rule([]))
+
+    assert counts(world.info(world.rule([]), sync_set=world.sync_set)) == {"orphaned": 1}
