@@ -67,3 +67,11 @@ def test_the_fleet_page_with_the_rights_that_it_lists(members, playbook, tmp_pat
     assert "WARNING]: Without" not in run.output
     assert members["west"].api.get(path("team-a", "ingress-ca", "ConfigMap"))["data"] == {"tls.crt": "NEW"}
     assert rolls(members["east"].api, "team-a") == {"web": 1}
+
+
+def test_the_fleet_pages_rights_serve_a_selector_beside_plain_names(world):
+    team = world.namespace("team-a", {"tier": "shop"})
+    world.add_secret()
+    user = world.cluster.user(cluster_rules=page_examples("docs/fleet.md", "The least rights")[0].data["rules"])
+
+    assert world.sync(world.rule([team], to={"namespace_selector": "tier=shop"}), kubeconfig=user.kubeconfig)["changed"]
