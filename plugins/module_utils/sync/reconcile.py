@@ -8,7 +8,7 @@ from functools import partial
 from ..engine.change import CREATED, FAILED, Change
 from ..engine.entry import Run
 from ..engine.operator import follow_operator
-from ..kube.errors import InvalidInput
+from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import Ref
 from .clusters import connect_clusters, report_observation
 from .consumers import Consumers
@@ -45,6 +45,10 @@ def sync(run: Run) -> None:
     if marked := {ref: outcome for ref, outcome in marked.items() if ref.cluster not in refused}:
         failed_refs = {outcome.ref for outcome in outcomes if outcome.action == FAILED}
         unwritten = {ref for ref, change in plan.changes.items() if ref in failed_refs and _changes_data(change)}
+        # A copy that could not be read, or whose source could not, may be due to change as well.
+        unwritten.update(
+            ref for ref in failed_refs if _restarts(observed, ref) and isinstance(observed.objects.get(ref), Failure)
+        )
         _restart_consumers(run, marked, unwritten, consumers)
 
 

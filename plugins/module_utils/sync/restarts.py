@@ -15,7 +15,7 @@ from ..engine.ownership import PREFIX
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref, annotations_of
 from .consumers import Consumers, has_ready_pods, inputs_of
-from .marks import RESTART_PENDING
+from .marks import RESTART_PENDING, is_copy
 
 RESTARTED_FOR = PREFIX + "restarted-for"
 # The copy did not exist. Pods that wait for it start by themselves, so only workloads with ready pods roll.
@@ -82,7 +82,7 @@ def _roll(ref: Ref, pending: Mapping[Ref, str], unwritten: Set[Ref], workload: O
 
 
 def _unmark(ref: Ref, mark: str, reported_already: bool, copy: Obj | None) -> Change:
-    if annotations_of(copy).get(RESTART_PENDING) != mark:
+    if not (copy and is_copy(ref, copy)) or annotations_of(copy).get(RESTART_PENDING) != mark:
         return Change(UNCHANGED, ref, bookkeeping=True)
     patch = {"metadata": {"annotations": {RESTART_PENDING: None}}}
     message = "Finished the restarts that an earlier run began."
