@@ -44,7 +44,7 @@ class Judge:
         self._scenario, self._reference, self._mischief = scenario, reference, mischief
 
     def foreign_untouched(self, run):
-        theirs = {key: obj for key, obj in run.before.items() if is_foreign(obj)} | self._mischief.taken
+        theirs = self._mischief.taken | {key: obj for key, obj in run.before.items() if is_foreign(obj)}
         yield from (f"{key} was written" for key, obj in theirs.items() if version(run.after.get(key)) != version(obj))
         deleted = {key for key, request in run.landed if request.method == "DELETE"}
         for key, obj in self._mischief.touched.items():
@@ -101,7 +101,8 @@ class Judge:
         yield from (f"a secret is in {place}" for place, text in places.items() if any(one in text for one in spellings))
 
     def converges(self, run):
-        if not run.result or run.result["failed"] != self._reference.result["failed"]:
+        may_fail = self._reference.result["failed"] or self._mischief.terminating
+        if not run.result or (run.result["failed"] and not may_fail):
             yield f"the clean run ended so: {run.result and run.result['msg']}"
         yield from self._differences(run.after)
 

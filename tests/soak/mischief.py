@@ -55,9 +55,9 @@ class Mischief:
         else:
             inject(faults.first(partial(self._act, fault, site)), aimed_at, 1)
 
-    def give_back(self):
+    def give_back(self, state):
         """The rival leaves, and takes its objects along."""
-        for key in self.taken:
+        for key in self.taken.keys() & state.keys():
             self._lab.site(key.cluster).api.delete(key.path)
         self.taken = {}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from testbed import faults
 
-from .scenarios import status, sync, target
+from .scenarios import catalog, status, sync, target
 
 # Seeds take these in turn. Those with more ways to go wrong stand here more often.
 ROTATION = (
@@ -19,15 +19,19 @@ ROTATION = (
     sync.RESTARTS,
     sync.CHAIN,
     target.OPEN,
+    catalog.FIRST,
     status.FIRST,
     sync.FLEET,
     target.CLOSED,
+    catalog.UPDATE,
     sync.CROWDED,
     sync.PRUNING,
     sync.RESTARTS,
     status.DEGRADED,
+    catalog.BESIDE_OLM,
     sync.REMOVAL,
     target.ABSENT,
+    catalog.REMOVAL,
 )
 SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
 
@@ -113,11 +117,12 @@ def _draw_fault(chance, scenario, reference):
     requests = {Aim.of(cluster, request): request for cluster, request in reference.requests}
     aims = sorted(requests)
     if kind in PAGE_FAULTS:
-        sizes = {aim: len(json.loads(requests[aim].stored.body).get("items") or []) for aim in aims if requests[aim].is_list}
+        lists = (aim for aim in aims if requests[aim].is_list and requests[aim].stored.status == 200)
+        sizes = {aim: len(json.loads(requests[aim].stored.body)["items"] or []) for aim in lists}
         aims = [aim for aim, size in sizes.items() if size > 1]
     elif kind in RIVALS or chance.random() < 0.4:
         aims = [aim for aim in aims if requests[aim].is_write and (kind not in RIVALS or requests[aim].resource != "events")]
-    if not aims or (kind == "terminating" and not scenario.may_terminate):
+    if not aims or (kind == "terminating" and not scenario.may_terminate) or (kind in RIVALS and scenario.adopts):
         return None
     aim = chance.choice(aims)
     if kind in PAGE_FAULTS:

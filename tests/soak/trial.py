@@ -49,10 +49,10 @@ class _World:
     def __exit__(self, error_type, *_):
         if error_type:
             self.look()
-        self._lab.clear(self._state)
+        self._lab.clear(self.state)
 
     def look(self):
-        self._state = self._lab.snapshot(self._sites, self._scenario.collections)
+        self.state = self._lab.snapshot(self._sites, self._scenario.collections)
 
     def run(self, mischief=None, faults=(), *, time_limit=PATIENT_SECONDS, defect=None, **options):
         for site in self._sites.values():
@@ -60,11 +60,11 @@ class _World:
         for fault in faults:
             mischief.arm(fault)
         ending = self._lab.run(self._scenario.module, {**self._arguments, **options}, time_limit=time_limit, defect=defect)
-        before = self._state
+        before = self.state
         self.look()
         requests = [(name, request) for name, site in self._sites.items() for request in site.proxy.log]
         tokens = [token for site in self._sites.values() for token in site.proxy.tokens[-4:]]
-        return Run(ending, requests, before, self._state, tokens, time_limit)
+        return Run(ending, requests, before, self.state, tokens, time_limit)
 
     def _remember(self):
         self.moments.append({name: site.revision() for name, site in self._sites.items()})
@@ -80,7 +80,7 @@ def reference_of(lab, scenario):
     return lab.references[scenario.name]
 
 
-def play(lab, schedule, *, defect=None, time_limit=TIME_LIMIT):
+def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_limit=TIME_LIMIT):
     """A `defect` is planted in every run of the schedule, but not in the one that they are compared with."""
     trial, reference = Trial(schedule), reference_of(lab, schedule.scenario)
     with _World(lab, schedule.scenario) as world:
@@ -93,9 +93,9 @@ def play(lab, schedule, *, defect=None, time_limit=TIME_LIMIT):
             mischief.calm()
 
         for number, faults in enumerate(schedule.runs, 1):
-            step(f"faulty run {number}", EVERY_RUN, faults, request_timeout=REQUEST_TIMEOUT, time_limit=time_limit)
+            step(f"faulty run {number}", EVERY_RUN, faults, request_timeout=request_timeout, time_limit=time_limit)
         if mischief.taken:
-            mischief.give_back()
+            mischief.give_back(world.state)
             world.look()
         step("clean run", (*(check for check in EVERY_RUN if check is not Judge.success_means_done), Judge.converges))
         step("next run", (Judge.then_writes_nothing, Judge.no_traceback))

@@ -20,6 +20,7 @@ class Scenario:
     summary: dict[str, int]  # What a run without faults must report.
     may_terminate: tuple[str, ...] = ()  # Namespaces on which no other depends.
     clusters: tuple[str, ...] = (HOME,)
+    adopts: bool = False  # The job takes whatever it finds, so no rival can keep an object.
     is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds")
 
 
