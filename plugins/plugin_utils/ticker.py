@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ def ticking(label: str) -> Iterator[Progress]:
     progress, finished, started = Progress(), threading.Event(), time.monotonic()
 
     def tick() -> None:
+        # A signal that this thread took would not wake the main one, and Ctrl-C would wait for the request under way.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGALRM})
         pause = _FIRST_SECONDS
         while not finished.wait(pause):
             # On stderr, so that a JSON callback's output stays JSON.

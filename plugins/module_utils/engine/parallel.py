@@ -36,7 +36,9 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
         for thread in threads:
             thread.start()
         for thread in threads:
-            thread.join()
+            # In slices: a signal that lands on another thread is handled only once the main one wakes.
+            while thread.is_alive():
+                thread.join(0.2)
     except BaseException as interruption:
         errors.append(interruption)
         raise
