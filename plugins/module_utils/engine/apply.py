@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -16,6 +17,7 @@ from .content import spellings
 from .parallel import parallel
 
 MAX_REPLANS = 5
+_RBAC_DENIAL = re.compile(r'Forbidden: User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" in the namespace "[^"]*"\.')
 _OVERTAKEN = ("Contended", "AlreadyExists", "NotFound")
 
 
@@ -132,7 +134,8 @@ def _recreate(client: Client, change: Change, body: Obj, brief: bool) -> Obj:
 
 def _not_made(change: Change, failure: Failure, *, touched: bool) -> Change:
     message = failure.message
-    if change.secret or change.ref.resource == SECRET:
+    # RBAC never sees the body. Masking a value that equals the namespace would hide the right, and betray the value.
+    if (change.secret or change.ref.resource == SECRET) and not _RBAC_DENIAL.fullmatch(message):
         message = redact(message, chain(spellings(change.before), spellings(change.after)))
     if failure.reason == "Contended":
         message = "Another writer keeps changing it; run again, or stop that writer."

@@ -16,6 +16,9 @@ from ..kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
 from .change import Change
 
+# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; here it is refused.
+NARROWS = {"context": {"narrows": True}}
+
 
 class Progress:
     """What the run is doing, in words without object content. The action plugin prints it every few seconds."""

@@ -81,7 +81,9 @@ def check_labels(field: str, labels: Mapping[str, Any]) -> dict[str, str]:
 
 
 def check_annotations(field: str, annotations: Mapping[str, Any]) -> dict[str, str]:
-    checked = {check_label_key(field, key): check_text(f"{field}.{key}", value) for key, value in annotations.items()}
+    for key in annotations:
+        check_label_key(field, key.lower())  # Unlike a label's, an annotation's prefix may have capitals.
+    checked = {key: check_text(f"{field}.{key}", value) for key, value in annotations.items()}
     if sum(len((key + value).encode(errors="replace")) for key, value in checked.items()) > _MAX_ANNOTATION_BYTES:
         raise InvalidInput(field, "is larger than Kubernetes' limit of 256 KiB.")
     return checked

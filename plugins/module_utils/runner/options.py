@@ -10,6 +10,7 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ..engine.entry import NARROWS
 from ..engine.names import check_text, quoted, suggestion
 from ..kube.errors import InvalidInput
 from ..kube.resources import Obj
@@ -30,6 +31,8 @@ def validate(spec: Mapping[str, Any], arguments: Any, path: str = "", **constrai
         value = given.get(name, option.get("default"))
         if value is None and option.get("required"):
             raise InvalidInput(prefix + name, "is required.")
+        if value is None and name in arguments and option.get("context") == NARROWS["context"]:
+            raise InvalidInput(prefix + name, "has no value, and an empty option never means all. Give it one, or leave it out.")
         if value is None and option.get("apply_defaults"):
             value = {}
         options[name] = None if value is None else _converted(prefix + name, option, value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..engine.entry import NARROWS
 from ..engine.operator import OPERATOR_OPTION
 from ..engine.ownership import ON_CONFLICT_OPTION
 from ..kube.settings import CONNECTION_OPTIONS
@@ -31,15 +32,15 @@ _RULE = {
         "type": "dict",
         "required": True,
         "options": {
-            "namespaces": _TEXTS,
+            "namespaces": {**_TEXTS, **NARROWS},
             "exclude": _TEXTS,
-            "namespace_selector": _TEXT,
+            "namespace_selector": {**_TEXT, **NARROWS},
             "name": _TEXT,
             "kind": _KIND,
             "clusters": _TEXTS,
         },
     },
-    "include_keys": {**_TEXTS, "no_log": False},
+    "include_keys": {**_TEXTS, **NARROWS, "no_log": False},
     "rename_keys": {"type": "dict", "no_log": False},
     "labels": {"type": "dict"},
     "annotations": {"type": "dict"},
@@ -54,7 +55,7 @@ _CLUSTER = {"name": {**_TEXT, "required": True}, **{name: _inherited(option) for
 _SHARED = {
     "rules": {"type": "list", "elements": "dict", "options": _RULE},
     "sync_set": _TEXT,
-    "allowed_namespaces": _TEXTS,
+    "allowed_namespaces": {**_TEXTS, **NARROWS},
     "on_missing_source": _ON_MISSING_SOURCE,
     "on_conflict": ON_CONFLICT_OPTION,
     "clusters": {"type": "list", "elements": "dict", "options": _CLUSTER},

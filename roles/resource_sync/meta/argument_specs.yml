@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Keep copies of Secrets and ConfigMaps across namespaces and clusters
     description:
-      - Runs M(reconcile.kube.resource_sync), whose documentation has the details, and leaves its result in C(resource_sync_result).
+      - Runs M(reconcile.kube.resource_sync), which documents the options, and leaves its result in C(resource_sync_result).
       - The connection comes from C(reconcile_kube_connection).
     options:
       resource_sync_rules:

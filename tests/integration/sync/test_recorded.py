@@ -95,7 +95,7 @@ def test_one_rule(world, name):
         if body is not None:
             add(world.api, kind, namespace, object_name, body)
     before = world.copy(team, "copy", kind)
-    options = {"include_keys": case["options"].get("keys"), "labels": case["options"].get("labels")}
+    options = {name.replace("keys", "include_keys"): value for name, value in case["options"].items()}
     rule = world.rule([team], "source", kind, {"name": "copy"}, **LIKE_UPSTREAM, **options)
 
     result = world.sync(rule)
@@ -134,7 +134,7 @@ def test_one_pass(world, operator_resource, name):
         return {
             **ours,
             "source": {"namespace": namespaces[source["namespace"]], "name": source["name"]},
-            "include_keys": rule.get("keys"),
+            **({"include_keys": rule["keys"]} if "keys" in rule else {}),
         }
 
     for key, body in case["before"].items():

@@ -24,6 +24,8 @@ BAD_RULES = {
     "rules[1].destination.name: '' is not a valid name": to(name=""),
     "rules[1].destination.namespace_selector: is not a label selector at 'tier in web'": to(namespace_selector="tier in web"),
     "rules[1].destination.namespace_selector: is empty": to(namespace_selector=" "),
+    "rules[1].include_keys: has no value": {"include_keys": None},
+    "rules[1].destination.namespace_selector: has no value": to(namespace_selector=None),
     "rules[1].include_keys: is empty": {"include_keys": []},
     "rules[1].include_keys: is required to copy a Secret into a ConfigMap": to(kind="ConfigMap"),
     "rules[1].rename_keys: gives two keys the name 'b'": {"include_keys": ["a", "b"], "rename_keys": {"a": "b"}},

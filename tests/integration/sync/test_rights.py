@@ -49,7 +49,7 @@ def test_pruning_with_roles_alone_looks_in_the_rules_namespaces(world):
 
 def test_a_403_names_the_missing_right_and_the_others_go_on(world):
     allowed, denied = world.namespace.many(2)
-    world.add_secret()
+    world.add_secret({"namespace": denied, "verb": "create"})
     user = world.cluster.user(roles={world.source: READ, allowed: WRITE, denied: READ})
 
     result = world.sync(world.rule([allowed, denied]), kubeconfig=user.kubeconfig)

@@ -49,7 +49,7 @@ def random_rule(rng):
         "state": rng.choice(["present"] * 6 + ["absent"]),
         "source": {"namespace": rng.choice(NAMESPACES), "name": rng.choice(NAMES)},
         "destination": {**destination, "name": rng.choice(NAMES), "kind": rng.choice([None, None, "Secret"])},
-        "include_keys": rng.choice([None, None, ["x"]]),
+        **rng.choice([{}, {}, {"include_keys": ["x"]}]),
         "rename_keys": rng.choice([None, None, {"x": "w"}]),
         "labels": dict.fromkeys(some(rng, KEYS), "ours"),
         "copy_labels": rng.choice([None, ["*"]]),
