@@ -32,7 +32,6 @@ OPTIONS: dict[str, Any] = {
             "template": {"type": "raw"},
             "gated": {"type": "bool", "default": True},
         },
-        "mutually_exclusive": [("src", "template")],
     },
     "image": {"type": "str"},
     "operator_image": {"type": "str"},
@@ -113,12 +112,14 @@ def _texts(field: str, mapping: Obj) -> dict[str, str]:
 
 
 def _text_of(field: str, entry: Obj, files: Files) -> str:
-    if entry["src"]:
-        return files.read(f"{field}.src", entry["src"])
-    if entry["template"] is None:
-        raise InvalidInput(field, "needs src or template.")
+    if bool(entry["src"]) == (entry["template"] is not None):
+        raise InvalidInput(field, "needs src or template, and not both.")
+    field += ".src" if entry["src"] else ".template"
     if isinstance(entry["template"], (dict, list)):
         # Before 2.19 Ansible turns templated JSON into data, and its spelling is lost.
-        advice = "Use src, or end the Jinja expression with '| string'."
-        raise InvalidInput(f"{field}.template", f"must be text, but arrived as data. {advice}")
-    return check_unicode(f"{field}.template", check_text(f"{field}.template", entry["template"]))
+        raise InvalidInput(field, "must be text, but arrived as data. Use src, or end the Jinja expression with '| string'.")
+    text = files.read(field, entry["src"]) if entry["src"] else check_unicode(field, check_text(field, entry["template"]))
+    # An empty file is valid YAML, and as a static pod it stops the member.
+    if not text.strip():
+        raise InvalidInput(field, "is empty.")
+    return text

@@ -87,7 +87,7 @@ def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj) -> tuple[str, s
     override = ((etcd.get("spec") or {}).get("unsupportedConfigOverrides") or {}).get(OVERRIDE)
     if topology == "SingleReplica":
         return "SingleReplica", "the control plane is a single node"
-    if topology == "DualReplica" and len(verdict.voters) == verdict.healthy_voters == 2:
+    if topology == "DualReplica" and verdict.reason == "NotFaultTolerant" and len(verdict.voters) == 2:
         return "DualReplica", "the control plane has two nodes and both members are healthy"
     if override is True or override in _TRUE_WORDS:
         return "UnsafeOverride", f"Etcd cluster sets {OVERRIDE}"

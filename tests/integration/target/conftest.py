@@ -1,10 +1,18 @@
 import pytest
 
 from integration.target.helpers import OpenShift, Target
+from testbed.cluster import Cluster
 from testbed.etcd_cluster import EtcdCluster
 
 
 @pytest.fixture(scope="session")
+def cluster():
+    """One of their own: these tests add nodes, and objects whose mere presence changes what other modules do."""
+    with Cluster(controllers=()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
 def etcd():
     with EtcdCluster() as started:
         yield started

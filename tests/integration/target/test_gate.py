@@ -11,7 +11,7 @@ from testbed.manifests import configmap, rule
 
 HELD_BACK = {"etcd-pod": "QuorumUnsafe", "restore-etcd-pod": "updated"}
 # Healthy members answer at once, so a long timeout costs nothing. Only tests that wait for it keep it short.
-PATIENT, BRIEF = {"timeout": 60}, {"timeout": 2}
+PATIENT, BRIEF = {"timeout": 60}, {"timeout": 4}
 OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
 

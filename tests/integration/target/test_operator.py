@@ -50,5 +50,8 @@ def test_a_closed_gate_and_a_bad_template_show_on_it_until_they_are_fixed(api, o
     target(**options, configmaps=[{"name": "pod", "template": "a: [1"}])
     assert "not valid YAML" in degraded(api)["message"]
 
+    target(**options, ip_family="ipv5")
+    assert "ip_family" in degraded(api)["message"]
+
     target(**options)
     assert degraded(api)["status"] == "False"

@@ -25,7 +25,7 @@ def project(tmp_path, etcd):
 
 
 def test_the_examples_in_the_manual_and_the_modules_work(api, playbook, project, openshift, etcd):
-    api.add_all(manifests.namespace(name) for name in ("etcd", "web") if not api.find(f"/api/v1/namespaces/{name}"))
+    api.add_all(manifests.namespace(name) for name in ("etcd", "web"))
     openshift.add(*(item for item in recorded("env")["cases"][0]["objects"] if item["metadata"]["name"] != "etcd-endpoints"))
     openshift.add(endpoints_configmap("openshift-etcd", etcd))
     openshift.add_etcd_credentials(etcd)

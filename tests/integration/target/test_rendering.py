@@ -58,6 +58,8 @@ def then(**entry):
         ({**then(template="x" * 1_048_576), "version": "12"}, "last renders to 1048578 bytes"),
         (then(template={"a": 1}), "configmaps[2].template: must be text"),
         (then(), "configmaps[2]: needs src or template"),
+        (then(template="a", src=TEMPLATES / "etcd-pod.yaml"), "and not both"),
+        (then(template="\n"), "configmaps[2].template: is empty"),
         (then(src="/no/such/file"), "configmaps[2].src: "),
         (then(template="a", key="version"), "configmaps[2].key"),
         (then(template="a", name="etcd-pod"), "as configmaps[0] does"),

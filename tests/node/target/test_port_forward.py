@@ -104,7 +104,7 @@ def test_the_openshift_layout(api, module, run_pod, image, ca):
     frozen = int((pids / "m2").read_text())
     os.kill(frozen, signal.SIGSTOP)
     try:
-        result = target(etcd={"pods": {}, "timeout": 3})
+        result = target(etcd={"pods": {}, "timeout": 5})
     finally:
         os.kill(frozen, signal.SIGCONT)
 

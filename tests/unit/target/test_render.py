@@ -84,12 +84,14 @@ def test_a_small_template_that_would_fill_the_memory_is_refused():
     [
         ("a.yml", "a: [1"),
         ("a.YAML", "a: *b"),
+        ("a.yaml", "a: {{ jinja }}"),
+        ("a.yaml", "a: \x00"),
         ("a.yaml", "[" * 10**5),
         ("a.json", "{'a': 1}"),
         ("a.json", "[NaN]"),
         ("a.json", "[" * 10**6),
     ],
-    ids=["unclosed", "undefined alias", "deep YAML", "single quotes", "NaN", "deep JSON"],
+    ids=["unclosed", "undefined alias", "Jinja", "control character", "deep YAML", "single quotes", "NaN", "deep JSON"],
 )
 def test_a_rendering_that_does_not_parse_is_refused(key, text):
     with pytest.raises(InvalidInput, match=rf"configmaps\[0\] \(pod, key {key}\): its rendering"):
