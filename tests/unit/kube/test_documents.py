@@ -1,0 +1,80 @@
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from ansible_collections.reconcile.kube.plugins.module_utils.kube import documents
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import MAX_DEPTH, load_documents
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from testbed.paths import COLLECTIONS
+
+LOAD_EACH = f"""
+from {documents.__name__} import InvalidInput, load_documents
+levels = [f"a{{n}}: &a{{n}} [{{', '.join([f'*a{{n - 1}}'] * 10)}}]" for n in range(1, 30)]
+merges = [f"a{{n}}: &a{{n}} {{{{<<: [{{', '.join([f'*a{{n - 1}}'] * 10)}}]}}}}" for n in range(1, 30)]
+for text in (
+    "\\n".join(["a0: &a0 x", *levels]),
+    "\\n".join(["a0: &a0 {{k: v}}", *merges]),
+    "a: &a " + "x" * 2**20 + "\\nb: [" + "*a, " * 10000 + "]",
+    "[" * 10**7,
+    "- " * 10**6 + "x",
+    "x" * (32 * 2**20 + 1),
+    "a: !!int " + "1:" * 10**6 + "1",
+    "a: " + "1:" * 10**7 + "1",
+):
+    try:
+        print(type(load_documents("src", text)[0]["a"]).__name__)
+    except InvalidInput as error:
+        print("limit" if "limit of" in error.message or "nesting depth" in error.message else error.message)
+"""
+
+
+def test_runaway_input_ends_within_caps_on_memory_and_processor_time():
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (300 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    env = {**os.environ, "PYTHONPATH": str(COLLECTIONS)}
+    done = subprocess.run([sys.executable, "-c", LOAD_EACH], env=env, preexec_fn=cap, capture_output=True, text=True)
+    assert done.stdout.split("\n") == ["limit"] * 7 + ["str", ""], done.stderr
+
+
+def test_the_limits_are_exact(monkeypatch):
+    assert load_documents("src", "[" * MAX_DEPTH + "]" * MAX_DEPTH)
+    with pytest.raises(InvalidInput, match="nested deeper"):
+        load_documents("src", "[" * (MAX_DEPTH + 1) + "]" * (MAX_DEPTH + 1))
+    with pytest.raises(InvalidInput, match="nested deeper"):
+        load_documents("src", f"- &a {'[' * 60}{']' * 60}\n- {'[' * 60}*a{']' * 60}")
+    monkeypatch.setattr(documents, "MAX_VALUES", 7)
+    assert load_documents("src", "[&a [1, 2], *a]") == [[[1, 2], [1, 2]]]
+    with pytest.raises(InvalidInput, match="aliases expanded"):
+        load_documents("src", "[&a [1, 2], *a, 3]")
+
+
+def test_values_are_those_that_kubectl_reads():
+    text = "\ufeff---\r\n---\r\nday: 2024-01-01\r\nat: 12:30\r\nsign: =\r\nn: 0x10\r\n<<: {ok: yes}\r\n---\r\n"
+    assert load_documents("src", text) == [{"day": "2024-01-01", "at": "12:30", "sign": "=", "n": 16, "ok": True}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: [MARKER",
+        "a: !MARKER b",
+        "a: *MARKER",
+        "a: &MARKER [*MARKER]",
+        "a: !!int MARKER",
+        "a: !!bool MARKER",
+        "a: !!set {MARKER}",
+        "a: !!python/name:os.MARKER ''",
+        "a: MARKER\0",
+        "a: MARKER\ud800",
+        "{[MARKER]: 1}",
+    ],
+)
+def test_an_error_in_a_secret_document_quotes_none_of_it(text):
+    with pytest.raises(InvalidInput) as caught:
+        load_documents("kubeconfig", text, secret=True)
+    assert "marker" not in caught.value.message.lower()

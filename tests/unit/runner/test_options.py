@@ -1,0 +1,55 @@
+import pytest
+
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import MAX_LIST_ITEMS, validate
+
+RULE = {"kind": {"choices": ["Secret", "ConfigMap"], "required": True}, "names": {"type": "list", "elements": "str"}}
+SPEC = {
+    "rules": {"type": "list", "elements": "dict", "options": RULE},
+    "verify": {"type": "bool", "aliases": ["verify_ssl"]},
+    "limit": {"type": "int", "default": 25},
+    "labels": {"type": "dict"},
+    "token": {"type": "str", "no_log": True},
+}
+
+
+def test_values_as_people_and_surveys_type_them():
+    given = {"rules": [{"kind": " secret", "names": "a, b"}], "verify_ssl": "No", "limit": "7", "labels": '{"a": "b"}'}
+    wanted = {
+        "rules": [{"kind": "Secret", "names": ["a", "b"]}],
+        "verify": False,
+        "limit": 7,
+        "labels": {"a": "b"},
+        "token": None,
+    }
+    assert validate(SPEC, given) == wanted
+
+
+def test_null_means_not_given():
+    assert validate(SPEC, dict.fromkeys(SPEC)) == {**dict.fromkeys(SPEC), "limit": 25}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"rules": [{"kind": "Secret"}, {}]}, "rules[1].kind: is required."),
+        ({"rules": [{"kind": "Pod"}]}, "rules[0].kind: 'Pod' is not one of Secret, ConfigMap."),
+        ({"rules": [{"kind": "Secret", "names": ["a", 1.1]}]}, "rules[0].names[1]: must be text"),
+        ({"rules": [{"kind": "Secret", "names": ["a"] * (MAX_LIST_ITEMS + 1)}]}, "rules[0].names: has 100,001 entries"),
+        ({"rules": [None]}, "rules[0]: must be a mapping."),
+        ({"rules": "MARKER"}, "rules: must be a list."),
+        ({"tokn": "MARKER"}, "tokn: is not an option. Did you mean token?"),
+        ({"token": {"MARKER": 1}}, "token: must be text"),
+        ({"labels": "MARKER"}, "labels: must be a mapping."),
+        ({"verify": "MARKER"}, "verify: must be true or false."),
+        ({"limit": True}, "limit: must be a whole number."),
+        ({"limit": 2.5}, "limit: must be a whole number."),
+        ({"verify": True, "verify_ssl": False}, "verify: is given twice"),
+        ({"labels": {}, "token": "MARKER"}, "options: parameters are mutually exclusive: labels|token."),
+    ],
+)
+def test_an_error_names_the_place_and_quotes_no_free_text(arguments, message):
+    with pytest.raises(InvalidInput) as caught:
+        validate(SPEC, arguments, mutually_exclusive=[["labels", "token"]])
+    assert caught.value.message.startswith(message)
+    assert "MARKER" not in caught.value.message
