@@ -1,0 +1,69 @@
+"""A whole cluster from one file: 20 rules over 200 namespaces, 10 catalogs, 2 target configs and status."""
+
+import json
+from functools import partial
+
+from bench.job import Contest, Playbook
+from bench.jobs import sync
+from bench.jobs.catalog import stored
+from bench.measure import measure
+from bench.site_rivals import CLUSTER_OPERATOR, rivals
+from integration.catalog.helpers import source as catalog_source
+from testbed import definitions
+
+NAME = "platform"
+IMAGE = "registry.example/etcd:3.5"
+
+
+def whole_cluster(bench, settled=False):
+    api = bench.api
+    definitions.install(api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com")
+    names = [f"{sync.NAME}-{number}" for number in range(20)]
+    source, teams = sync.add_sources(bench, names), bench.namespace.many(bench.scaled(200))
+    home, olm = bench.namespace("etcd"), bench.namespace("olm")
+    catalogs = [catalog_source(f"catalog-{number}", namespace=olm) for number in range(10)]
+    pods = ["etcd-pod", "restore-etcd-pod"]
+    (bench.directory / "pod.yaml").write_text("image: ${IMAGE}\n")
+    (bench.directory / "pod.j2").write_text("image: {{ image }}\n")
+    variables = {
+        "resource_sync_rules": [sync.rule(source, name, namespaces=[sync.TEAMS]) for name in names],
+        "catalog_registry_definition": catalogs,
+        "catalog_registry_wait": False,
+        "target_config_namespace": home,
+        "target_config_configmaps": [{"name": name, "src": "pod.yaml"} for name in pods],
+        "target_config_image": IMAGE,
+        "target_config_version": "1",
+        "cluster_operator_status_name": NAME,
+    }
+    measure(bench, [{"reconcile.kube.catalog_registry": {"definition": catalogs, "wait": False}}])
+    registries = stored(api, olm)
+    (bench.directory / "registries.json").write_text(json.dumps(registries))
+    copies = sync.contest("", [], {}, [bench.cluster])
+    configmaps = f"/api/v1/namespaces/{home}/configmaps"
+
+    def reset():
+        copies.reset()
+        api.delete_all([configmaps, CLUSTER_OPERATOR, *map(api.path, stored(api, olm))])
+
+    def state():
+        reported = [item.get("status", {}).get("conditions", []) for item in api.list(CLUSTER_OPERATOR)]
+        return (
+            copies.state(),
+            stored(api, olm),
+            {item["metadata"]["name"]: item["data"] for item in api.list(configmaps)},
+            [{condition["type"]: condition["status"] for condition in conditions} for conditions in reported],
+        )
+
+    theirs = rivals(bench.cluster, source, home, pods, NAME, registries)
+    return Contest(
+        f"site: {len(names)} rules over {len(teams):,} namespaces, catalogs, target config and status"
+        + (", nothing to do" if settled else ""),
+        Playbook("reconcile.kube.site", variables),
+        {name: Playbook(tasks, {"image": IMAGE}) for name, tasks in theirs.items()},
+        reset,
+        state,
+        settled,
+    )
+
+
+JOBS = {"site-first": whole_cluster, "site-settled": partial(whole_cluster, settled=True)}
