@@ -13,12 +13,13 @@ from testbed.processes import free_port
 
 TEAMS = 200
 FEW_WORKERS = {"concurrency": 4}
+# Each with its reason, and a request_timeout that is short where the test has to sit it out.
 OUTAGES = {
-    "dropping": (faults.drop_before, "Unreachable"),
-    "hanging": (faults.hang_before, "Unreachable"),
-    "503": (faults.refuse(503), "ServerError"),
-    "401": (faults.refuse(401), "Unauthorized"),
-    "403": (faults.gateway_page(403), "Forbidden"),
+    "dropping": (faults.drop_before, "Unreachable", 1),
+    "hanging": (faults.hang_before, "Unreachable", 1),
+    "503": (faults.refuse(503, retry_after=3600), "ServerError", 30),
+    "401": (faults.refuse(401), "Unauthorized", 30),
+    "403": (faults.gateway_page(403), "Forbidden", 30),
 }
 
 
@@ -33,9 +34,9 @@ def reasons(result):
 
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_an_outage_from_the_start_costs_a_few_requests(job, teams, proxy, outage):
-    fault, reason = OUTAGES[outage]
+    fault, reason, timeout = OUTAGES[outage]
     proxy.inject(fault)
-    result = job(teams).run(request_timeout=1, **FEW_WORKERS)
+    result = job(teams).run(request_timeout=timeout / 2, **FEW_WORKERS)
     assert (result["failed"], result["changed"], reasons(result)) == (True, False, {reason})
     assert len(proxy.log) <= 45
     assert len(result["msg"].splitlines()) <= 2
@@ -43,9 +44,9 @@ def test_an_outage_from_the_start_costs_a_few_requests(job, teams, proxy, outage
 
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_an_outage_from_the_first_write_costs_a_few_requests(job, teams, proxy, outage):
-    fault, reason = OUTAGES[outage]
+    fault, reason, timeout = OUTAGES[outage]
     proxy.inject(fault, lambda _request: writes(proxy))
-    result = job(teams).run(request_timeout=2, **FEW_WORKERS)
+    result = job(teams).run(request_timeout=timeout * 2, **FEW_WORKERS)
     assert (result["summary"]["failed"], reasons(result)) == (TEAMS, {reason})
     assert len(writes(proxy)) <= 30
 
