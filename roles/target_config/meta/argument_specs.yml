@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Render templates into ConfigMaps, behind an etcd quorum gate
     description:
-      - Runs M(reconcile.kube.target_config), whose documentation has the details, and leaves its result in C(target_config_result).
+      - Runs M(reconcile.kube.target_config), whose documentation has the details. Its result is in C(target_config_result).
       - The connection comes from C(reconcile_kube_connection).
     options:
       target_config_namespace:
