@@ -108,7 +108,7 @@ def _publish(run: Run, operator: Operator, result: Obj) -> None:
     conditions = [{"reason": "AsExpected", "message": "", **condition} for condition in result["conditions"]]
     (outcome,) = run.apply([decide(partial(_plan_conditions, operator, conditions), operator.observed)])
     if result["changed"]:
-        record_event(run, operator, "ObjectsChanged", _event_message(result), warning=bool(result.get("failed")))
+        record_event(run, operator, "ObjectsChanged", event_message(result), warning=bool(result.get("failed")))
     kept = {condition.get("type") for condition in stored_conditions(outcome.stored)}
     if outcome.stored and not kept.issuperset(condition["type"] for condition in conditions):
         raise Failure("ConditionsDropped", f"operator: the server dropped the conditions of {operator.ref}; add them to its CRD.")
@@ -125,7 +125,7 @@ def _plan_conditions(operator: Operator, conditions: Sequence[Condition], observ
     return Change(UPDATED, operator.ref, observed, patch=patch, subresource=operator.status_subresource, bookkeeping=True)
 
 
-def _event_message(result: Obj) -> str:
+def event_message(result: Obj) -> str:
     counts = ", ".join(f"{count} {action}" for action, count in result["summary"].items() if count)
     written = [change for change in result["changes"] if change["action"] in WRITES]
     names = [f"{c['kind']} {'/'.join(filter(None, (c.get('namespace'), c['name'])))}" for c in written[:_NAMED_IN_EVENT]]

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from .connection import Connection
 from .errors import ApiError
+from .primary import with_primary
 from .resources import Obj, Ref, Resource, api_path
 from .transport import Response, TooLarge, Transport
 
@@ -33,7 +34,7 @@ class Client:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.transport = Transport(connection)
-        self._behind_cache = False
+        self._behind_cache = bool(connection.primary)
 
     def close(self) -> None:
         self.transport.close()
@@ -99,11 +100,11 @@ class Client:
 
     def create(self, ref: Ref, obj: Obj, *, dry_run: bool = False, metadata_only: bool = False) -> Obj:
         query = {"dryRun": "All"} if dry_run else {}
-        return self._write("POST", ref.resource.path(ref.namespace), _typed(ref, obj), _JSON, metadata_only, query)
+        return self._write("POST", ref.resource.path(ref.namespace), self._body(ref, obj), _JSON, metadata_only, query)
 
     def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
         """`obj` carries the resourceVersion that was observed."""
-        return self._write("PUT", ref.path(subresource), _typed(ref, obj), _JSON, metadata_only)
+        return self._write("PUT", ref.path(subresource), self._body(ref, obj), _JSON, metadata_only)
 
     def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
         """A JSON merge patch."""
@@ -129,6 +130,11 @@ class Client:
             if error.status == 404:
                 return []
             raise
+
+    def _body(self, ref: Ref, obj: Obj) -> Obj:
+        if self.connection.primary and ref.namespace:
+            obj = with_primary(obj, self.connection.primary)
+        return {**obj, "apiVersion": ref.resource.api_version, "kind": ref.resource.kind}
 
     def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Response:
         # Compression pays for many like objects; for a few large ones it only costs the server time.
@@ -174,10 +180,6 @@ class Client:
 
 def _page_limit(item_bytes: int) -> int:
     return max(1, min(PAGE_ITEMS, _PAGE_BYTES // max(1, item_bytes)))
-
-
-def _typed(ref: Ref, obj: Obj) -> Obj:
-    return {**obj, "apiVersion": ref.resource.api_version, "kind": ref.resource.kind}
 
 
 def _trimmed(obj: Obj) -> Obj:

@@ -14,6 +14,7 @@ from .credentials import Credentials, CredentialSource
 from .errors import InvalidInput
 from .files import Files
 from .kubeconfig import Context, load_context, paths_in
+from .primary import PRIMARY_VARIABLE
 from .proxies import choose_proxy
 from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, given_settings, with_environment
 from .tls import client_context
@@ -33,6 +34,7 @@ class Connection:
     proxy_headers: Mapping[str, str] = field(repr=False)
     timeout: float
     concurrency: int
+    primary: str = ""  # The Ansible Operator's resource, to be named in annotations and not as an owner.
 
 
 def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
@@ -116,6 +118,7 @@ def _build(
         proxy_headers=_proxy_headers(settings.get("proxy_headers", {}), proxy),
         timeout=settings["request_timeout"],
         concurrency=settings["concurrency"],
+        primary=ambient.get(PRIMARY_VARIABLE, "") if url.username else "",
     )
 
 

@@ -181,6 +181,8 @@ class Transport:
         timeout: float,
     ) -> Response:
         server = self.connection.server
+        if method == "POST" and self.connection.primary:
+            credentials = Credentials()  # To the operator's proxy they only say which owner reference to add.
         all_headers = HTTPHeaderDict([*self._identity_headers(credentials), *headers.items()])
         try:
             answer = self._pool.urlopen(
