@@ -6,7 +6,7 @@ class ModuleDocFragment:
 options:
   kubeconfig:
     description:
-      - A kubeconfig as a path, as several paths (a list, or joined with V(:)), as a mapping or as text.
+      - A kubeconfig as a path, as several paths (a list, or joined with V(:)), as a mapping or as text. Every file must exist.
       - On a local connection a relative path is also looked for under C(files/), and a vaulted file is decrypted.
       - With none of O(kubeconfig), O(context) and O(host), a pod's service account is used, then E(KUBECONFIG), then
         C(~/.kube/config).
@@ -62,7 +62,9 @@ options:
         description: The C(User-Agent) header that the proxy sees.
         type: str
   persist_config:
-    description: Whether a token that an C(auth-provider) has renewed is saved to the kubeconfig file. It is not by default.
+    description:
+      - Whether the tokens that an OIDC C(auth-provider) has renewed are saved to the kubeconfig file.
+      - If not set, they are saved only when the issuer has replaced the refresh token, since the old one is then spent.
     type: bool
   impersonate_user:
     description: The user to act as.
@@ -82,7 +84,8 @@ options:
 notes:
   - The connection options, apart from O(request_timeout) and O(concurrency), default to the C(K8S_AUTH_*) variables that
     C(kubernetes.core) reads. A variable that describes another server than the task names is ignored.
-  - The variable C(reconcile_kube_connection), a mapping of these options, applies to every task that names no server itself.
+  - The variable C(reconcile_kube_connection), a mapping of these options, applies to every task with no O(kubeconfig) or
+    O(host) of its own.
 requirements:
   - Python 3.9 or later
   - urllib3

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from typing import Any
 
 from .errors import Failure, InvalidInput
@@ -12,6 +14,7 @@ MAX_VALUES = 1_000_000
 # Python takes quadratic time over a longer number.
 _MAX_NUMBER_LENGTH = 400
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+_SURROGATES = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 try:
     import yaml
@@ -40,6 +43,9 @@ def load_documents(field: str, text: str, *, secret: bool = False, loader: Any =
         raise Failure("LibraryMissing", f"Reading {field} needs the Python package PyYAML.")
     if len(text) > MAX_FILE_BYTES:
         raise InvalidInput(field, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    if text.lstrip("\ufeff \t\r\n").startswith("{"):
+        # JSON, as to_json writes it, escapes an emoji as two surrogates, which YAML does not allow.
+        text = _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"') if match[1] else match[0], text)
     try:
         _check_limits(field, text)
         return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]

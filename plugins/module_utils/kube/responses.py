@@ -51,7 +51,8 @@ def no_answer(server: str, error: Exception, timeout: float, *, timed_out: bool,
     if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
         # urllib3 1.26 reports a wrong name with errors of its own making.
         why = getattr(cause, "verify_message", str(cause.args[0])).rstrip(".")
-        return ApiError("TLSError", f"The certificate of {server} is not trusted ({why}); check ca_cert and the address.")
+        whose = f"{server}, or of its proxy," if via_proxy else server
+        return ApiError("TLSError", f"The certificate of {whose} is not trusted ({why}); check ca_cert and the address.")
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, (ssl.SSLEOFError, ssl.SSLZeroReturnError)):
         return ApiError("TLSError", f"TLS with {server}{route} failed ({cause.reason}); check the scheme and certificates.")
     if timed_out:

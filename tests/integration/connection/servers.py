@@ -71,9 +71,9 @@ class _Tunnel(Handler):
                 other[ready].sendall(chunk)
 
 
-def http_proxy(cluster, login=None):
+def http_proxy(cluster, login=None, pair=None):
     """Tunnels to `cluster`, whatever host it is asked for."""
-    return serving(_Tunnel, cluster=cluster, expects=login and basic(login))
+    return serving(_Tunnel, pair, cluster=cluster, expects=login and basic(login))
 
 
 class _Gateway(Handler):

@@ -4,8 +4,8 @@ import secrets
 from pathlib import Path
 
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import connection
+
 from integration.connection.helpers import MASTERS, kubeconfig, refused, works
 from integration.connection.servers import basic, closed_port, gateway
 from testbed.manifests import rule

@@ -1,8 +1,8 @@
 """The way to the server: TLS, proxies and paging, and the sentence for each way that it can be barred."""
 
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import client
+
 from integration.connection.helpers import kubeconfig, refused, works
 from integration.connection.servers import closed_port, gateway, http_proxy, silent_server
 from testbed.certs import Authority
@@ -38,6 +38,16 @@ def test_the_proxy_of_the_environment_with_a_login(cluster, sync):
     with http_proxy(cluster, "me:p@ss") as proxy:
         assert works(sync(kubeconfig=config, env={"https_proxy": proxy.url.replace("//", "//me:p%40ss@")}))
     assert {(target, headers["Authorization"]) for target, headers in proxy.seen} == {(FAR_AWAY, None)}
+
+
+@pytest.mark.one_way
+def test_a_proxy_that_speaks_tls_is_verified(cluster, sync, tmp_path):
+    company = Authority(tmp_path)
+    with http_proxy(cluster, pair=company.issue("proxy", hosts=["localhost"])) as proxy:
+        options = {"kubeconfig": cluster.kubeconfig, "proxy": f"https://localhost:{proxy.server_port}"}
+        assert "or of its proxy" in refused(sync(**options), "TLSError")
+        assert proxy.seen == []
+        assert works(sync(**options, env={"SSL_CERT_FILE": company.cert}))
 
 
 @pytest.mark.one_way

@@ -77,7 +77,7 @@ def role(name, connection):
     return {"block": [include, {"name": name, "debug": {"var": "resource_sync_result"}}], "ignore_errors": True}
 
 
-@pytest.mark.parametrize("in_process", [True, False], ids=["in-process", "module"])
+@pytest.mark.parametrize("in_process", [pytest.param(True, marks=pytest.mark.main_job), False], ids=["in-process", "module"])
 def test_credentials_appear_nowhere(cluster, playbook, rules, tmp_path, in_process):
     (tmp_path / "sitecustomize.py").write_text(RECORD_SYSLOG)
     (tmp_path / "vault.yml").write_text(inline_vault("vaulted_token", f"{MARKER}-good"))

@@ -1,13 +1,14 @@
+import json
 import os
 import resource
 import subprocess
 import sys
 
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import documents
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import MAX_DEPTH, load_documents
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+
 from testbed.paths import COLLECTIONS
 
 LOAD_EACH = f"""
@@ -56,6 +57,11 @@ def test_the_limits_are_exact(monkeypatch):
 def test_values_are_those_that_kubectl_reads():
     text = "\ufeff---\r\n---\r\nday: 2024-01-01\r\nat: 12:30\r\nsign: =\r\nn: 0x10\r\n<<: {ok: yes}\r\n---\r\n"
     assert load_documents("src", text) == [{"day": "2024-01-01", "at": "12:30", "sign": "=", "n": 16, "ok": True}]
+
+
+def test_json_with_escaped_emoji():
+    document = {"text": "caf\u00e9 \U0001f680", "literal": "\\ud83d\\ude80"}
+    assert load_documents("src", json.dumps(document, indent="\t")) == [document]
 
 
 @pytest.mark.parametrize(

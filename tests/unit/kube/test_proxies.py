@@ -1,7 +1,6 @@
 from urllib.parse import urlsplit
 
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.proxies import choose_proxy
 
 

@@ -1,7 +1,6 @@
 import itertools
 
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import given_settings, with_environment
 

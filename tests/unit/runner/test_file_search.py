@@ -1,7 +1,7 @@
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils.file_search import FileSearch, is_ours
+
 from testbed.paths import ROOT
 
 SPEC = {"items": {"type": "list", "options": {"src": {"type": "path"}, "ca_cert": {"type": "path", "aliases": ["ca"]}}}}

@@ -1,5 +1,4 @@
 import pytest
-
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils.shared_connection import with_shared_connection
 
