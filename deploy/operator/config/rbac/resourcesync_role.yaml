@@ -1,0 +1,28 @@
+---
+# What a ResourceSync needs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: resourcesync
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
+  # For restart_consumers.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, statefulsets]
+    verbs: [get, list, patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: resourcesync
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: resourcesync}
+subjects:
+  - {kind: ServiceAccount, name: controller-manager, namespace: system}

@@ -1,0 +1,29 @@
+---
+- name: Reconcile a ResourceSync
+  hosts: localhost
+  gather_facts: false
+  environment:
+    RECONCILE_KUBE_PRIMARY_RESOURCE: ResourceSync.reconcile.kube/{{ ansible_operator_meta.name }}
+  tasks:
+    # A failure goes into the status. After a failed run, ansible-operator would back off for up to 17 minutes.
+    - name: Reconcile
+      ignore_errors: true # noqa: ignore-errors
+      block:
+        - name: Turn the resource into the role's variables
+          operator_plan:
+          register: plan
+
+        - name: Run the role
+          ansible.builtin.import_role:
+            name: reconcile.kube.resource_sync
+          when: plan.apply
+
+        - name: Remove the copies in the operator's own cluster
+          reconcile.kube.resource_sync:
+            sync_set: "{{ plan.removal.sync_set }}"
+            state: absent
+          register: removal
+          when: plan.removal != {}
+
+    - name: Report
+      ansible.builtin.import_tasks: tasks/report.yml

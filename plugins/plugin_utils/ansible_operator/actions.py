@@ -1,0 +1,48 @@
+"""The three actions of the operator's playbooks.
+
+They take the resource and the earlier results from the task's variables as they stand, so none of it passes through Jinja.
+"""
+
+from __future__ import annotations
+
+import tempfile
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from ...module_utils.engine.entry import Entry, Run
+from ...module_utils.kube.primary import PRIMARY_VARIABLE
+from ...module_utils.kube.resources import Obj
+from ..in_process import plain, run_in_process
+from .plan import plan
+from .resources import KINDS, CustomResource
+from .status import report, survey
+
+
+class _Step(ActionBase):
+    def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
+        super().run(tmp, task_vars)
+        variables = task_vars or {}
+        kind = next(kind for kind in KINDS if kind.variable in variables)
+        resource = CustomResource.of(kind, plain(variables[kind.variable]))
+        entry = Entry({}, lambda run: self.step(run, resource, variables), writes=False)
+        return run_in_process(entry, {}, environment={PRIMARY_VARIABLE: resource.primary})
+
+    def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
+        raise NotImplementedError
+
+
+class PlanAction(_Step):
+    def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
+        # Ansible removes its own temporary folder when the playbook ends.
+        plan(run, resource, tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP))
+
+
+class ReportAction(_Step):
+    def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
+        report(run, resource, [plain(variables.get(name, {})) for name in ("plan", f"{resource.kind.role}_result", "removal")])
+
+
+class SurveyAction(_Step):
+    def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
+        survey(run, resource, removed=variables["report"]["removed"])

@@ -1,0 +1,142 @@
+"""After the role: the resource's status, written only when it differs, and what a ClusterOperator needs of all resources.
+
+ansible-operator's own manageStatus writes twice in every run, so it is off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils.engine.change import ACTIONS, CREATED, FAILED, SKIPPED, UNCHANGED, UPDATED
+from ...module_utils.engine.conditions import Condition, condition
+from ...module_utils.engine.entry import Run
+from ...module_utils.engine.operator import event_message, record_event
+from ...module_utils.engine.timestamps import utc_now
+from ...module_utils.engine.transitions import stored_conditions, with_conditions
+from ...module_utils.kube.resources import Obj
+from ...module_utils.status.options import MAX_RELATED_OBJECTS
+from ...module_utils.status.union import GOOD_STATUS
+from .claims import ungated_names
+from .dependents import list_dependents, start_watches
+from .resources import GROUP, KINDS, TARGET_CONFIG, CustomResource, list_resources
+
+READY = "Ready"
+REMOVAL_FAILED = "RemovalFailed"
+_CATALOG_FIELDS = ("name", "namespace", "healthy", "address", "image_id", "mode", "reason")
+_MAX_WARNINGS = 10
+
+
+def report(run: Run, resource: CustomResource, results: Sequence[Obj]) -> None:
+    """`results` are those of the plan, the role and the removal, as far as they ran."""
+    outcome = _combined(results)
+    failure = outcome["failure"].get("message", "")
+    run.result.update(removed=resource.deleting and not failure, retry=resource.deleting and bool(failure), failure=failure)
+    if run.result["removed"]:
+        return
+    status = _status(resource, outcome) if resource.managed else _unmanaged_status(resource)
+    status["observedGeneration"] = resource.observed["metadata"]["generation"]
+    if resource.kind is TARGET_CONFIG:
+        status["ungated"] = _still_to_remember(resource, settled=resource.managed and not outcome["failure"])
+    if outcome["changed"]:
+        record_event(run, resource, "ObjectsChanged", event_message(outcome), warning=bool(outcome["failure"]))
+    if status != resource.status:
+        patch = {
+            "metadata": {"uid": resource.observed["metadata"]["uid"]},
+            "status": {**dict.fromkeys(resource.status), **status},
+        }
+        run.client.patch(resource.ref, patch, subresource="status")
+    if outcome["changed"] and not resource.deleting:
+        start_watches(run.client, resource, list_dependents(run.client, resource))
+
+
+def _combined(results: Sequence[Obj]) -> Obj:
+    def all_of(key: str) -> list:
+        return [entry for result in results for entry in result.get(key) or ()]
+
+    changes = all_of("changes")
+    failure = {}
+    if failed := next((result for result in results if result.get("failed")), None):
+        reason = failed.get("reason") or next((change["reason"] for change in changes if change["action"] == FAILED), "Error")
+        failure = {"reason": reason, "message": failed.get("msg") or "The task failed."}
+    return {
+        "changed": any(result.get("changed") for result in results),
+        "failure": failure,
+        "summary": {action: sum(result.get("summary", {}).get(action, 0) for result in results) for action in ACTIONS},
+        "changes": changes,
+        # A removal knows nothing of what stays.
+        "conditions": next((result["conditions"] for result in results if result.get("conditions")), []),
+        "catalogs": all_of("catalogs"),
+        "warnings": all_of("warnings"),
+    }
+
+
+def _status(resource: CustomResource, outcome: Obj) -> Obj:
+    summary = outcome["summary"]
+    status = {
+        "conditions": with_conditions(stored_conditions(resource.observed), _conditions(resource, outcome), utc_now()),
+        "objects": _tally(summary)[0],
+        "summary": summary,
+    }
+    # Otherwise the first quiet run after a change would write, only to call the same objects unchanged.
+    stored = resource.status.get("summary")
+    if stored and not outcome["changed"] and _tally(stored) == _tally(summary):
+        status["summary"] = stored
+    if catalogs := outcome["catalogs"]:
+        status["catalogs"] = [{key: entry[key] for key in _CATALOG_FIELDS} for entry in catalogs]
+        status["healthy"] = f"{sum(entry['healthy'] for entry in catalogs)}/{len(catalogs)}"
+    if outcome["warnings"]:
+        status["warnings"] = outcome["warnings"][:_MAX_WARNINGS]
+    return status
+
+
+def _tally(summary: Obj) -> tuple[int, int, int]:
+    return summary[CREATED] + summary[UPDATED] + summary[UNCHANGED], summary[SKIPPED], summary[FAILED]
+
+
+def _conditions(resource: CustomResource, outcome: Obj) -> list[Condition]:
+    conditions: dict[str, Condition] = {entry["type"]: entry for entry in outcome["conditions"]}
+    degraded, failure = resource.kind.degraded, outcome["failure"]
+    if failure and conditions.get(degraded, {}).get("status") != "True":
+        conditions[degraded] = condition(degraded, True, **failure)
+    bad = (entry for end, good in GOOD_STATUS.items() for entry in conditions.values() if _is_bad(entry, end, good))
+    if cause := failure or next(bad, None):
+        ready = condition(READY, False, REMOVAL_FAILED if resource.deleting else cause["reason"], cause.get("message", ""))
+    else:
+        ready = condition(READY, True)
+    return [{"reason": "AsExpected", "message": "", **entry} for entry in (ready, *conditions.values())]
+
+
+def _is_bad(entry: Condition, ending: str, good_status: str) -> bool:
+    return entry["type"].endswith(ending) and entry["status"] != good_status
+
+
+def _unmanaged_status(resource: CustomResource) -> Obj:
+    state = resource.management_state
+    ready = {"type": READY, "status": "Unknown", "reason": state, "message": f"Nothing is done while managementState is {state}."}
+    stored = [entry for entry in stored_conditions(resource.observed) if entry["type"] == READY]
+    return {"conditions": with_conditions(stored, [ready], utc_now())}
+
+
+def _still_to_remember(resource: CustomResource, *, settled: bool) -> list[str]:
+    names = ungated_names(resource)
+    return sorted(names & {entry["name"] for entry in resource.spec["configmaps"]} if settled else names)
+
+
+def survey(run: Run, resource: CustomResource, *, removed: bool) -> None:
+    """The conditions of all resources, and the resources themselves as related objects."""
+    listed = [each for kind in KINDS for each in list_resources(run.client, kind)]
+    # No later run would take a resource off the list once it has gone.
+    staying = [each for each in listed if not ((removed and each.ref == resource.ref) or _is_leaving(each))]
+    run.result["conditions"] = [
+        {**entry, "message": f"{each.ref}: {entry['message']}" if entry.get("message") else ""}
+        for each in staying
+        for entry in stored_conditions(each.observed)
+        if entry["type"] != READY
+    ]
+    run.result["related_objects"] = [
+        {"group": GROUP, "resource": each.ref.resource.plural, "name": each.ref.name} for each in staying[:MAX_RELATED_OBJECTS]
+    ]
+
+
+def _is_leaving(resource: CustomResource) -> bool:
+    return resource.deleting and all(entry.get("reason") != REMOVAL_FAILED for entry in stored_conditions(resource.observed))
