@@ -6,15 +6,10 @@
   # Drift is whatever reconcile.kube.site would write.
   check_mode: true
   tasks:
-    - name: Predict what the reconcilers would do
-      ansible.builtin.import_tasks: tasks/reconcilers.yml
-
-    - name: Predict the status
-      ansible.builtin.include_tasks: tasks/role.yml
+    - name: Predict what the roles would do
+      ansible.builtin.import_tasks: tasks/roles.yml
       vars:
-        _site_role: cluster_operator_status
-        _site_status: "{{ _site.status }}"
-      when: "'cluster_operator_status' in _site.roles and _site.predictable"
+        _site_auditing: true
 
     - name: Check the health of the catalogs
       reconcile.kube.catalog_registry_info:

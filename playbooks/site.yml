@@ -4,15 +4,10 @@
   connection: local
   gather_facts: false
   tasks:
-    - name: Run the reconcilers
-      ansible.builtin.import_tasks: tasks/reconcilers.yml
-
-    - name: Report status
-      ansible.builtin.include_tasks: tasks/role.yml
+    - name: Run the roles
+      ansible.builtin.import_tasks: tasks/roles.yml
       vars:
-        _site_role: cluster_operator_status
-        _site_status: "{{ _site.status }}"
-      when: "'cluster_operator_status' in _site.roles"
+        _site_auditing: false
 
     - name: Count
       reconcile.kube._site_step:

@@ -15,13 +15,13 @@ from ..plugin_utils.in_process import plain
 from ..plugin_utils.site.audit import STATUS, can_predict_status, checks_of, summarize_audit
 from ..plugin_utils.site.page import render_page
 from ..plugin_utils.site.related import related_objects
-from ..plugin_utils.site.results import cause_of_death, result_of_death
+from ..plugin_utils.site.results import cause_of_death, result_of_death, template_trouble
 from ..plugin_utils.site.summary import summarize_site
 from ..plugin_utils.site.variables import declared_roles, misspellings, role_variables
 
 
 class ActionModule(ActionBase):
-    """Each step but the last returns `roles` and `deaths`, which the playbook keeps in `_site` for the next."""
+    """Each step but the last returns the state of the run, which the playbook keeps in `_site` for the next."""
 
     _VALID_ARGS = frozenset({"step"})
     _requires_connection = False
@@ -49,13 +49,31 @@ class ActionModule(ActionBase):
         if not roles:
             advice = "Pass a file that sets resource_sync_rules or another role's variables, as in -e @cluster.yml."
             raise Failure("InvalidInput", f"Nothing is declared. {advice}")
-        return {"roles": roles, "deaths": {}}
+        if trouble := self._first_trouble(["reconcile_kube_base_dir", "reconcile_kube_report"]):
+            raise Failure("InvalidInput", trouble)
+        # The status may draw on the others' results, so its variables have to wait.
+        return self._vetted({"roles": roles, "deaths": {}}, [role for role in roles if role != STATUS])
+
+    def _vetted(self, state: Obj, roles: list[str]) -> Obj:
+        """A role would take a variable that cannot be worked out for one that is not set, so such a role must not start."""
+        for role in roles:
+            if trouble := self._first_trouble(role_variables()[role]):
+                state["deaths"][role] = trouble
+        return {**state, "runnable": [role for role in roles if role not in state["deaths"]]}
+
+    def _first_trouble(self, names: list[str]) -> str:
+        for name in names:
+            try:
+                self._templated(name)
+            except AnsibleError as error:
+                return f"{name}: {template_trouble(str(error))}"
+        return ""
 
     def _note_failure(self) -> Obj:
         state, failed = self._state(), self._variables["ansible_failed_result"]
         if "summary" not in failed:
             action = self._variables["ansible_failed_task"]["action"]
-            state["deaths"][str(self._value("_site_role"))] = cause_of_death(action, failed)
+            state["deaths"][str(self._value("_site_role"))] = cause_of_death(action, str(failed.get("msg")))
         return state
 
     def _measure(self) -> Obj:
@@ -65,7 +83,9 @@ class ActionModule(ActionBase):
             "related_objects": related_objects(self._value, results),
         }
         accepted = [role for role, result in results.items() if result.get("reason") not in ("RoleFailed", "InvalidInput")]
-        return {**self._state(), "status": status, "predictable": can_predict_status(results), "accepted": accepted}
+        state = self._state()
+        state = self._vetted(state, [role for role in state["roles"] if role == STATUS])
+        return {**state, "status": status, "predictable": can_predict_status(results), "accepted": accepted}
 
     def _end_site(self) -> Obj:
         return summarize_site(self._results(with_status=True), check_mode=bool(self._task.check_mode))._asdict()
@@ -95,7 +115,7 @@ class ActionModule(ActionBase):
         return path
 
     def _state(self) -> Obj:
-        return plain({key: self._variables["_site"][key] for key in ("roles", "deaths")})
+        return plain({key: self._variables["_site"][key] for key in ("roles", "runnable", "deaths")})
 
     def _results(self, *, with_status: bool) -> dict[str, Obj]:
         state = self._state()
@@ -108,8 +128,11 @@ class ActionModule(ActionBase):
         return {} if result.get("skipped") else plain(result)
 
     def _value(self, name: str) -> Any:
-        """None where a variable is not set, or cannot be worked out; the role that needs it has said so."""
+        """None where a variable is not set, or cannot be worked out."""
         try:
-            return plain(self._templar.template(self._variables[name])) if name in self._variables else None
+            return self._templated(name)
         except AnsibleError:
             return None
+
+    def _templated(self, name: str) -> Any:
+        return plain(self._templar.template(self._variables[name])) if name in self._variables else None

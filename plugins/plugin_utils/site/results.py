@@ -20,15 +20,17 @@ DEGRADED = {
 _MAX_CAUSE = 1000
 
 
-def cause_of_death(failed_action: str, failed_result: Mapping[str, Any]) -> str:
-    """Ansible's own errors may quote a variable, credentials and all, so only parts that are known to be safe are passed on."""
-    message = str(failed_result.get("msg", ""))
-    if errors := failed_result.get("argument_errors"):
-        return "; ".join(map(str, errors))[:_MAX_CAUSE]
-    if undefined := re.search(r"'(\w+)' is undefined", message):
-        return f"The variable {undefined[1]} is undefined."
+def template_trouble(error: str) -> str:
+    """Ansible's own words may quote a variable, credentials and all, so only the name of an undefined one is passed on."""
+    undefined = re.search(r"'\w+' is undefined|has no attribute '\w+'", error)
+    return f"{undefined[0]}." if undefined else "a template in it fails; print it with ansible.builtin.debug to see why."
+
+
+def cause_of_death(failed_action: str, message: str) -> str:
     if failed_action == "ansible.builtin.fail":
         return message[:_MAX_CAUSE]
+    if "is undefined" in message:
+        return f"A variable is required: {template_trouble(message)}"
     return "The role failed before its module gave a result; see that task in the log."
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for
 _SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
 
 
+@cache
 def role_variables() -> dict[str, list[str]]:
     """The variables of each role, read from its argument spec so that there is no second list to keep."""
     variables = {}

@@ -65,15 +65,13 @@ def test_a_failed_sync_shows_as_degraded_while_the_rest_goes_on_and_then_clears(
 def test_roles_that_die_never_count_as_healthy(site):
     away = {"name": "away", "host": f"https://127.0.0.1:{free_port()}", "api_key": "marker-of-a-credential"}
     site.variables["resource_sync_rules"][0]["destination"]["clusters"] = ["away"]
-    run = site.converge(
-        {"resource_sync_clusters": [away], "catalog_registry_wait_timeout": "soon", "target_config_image": "{{ no_such_image }}"},
-        args=["-vvvv"],
-    )
+    del site.variables["target_config_namespace"]
+    run = site.converge({"resource_sync_clusters": [away], "catalog_registry_mode": "{{ no_such_mode }}"}, args=["-vvvv"])
     assert run.rc == 2
     assert [row.split()[0] for row in rows(run).values()] == ["failed", "failed", "failed", "changed"]
     degraded = site.status["Degraded"]
     assert degraded["reason"] == "CatalogRegistry_RoleFailed::ResourceSyncController_Error::TargetConfigController_RoleFailed"
-    for cause in ("Cannot reach", "catalog_registry_wait_timeout", "no_such_image is undefined"):
+    for cause in ("Cannot reach", "catalog_registry_mode: 'no_such_mode' is undefined", "'target_config_namespace' is undefined"):
         assert cause in degraded["message"] and cause in notes(run)
     assert "versions" not in site.status.status
     assert leaks(run.output, away["api_key"]) == []
@@ -103,3 +101,12 @@ def test_a_bad_connection_shows_no_credential(cluster, site, tmp_path, mistake):
     assert run.rc == 2 and seen.all == []
     assert "resource_sync: reconcile_kube_connection" in notes(run)
     assert leaks(run.output, cluster.token) == []
+
+
+def test_a_bad_template_among_the_clusters_shows_no_credential(site, tmp_path):
+    site.keep_only("resource_sync")
+    file = tmp_path / "clusters.yml"
+    file.write_text("resource_sync_clusters: [{name: edge, api_key: marker-of-a-credential, host: '{{ no_such_host }}'}]")
+    run = site.converge(args=["-vvvv", "-e", f"@{file}"])
+    assert run.rc == 2 and "resource_sync_clusters: 'no_such_host' is undefined" in notes(run)
+    assert leaks(run.output, "marker-of-a-credential") == []

@@ -3,7 +3,7 @@ import importlib
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.related import related_objects
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import DEGRADED, cause_of_death
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import DEGRADED, cause_of_death, template_trouble
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import (
     ROLES,
     declared_roles,
@@ -70,7 +70,7 @@ def test_a_dead_role_sets_the_condition_of_its_module(role):
 
 @pytest.mark.parametrize("message", ["{'api_key': 'hunter2', 'host': '{{ x }}'}: 'x' is undefined", "bad filter in 'hunter2'"])
 def test_ansibles_own_errors_are_not_passed_on_whole(message):
-    assert "hunter2" not in cause_of_death("ansible.builtin.validate_argument_spec", {"msg": message})
+    assert "hunter2" not in cause_of_death("reconcile.kube.resource_sync", message) + template_trouble(message)
 
 
 def test_related_objects_pass_over_malformed_remote_and_absent_things():
