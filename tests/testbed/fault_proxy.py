@@ -98,6 +98,7 @@ class FaultProxy:
         self._upstream = urllib3.PoolManager(ca_certs=cluster.ca_cert, maxsize=32, retries=False, timeout=120)
         self._rules = []
         self._connections = set()
+        self._mistakes = []
         self._lock = threading.Lock()
         serving = cluster.ca.issue("fault-proxy", hosts=["127.0.0.1"])
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -120,6 +121,7 @@ class FaultProxy:
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
         self._upstream.clear()
+        self._raise_mistakes()
 
     def inject(self, fault, when=lambda request: True, times=float("inf"), name=None):
         """`fault(request, forward)` answers the first `times` requests that `when` picks. Earlier faults wrap later ones."""
@@ -144,17 +146,24 @@ class FaultProxy:
     def drain(self):
         """Waits until the clients have gone, and so all that they sent has been dealt with."""
         wait_for(lambda: not self._connections, "the proxy's connections to end", interval=0.005)
+        self._raise_mistakes()
+
+    def _raise_mistakes(self):
+        """A fault that crashes would otherwise pass for a dropped connection."""
+        if self._mistakes:
+            raise self._mistakes.pop()
 
     def _serve(self, plain, address, server):
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with (
-            contextlib.suppress(OSError, Drop),
-            self._tls.wrap_socket(plain, server_side=True, do_handshake_on_connect=False) as connection,
-        ):
+        with contextlib.suppress(OSError), self._tls.wrap_socket(plain, True, do_handshake_on_connect=False) as connection:
             self._connections.add(connection)
             try:
                 connection.do_handshake()
                 _Handler(self._answer, connection, address, server)
+            except (OSError, Drop):
+                pass
+            except Exception as mistake:
+                self._mistakes.append(mistake)
             finally:
                 self._connections.discard(connection)
 

@@ -121,6 +121,7 @@ def _from_the_past(request, forward, revision):
         return None
     past = copy.copy(request)
     past.path, past.headers = request.collection, {**request.headers, "Accept": "application/json"}
+    past.name = past.subresource = ""
     past.query = {key: value for key, value in request.query.items() if key.endswith("Selector")}
     past.query.update(resourceVersion=revision, resourceVersionMatch="Exact")
     if request.name:
@@ -130,7 +131,7 @@ def _from_the_past(request, forward, revision):
         return None
     listed = json.loads(answer.body)
     items = [{"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List"), **one} for one in listed["items"]]
-    if request.name and not items:
+    if (request.name and not items) or listed["metadata"].get("continue"):
         return None
     return Answer(200, json.dumps(items[0] if request.name else {**listed, "metadata": {}, "items": items}).encode())
 
