@@ -16,7 +16,7 @@ STATUS = "cluster_operator_status"
 
 def can_predict_status(results: Mapping[str, Obj]) -> bool:
     """A refusal that only the auditor meets, of the API or of etcd, would pass for a fault that the status fails to report."""
-    entries = (entry for result in results.values() for entry in (result, *result["changes"]))
+    entries = (entry for result in results.values() for entry in (result, *result["changes"], *result.get("omitted_changes", [])))
     return not any(is_refusal(entry) or entry.get("reason") == "QuorumUnsafe" for entry in entries)
 
 
@@ -38,7 +38,7 @@ def summarize_audit(checks: Sequence[Check]) -> Summary:
 
     totals: Counter[str] = sum((check.counts for check in checks), Counter())
     in_sync = sum(check.in_sync for check in checks if check.name != "etcd")
-    failure = ", ".join(f"{totals[category]} {category}" for category in BAD if totals[category])
+    failure = ", ".join(f"{totals[category]:,} {category}" for category in BAD if totals[category])
     if totals[NOT_CHECKED] and not in_sync:
         failure = failure or "nothing could be checked"
     stats = {"ok": not failure, **_counts(in_sync, totals), "checks": rows}
