@@ -52,8 +52,12 @@ class Check:
 def check_role(role: str, result: Obj) -> Check:
     summary = result["summary"]
     check = Check(role, summary[actions.UNCHANGED], [*_of_the_run(result), *map(_of_change, result["changes"])])
+    told = Counter(change["action"] for change in result["changes"])
     for alike in result.get("omitted_changes", []):
         check.unlisted[_of_change(alike).category] += alike["count"]
+        told[alike["action"]] += alike["count"]
+    for action, category in {**dict.fromkeys(_DRIFT, DRIFTED), actions.FAILED: FAILED, actions.SKIPPED: SKIPPED}.items():
+        check.unlisted[category] += summary[action] - told[action]
     if state := result.get("management_state"):
         check.findings.append(Finding(SKIPPED, state, "", result["msg"]))
     return check
