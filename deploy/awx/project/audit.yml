@@ -1,0 +1,6 @@
+---
+- name: Read the cluster's file and the survey's answers
+  ansible.builtin.import_playbook: reconcile.kube.awx_inputs
+
+- name: Audit the cluster
+  ansible.builtin.import_playbook: reconcile.kube.audit

@@ -1,0 +1,18 @@
+---
+- name: Read the job's inputs
+  hosts: localhost
+  connection: local
+  gather_facts: false
+  tasks:
+    - name: Check the file and the answers
+      reconcile.kube._awx_inputs:
+        file: "{{ kube_job_file | default('cluster.yml') }}"
+        may_set: "{{ kube_job_may_set | default(omit) }}"
+      register: _awx_inputs
+
+    - name: Load them
+      ansible.builtin.include_vars:
+        file: "{{ item }}"
+      loop: "{{ _awx_inputs.files }}"
+      # AWX would store every variable, and the file may hold the credentials of other clusters.
+      no_log: true

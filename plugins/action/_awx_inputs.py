@@ -1,0 +1,70 @@
+"""Checks an AWX job's file and survey answers, and names the files from which include_vars is to load them."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+
+import yaml
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from ..module_utils.kube.documents import load_documents
+from ..module_utils.kube.errors import Failure, InvalidInput
+from ..module_utils.kube.resources import Obj
+from ..module_utils.runner.options import validate
+from ..plugin_utils.file_search import FileSearch
+from ..plugin_utils.in_process import plain
+from ..plugin_utils.site.survey import OPTIONS, PREFIX, as_text, survey_variables
+
+_FILE = "kube_job_file"
+_SETTINGS = {_FILE: {"type": "path"}, "kube_job_may_set": {"type": "list", "elements": "str", "default": ["*"]}}
+
+
+class ActionModule(ActionBase):
+    _VALID_ARGS = frozenset({"file", "may_set"})
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
+        super().run(tmp, task_vars)
+        try:
+            return {"changed": False, **self._inputs(task_vars or {})}
+        except Failure as failure:
+            return {"changed": False, "failed": True, "reason": failure.reason, "msg": failure.message}
+
+    def _inputs(self, task_vars: Obj) -> Obj:
+        settings = validate(_SETTINGS, {f"kube_job_{name}": value for name, value in plain(self._task.args).items()})
+        # Not through the task's arguments: Ansible would evaluate an answer that AWX had not marked as unsafe.
+        answers = plain({name: task_vars[name] for name in task_vars if name.startswith(PREFIX)})
+        extra = self._task.get_variable_manager().extra_vars
+        fixed = plain({name: extra[name] for name in extra if name in OPTIONS})
+        variables = survey_variables(answers, may_set=settings["kube_job_may_set"], fixed=fixed)
+
+        files = []
+        if settings[_FILE]:
+            path = self._checked_file(settings)
+            files += [_write({"reconcile_kube_base_dir": os.path.dirname(path)}), path]
+        return {"files": [*files, _write(variables)], "from_survey": sorted(variables)}
+
+    def _checked_file(self, settings: Obj) -> str:
+        """include_vars runs under no_log, where it could not say what is wrong."""
+        search = FileSearch([os.getcwd()], self._loader._vault.decrypt, local=True)
+        search.resolve(_SETTINGS, settings, {_FILE: ""})
+        path: str = settings[_FILE]
+        # BaseLoader passes over Ansible's tags.
+        documents = load_documents(path, search.texts[path], secret=True, loader=yaml.BaseLoader)
+        if len(documents) != 1 or not isinstance(documents[0], dict):
+            raise InvalidInput(path, "must be one YAML mapping of variables.")
+        for name in documents[0]:
+            if name.startswith((PREFIX, "kube_job_")):
+                raise InvalidInput(path, f"sets {name}, which is read before this file. Set it on the job template.")
+        return path
+
+
+def _write(variables: Obj) -> str:
+    """set_fact would pass each value through Jinja. Ansible removes this folder when the playbook ends."""
+    text = json.dumps(as_text(variables))
+    with tempfile.NamedTemporaryFile("w", suffix=".json", dir=constants.DEFAULT_LOCAL_TMP, delete=False) as file:
+        file.write(text)
+    return file.name
