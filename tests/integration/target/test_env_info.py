@@ -6,7 +6,6 @@ from unit.target.recordings import recorded
 CASES = {case["name"]: case for case in recorded("env")["cases"]}
 
 
-@pytest.mark.core
 @pytest.mark.main_job
 def test_it_computes_upstreams_env_from_a_real_cluster(module, openshift):
     case = CASES["bootstrap-annotation"]
