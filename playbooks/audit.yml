@@ -31,7 +31,7 @@
       ignore_errors: true
       when:
         - "'target_config' in _site.accepted"
-        - target_config_etcd is defined or target_config_result.quorum.reason not in ['GateOff', 'NotAsked']
+        - target_config_etcd is defined or target_config_result.quorum.reason | default('NotAsked') not in ['GateOff', 'NotAsked']
 
     - name: List the copies for the report
       reconcile.kube.resource_sync_info:
