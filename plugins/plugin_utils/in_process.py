@@ -40,7 +40,7 @@ def plain(value: Any) -> Any:
 
 def _encodable(value: Any) -> Any:
     if isinstance(value, datetime.date):
-        return value.isoformat()
+        return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, Mapping):

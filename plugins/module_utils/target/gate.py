@@ -61,7 +61,8 @@ class Gate:
             return verdict
         # An object that cannot be read grants no exception.
         objects = (attempt(partial(find, self._run.client, ref)) for ref in (ETCD, INFRASTRUCTURE))
-        verdict = allow_exceptions(verdict, *(None if isinstance(found, Failure) else found for found in objects))
+        etcd, infrastructure = (None if isinstance(found, Failure) else found for found in objects)
+        verdict = allow_exceptions(verdict, etcd, infrastructure, clusters_own=self._namespace == ETCD_NAMESPACE)
         if verdict.safe:
             self._run.warnings.append(verdict.message)
             return verdict

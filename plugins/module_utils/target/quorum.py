@@ -73,19 +73,22 @@ def count_voters(members: tuple[Member, ...]) -> Verdict:
     return Verdict(safe, reason, message, members)
 
 
-def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None) -> Verdict:
-    """Open a closed gate where OpenShift's Etcd and Infrastructure objects say that no spare voter is expected."""
-    exception = None if verdict.safe else _exception(verdict, etcd or {}, infrastructure or {})
+def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None, *, clusters_own: bool) -> Verdict:
+    """Open a closed gate where OpenShift's Etcd and Infrastructure objects say that no spare voter is expected.
+
+    Those objects describe the cluster's own etcd. Where it may be another one, the topology counts only if the members fit it.
+    """
+    exception = None if verdict.safe else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
     if exception is None:
         return verdict
     reason, cause = exception
     return replace(verdict, safe=True, reason=reason, message=f"The gate is open because {cause}. {verdict.message}")
 
 
-def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj) -> tuple[str, str] | None:
+def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj, clusters_own: bool) -> tuple[str, str] | None:
     topology = (infrastructure.get("status") or {}).get("controlPlaneTopology")
     override = ((etcd.get("spec") or {}).get("unsupportedConfigOverrides") or {}).get(OVERRIDE)
-    if topology == "SingleReplica":
+    if topology == "SingleReplica" and (clusters_own or len(verdict.voters) == 1):
         return "SingleReplica", "the control plane is a single node"
     if topology == "DualReplica" and verdict.reason == "NotFaultTolerant" and len(verdict.voters) == 2:
         return "DualReplica", "the control plane has two nodes and both members are healthy"

@@ -158,7 +158,7 @@ def test_a_gate_that_finds_no_etcd_is_closed(target, gated):
 def test_only_the_exceptions_open_the_gate_while_a_member_is_down(openshift, target, etcd, gated):
     rollout = [{"nodeName": "m0", "currentRevision": 4}, {"nodeName": "m1", "currentRevision": 3}]
     cases = [
-        ("SingleReplica", cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")),
+        (None, cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")),
         ("UnsafeOverride", cluster_object("Etcd", {"unsupportedConfigOverrides": {OVERRIDE: "true"}})),
         ("RevisionZero", cluster_object("Etcd", latestAvailableRevision=0)),
         (None, cluster_object("Infrastructure", controlPlaneTopology="DualReplica")),

@@ -44,7 +44,9 @@ def test_each_recorded_case_gives_upstreams_verdict_or_a_named_difference(case):
     everyone = [listed(member["name"], member["learner"]) for member in members]
     seen = [sighting(member["name"], everyone, member["healthy"], member["learner"]) for member in members]
 
-    verdict = allow_exceptions(judge(seen or [Sighting("nowhere")]), object_in(case, "Etcd"), object_in(case, "Infrastructure"))
+    verdict = allow_exceptions(
+        judge(seen or [Sighting("nowhere")]), object_in(case, "Etcd"), object_in(case, "Infrastructure"), clusters_own=True
+    )
 
     assert verdict.safe == (case["head"] != (case["name"] in DIFFERENCES))
 
@@ -66,14 +68,14 @@ def test_safe_means_that_a_majority_outlives_any_one_voter_whatever_the_learners
 def test_objects_that_say_nothing_open_nothing(etcd):
     verdict = judge([sighting("a", THREE), sighting("b", THREE)])
 
-    assert not allow_exceptions(verdict, etcd, None).safe
+    assert not allow_exceptions(verdict, etcd, None, clusters_own=True).safe
 
 
 @pytest.mark.parametrize(("etcd", "learner"), [(None, False), ({"spec": {}}, True)], ids=["not OpenShift", "a learner"])
 def test_the_name_etcd_bootstrap_alone_opens_nothing(etcd, learner):
     members = [*THREE, listed("etcd-bootstrap", learner)]
 
-    assert not allow_exceptions(judge([sighting("a", members), sighting("b", members)]), etcd, None).safe
+    assert not allow_exceptions(judge([sighting("a", members), sighting("b", members)]), etcd, None, clusters_own=True).safe
 
 
 def test_three_ways_to_one_member_count_once():
@@ -106,3 +108,12 @@ def test_a_member_of_another_cluster_never_counts():
 
     assert judge([*ours, stranger]).reason == "MixedClusters"
     assert judge([*ours, replace(stranger, advertised=True)]).reason == "NotFaultTolerant"
+
+
+@pytest.mark.parametrize(("voters", "opens"), [(0, False), (1, True), (3, False)])
+def test_a_single_node_topology_excuses_another_etcd_only_if_it_has_one_voter(voters, opens):
+    verdict = count_voters(tuple(Member(str(number), f"m{number}", False, number == 0) for number in range(voters)))
+    single_node = {"status": {"controlPlaneTopology": "SingleReplica"}}
+
+    assert allow_exceptions(verdict, None, single_node, clusters_own=False).safe == opens
+    assert allow_exceptions(verdict, None, single_node, clusters_own=True).safe
