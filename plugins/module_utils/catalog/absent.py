@@ -6,26 +6,22 @@ import time
 
 from ..engine.change import Change
 from ..engine.entry import Run
-from ..engine.ownership import refuse_foreign
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, annotations_of
 from . import marks
 from .applying import apply_plans, fail
 from .config_maps import ContentUse, unprotect
-from .converge import removal
+from .converge import refuse_unmarked, removal
 from .diagnosis import is_ready, timestamp
 from .job import Job
 from .model import CATALOG_SOURCE, REGISTRY_SERVER_ERROR, SERVICE
-from .modes import STANDALONE, last_mode
+from .modes import OLM_PASS_SECONDS, STANDALONE, last_mode
 from .observe import refresh
 from .rollout import is_our_pod
 from .scope import Scope
 from .selection import select
 from .status import plan_status
 from .watching import rounds
-
-# How long a pass of OLM that began before the deletion may take to tie a ConfigMap to the CatalogSource once more.
-OLM_PASS_SECONDS = 2
 
 
 def remove(run: Run) -> None:
@@ -40,7 +36,7 @@ def remove(run: Run) -> None:
         if unread := job.scope.failure or _unread_kind(job):
             fail(run, job, Failure(REGISTRY_SERVER_ERROR, unread.message))
         else:
-            refusals[job] = _refusal(job, job.source)
+            refusals[job] = refuse_unmarked(job.catalog.ref, job.source, job.on_conflict)
             job.problem = Failure("Conflict", "") if refusals[job] else None
     use = selection.content_use(leaving={job for job, refusal in refusals.items() if not refusal})
     pods = {job: {marks.uid_of(pod) for pod in job.scope.pods(job.catalog.name) if _goes_too(job, pod)} for job in refusals}
@@ -56,10 +52,6 @@ def remove(run: Run) -> None:
 def _unread_kind(job: Job) -> Failure | None:
     """Garbage collection takes what a CatalogSource owns. Without one, every kind must be seen."""
     return None if job.source else next(iter(job.scope.forbidden.values()), None)
-
-
-def _refusal(job: Job, source: Obj | None) -> Change | None:
-    return None if marks.is_marked(source) else refuse_foreign(job.catalog.ref, source, marks.MODULE, job.on_conflict)
 
 
 def plan_removal(job: Job, use: ContentUse, refusal: Change | None = None) -> list[Change]:
@@ -83,7 +75,13 @@ def plan_removal(job: Job, use: ContentUse, refusal: Change | None = None) -> li
         return [*changes, refusal]
     if job.source:
         changes.append(
-            removal(catalog.ref, job.source, lambda live: not _refusal(job, live), stage=3, needs=needs | {catalog.service})
+            removal(
+                catalog.ref,
+                job.source,
+                lambda live: not refuse_unmarked(catalog.ref, live, job.on_conflict),
+                stage=3,
+                needs=needs | {catalog.service},
+            )
         )
     return changes
 

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from ..engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, decide
 from ..engine.content import changed_keys
-from ..engine.ownership import MANAGED_BY_LABEL, PREFIX
+from ..engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_module, refuse_foreign
 from ..kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, is_terminating
 from . import marks
 from .model import REGISTRY_SERVER_ERROR
@@ -23,6 +23,15 @@ class Wanted:
     annotations: Mapping[str, str] = field(default_factory=dict)
     owner: Obj | None = None
     recreate: bool = False  # A field that cannot be updated differs.
+
+
+def refuse_unmarked(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
+    """The failed or skipped change for an object that we may not write; None where we may."""
+    if live is None or marks.is_marked(live):
+        return None
+    if owning_module(live) == marks.MODULE and on_conflict != "adopt":
+        return conflict(ref, live, on_conflict, "Copied from one of ours; remove it, or set on_conflict to adopt or skip.")
+    return refuse_foreign(ref, live, marks.MODULE, on_conflict)
 
 
 def converge(ref: Ref, live: Obj | None, wanted: Wanted, *, stage: int = 0, needs: frozenset[Ref] = frozenset()) -> Change:

@@ -39,7 +39,7 @@ def wanted_deployment(job: Job, live: Obj | None, restart: str) -> Wanted:
     if live and pruned(spec) == pruned(live["spec"]):
         spec = live["spec"]
     annotations = {marks.MODE: job.mode, marks.SETTINGS: marks.encode(asdict(job.settings))}
-    annotations.update({**admission, **carried(live, marks.POLLED_AT)})
+    annotations.update({**admission, **carried(live, marks.POLLED_AT, marks.RETRIED_AT)})
     recreate = live is not None and live["spec"]["selector"] != spec["selector"]
     return Wanted({"spec": spec}, annotations=annotations, recreate=recreate)
 

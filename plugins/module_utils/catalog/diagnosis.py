@@ -80,7 +80,8 @@ def diagnose(pod: dict, events: Sequence[dict], now: float) -> Diagnosis | None:
     if is_ready(pod) and not is_leaving(pod):
         return None
     containers = (_of_container(status, pod, events, now) for status in container_statuses(pod))
-    found = _lost(pod, events) or _unscheduled(pod, events, now) or next(filter(None, containers), None) or _idle(pod, events)
+    found = _lost(pod, events) or _deleted(pod) or _unscheduled(pod, events, now)
+    found = found or next(filter(None, containers), None) or _idle(pod, events)
     return Diagnosis(found.reason, f"pod {pod['metadata']['name']}: {found.message}", found.certain, found.unread_log)
 
 
@@ -103,6 +104,12 @@ def _lost(pod: dict, events: Sequence[dict]) -> Diagnosis | None:
         reason = OUT_OF_MEMORY if status["reason"] == "Evicted" and "memory" in words.lower() else POD_REJECTED
         return Diagnosis(reason, f"{status['reason']} on node {node}: {words}", certain=True)
     return None
+
+
+def _deleted(pod: dict) -> Diagnosis | None:
+    return (
+        Diagnosis(STARTING, "it is shutting down and has no replacement yet") if "deletionTimestamp" in pod["metadata"] else None
+    )
 
 
 def _unscheduled(pod: dict, events: Sequence[dict], now: float) -> Diagnosis | None:
@@ -153,8 +160,6 @@ def _ended(status: dict, pod: dict, events: Sequence[dict]) -> Diagnosis | None:
 
 def _idle(pod: dict, events: Sequence[dict]) -> Diagnosis:
     """Nothing has failed outright: the pod is on its way, or runs and fails its probe."""
-    if is_leaving(pod):
-        return Diagnosis(STARTING, "it is shutting down and has no replacement yet")
     statuses = pod.get("status", {}).get("containerStatuses", [])
     probe = _latest(events, "Unhealthy")
     if "NOT_SERVING" in probe or (

@@ -24,9 +24,11 @@ from .pod import Settings
 from .polling import plan_poll_record, poll
 from .registry import Plan, plan_registry
 from .results import catalog_entries, conditions
+from .retrying import plan_retry
 from .selection import Selection, select
 from .sources import plan_sources
 from .status import plan_status
+from .takeover import drain_olm_pods, release_from_olm
 from .vetting import Vetting
 from .watching import judge, wait_until_settled
 
@@ -47,6 +49,7 @@ def ensure(run: Run) -> None:
     run.outcomes += selection.manifests.rejected
     _prepare(run, selection)
     _stop_at_conflicts(run, selection)
+    release_from_olm(run, _active(selection.jobs))
     _reconcile(run, selection)
     _conclude(run, selection.jobs)
     run.result["catalogs"] = catalog_entries(selection.jobs, selection.manifests.rejected)
@@ -112,6 +115,9 @@ def _reconcile(run: Run, selection: Selection) -> None:
     if not waits:
         judge(run, _active(jobs), may_connect=options["wait"])
     else:
+        retries = {job: changes for job in _active(jobs) if (changes := plan_retry(job, time.time()))}
+        apply_plans(run, retries)
+        refresh(run.client, {(job.scope, POD) for job in retries})
         wait_until_settled(run, _active(jobs), deadline)
         retiring = [job for job in _active(jobs) if plans[job].held and not job.health.diagnosis]
         plans.update(_apply_registries(run, selection, retiring))
@@ -125,7 +131,9 @@ def _reconcile(run: Run, selection: Selection) -> None:
 def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, assume_serving: bool = False) -> dict[Job, Plan]:
     use = selection.content_use() if jobs else {}
     plans = {job: plan_registry(job, use[job.scope], assume_serving=assume_serving) for job in _active(jobs)}
-    apply_plans(run, {job: plan.changes for job, plan in plans.items()})
+    changes = {job: plan.changes for job, plan in plans.items()}
+    drain_olm_pods(run, changes)
+    apply_plans(run, changes)
     return plans
 
 

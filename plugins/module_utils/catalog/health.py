@@ -26,7 +26,7 @@ from .modes import OLM, STANDALONE
 from .rollout import OLM_CONTENT_VERSION, Rollout, images, is_our_pod, olm_rollout, our_rollout
 from .scope import Scope
 
-REJECTION_SECONDS = 2  # A new quota or account refuses pods for a moment, until its controller has caught up.
+REJECTION_SECONDS = 3  # A new quota or account refuses pods for a moment, until its controller has caught up.
 RECONNECT_SECONDS = 150  # gRPC tries again at least every 120 s.
 _REFUSED_POD = re.compile(r"error creating new pod.*is (forbidden|invalid)|denied the request", re.DOTALL)
 
@@ -61,8 +61,7 @@ def is_draining(job: Job, old_pods: list[Obj]) -> bool:
 def judge_rollout(rollout: Rollout, scope: Scope, now: float) -> Diagnosis | None:
     pod, rejection = rollout.pod, condition(rollout.replica_set or {}, "ReplicaFailure")
     if rejection.get("reason") == "FailedCreate" and (pod is None or is_leaving(pod)):
-        certain = seconds_since(rejection.get("lastTransitionTime"), now) > REJECTION_SECONDS
-        return Diagnosis(POD_REJECTED, rejection.get("message", ""), certain)
+        return Diagnosis(POD_REJECTED, rejection.get("message", ""), rollout.rejected_for(now) > REJECTION_SECONDS)
     if pod is None:
         return Diagnosis(STARTING, "The Deployment has no pod of the wanted version yet.")
     return diagnose(pod, scope.events.get(marks.uid_of(pod), []), now)

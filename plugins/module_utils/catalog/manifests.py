@@ -16,6 +16,8 @@ from .model import CATALOG_SOURCE, CONFIG_MAP_ERROR, SPEC_INVALID, Catalog
 from .validation import check_catalog
 
 MAX_MANIFESTS = 10_000
+# What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
+KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
 
 
 @dataclass
@@ -115,9 +117,7 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
     catalog = Catalog(ref.namespace, ref.name, given=given)
     try:
         document = schema.conform(document, schema.CATALOG_SOURCE, strict=given)
-        spec = document["spec"]
-        if original := marks.recalled(document, marks.ORIGINAL_SPEC):
-            spec = schema.conform({**original, "icon": spec.get("icon")}, schema.SPEC, marks.ORIGINAL_SPEC, strict=False)
+        spec = _original_spec(document)
         if "registryPoll" not in spec.get("updateStrategy", {}):
             spec.pop("updateStrategy", None)  # An empty one crashes OLM, again at each start.
         catalog = replace(catalog, spec=spec, **_users_metadata(document))
@@ -127,6 +127,16 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
     except Failure as failure:
         return replace(catalog, problem=failure)
     return catalog
+
+
+def _original_spec(document: Obj) -> Obj:
+    """Of a CatalogSource that we made address-only, the spec behind the address, with what has been edited on it since."""
+    original = marks.recalled(document, marks.ORIGINAL_SPEC)
+    if not original:
+        return document["spec"]
+    hidden = {key: value for key, value in original.items() if key not in KEPT_BESIDE_OLM}
+    visible = {key: value for key, value in document["spec"].items() if key not in ("sourceType", "address")}
+    return schema.conform({**hidden, **visible}, schema.SPEC, marks.ORIGINAL_SPEC, strict=False)
 
 
 def stored_catalog(ref: Ref, source: Obj) -> Catalog:

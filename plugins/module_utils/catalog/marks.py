@@ -15,6 +15,7 @@ OLM_CATALOG = "olm.catalogSource"
 OLM_MANAGED = "olm.managed"
 
 CATALOG = PREFIX + "catalog"
+PLACE = PREFIX + "place"
 MODE = PREFIX + "mode"
 ORIGINAL_SPEC = PREFIX + "original-spec"
 MANIFEST = PREFIX + "manifest"
@@ -22,6 +23,7 @@ MANIFEST_KEYS = PREFIX + "manifest-keys"
 SETTINGS = PREFIX + "settings"
 ADMITTED = PREFIX + "admitted"
 POLLED_AT = PREFIX + "polled-at"
+RETRIED_AT = PREFIX + "retried-at"
 PULL_SECRETS = PREFIX + "pull-secrets"
 CREATED_FOR = PREFIX + "created-for"
 KEPT_FROM = PREFIX + "kept-from"
@@ -38,12 +40,24 @@ def users_own(entries: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in entries.items() if not key.startswith(_BOOKKEEPING) and key != MANAGED_BY_LABEL}
 
 
+def has_other_manager(obj: Obj) -> bool:
+    labels = labels_of(obj)
+    return labels.get(MANAGED_BY_LABEL, MANAGER) != MANAGER or labels.get(MODULE_LABEL, MODULE) != MODULE
+
+
 def is_marked(obj: Obj | None) -> bool:
     """Ours, even if an edit took some of the marks, unless another manager has put its name on it."""
     labels = labels_of(obj)
-    if obj is None or labels.get(MANAGED_BY_LABEL, MANAGER) != MANAGER or labels.get(MODULE_LABEL, MODULE) != MODULE:
+    if obj is None or has_other_manager(obj):
         return False
-    return owning_module(obj) == MODULE or bool({CATALOG, CREATED_FOR} & {*labels, *annotations_of(obj)})
+    if PLACE in annotations_of(obj):
+        # A clone under another name carries all the marks, and is someone's own work.
+        return annotations_of(obj)[PLACE] == place(obj["metadata"]["namespace"], obj["metadata"]["name"])
+    return owning_module(obj) == MODULE or CATALOG in labels or CATALOG in annotations_of(obj)
+
+
+def place(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"
 
 
 def marked_catalog(obj: Obj | None) -> str:

@@ -12,6 +12,8 @@ from .scope import Scope
 
 AUTO, STANDALONE, BESIDE_OLM, OLM = "auto", "standalone", "beside_olm", "olm"
 MODES = (STANDALONE, BESIDE_OLM, OLM)
+# How long a pass of OLM that has already begun may go on writing for a CatalogSource that we have changed or deleted.
+OLM_PASS_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ def last_mode(catalog: Catalog, scope: Scope) -> str:
     source = scope.get(catalog.ref)
     for obj in (source, scope.get(catalog.deployment)):
         mode = annotations_of(obj).get(marks.MODE)
-        if marks.marked_catalog(obj) == catalog.name and mode in MODES:
+        if marks.is_marked(obj) and mode in MODES:
             return str(mode)
     service = scope.get(catalog.service)
     if marks.marked_catalog(service) == catalog.name:

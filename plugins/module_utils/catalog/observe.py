@@ -17,6 +17,7 @@ from .scope import Scope
 EVENT = Resource("v1", "Event", "events")
 CLUSTER_VERSION = Resource("config.openshift.io/v1", "ClusterVersion", "clusterversions")
 _OPTIONAL = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, NETWORK_POLICY, REPLICA_SET)
+KINDS = (NAMESPACE, CATALOG_SOURCE, DEPLOYMENT, SERVICE, POD, *_OPTIONAL)
 _TELLING_EVENTS = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started"
 _FIRST_WITH_SLEEP_ACTION = 30
 
@@ -24,8 +25,7 @@ _FIRST_WITH_SLEEP_ACTION = 30
 def observe(client: Client, namespaces: Iterable[str]) -> dict[str, Scope]:
     """Everything but ConfigMaps, since the catalogs decide whether their data is needed."""
     scopes = {name: Scope(name) for name in namespaces}
-    kinds = (NAMESPACE, CATALOG_SOURCE, DEPLOYMENT, SERVICE, POD, *_OPTIONAL)
-    refresh(client, [(scope, kind) for scope in scopes.values() for kind in kinds])
+    refresh(client, [(scope, kind) for scope in scopes.values() for kind in KINDS])
     return scopes
 
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..engine.change import UNCHANGED, Change, decide
-from ..engine.ownership import conflict, owner_labels, refuse_foreign
-from ..kube.resources import DEPLOYMENT, POD, Obj, Ref
+from ..engine.ownership import conflict, owner_labels
+from ..kube.resources import DEPLOYMENT, POD, Obj, Ref, annotations_of
 from . import marks
 from .config_maps import ContentUse
-from .converge import Wanted, converge, owner_reference, removal
+from .converge import Wanted, converge, owner_reference, refuse_unmarked, removal
 from .deployment import wanted_deployment
-from .diagnosis import CRASH_LOOPING, IMAGE_PULL_FAILED, POD_REJECTED
 from .health import judge_rollout
 from .job import Job
 from .manifests import as_manifest
 from .model import ADDRESS, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
 from .modes import OLM
 from .objects import Builder, supporting_objects
-from .rollout import Rollout, config_map_of, is_our_pod, olm_rollout, our_rollout, was_edited
+from .retrying import BACKS_OFF
+from .rollout import Rollout, config_map_of, olm_rollout, our_rollout, was_edited
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ def _is_ours(job: Job, obj: Obj) -> bool:
     """Made by us for this catalog, or by OLM for a CatalogSource that is now in our care."""
     if marks.is_marked(obj):
         return marks.marked_catalog(obj) in (job.catalog.name, "")
-    return (job.mode != OLM or marks.is_marked(job.source)) and marks.is_owned_by(obj, job.source)
+    if marks.CATALOG in annotations_of(obj):
+        return False  # We made it, and another manager has since put its name on it.
+    in_our_care = job.mode != OLM or marks.is_marked(job.source)
+    return in_our_care and marks.is_owned_by(obj, job.source) and not marks.has_other_manager(obj)
 
 
 def _support(job: Job, config_maps: list[str]) -> list[Change]:
@@ -69,7 +72,7 @@ def _ensure(job: Job, ref: Ref, build: Builder, needs: frozenset[Ref], live: Obj
     if live and not _is_ours(job, live):
         if other := marks.marked_catalog(live):
             return conflict(ref, live, job.on_conflict, f"It serves the catalog {other}; rename one of the two.")
-        if refusal := refuse_foreign(ref, live, marks.MODULE, job.on_conflict):
+        if refusal := refuse_unmarked(ref, live, job.on_conflict):
             return refusal
     wanted = build(live)
     labels = {**wanted.labels, **owner_labels(marks.MODULE), marks.OLM_MANAGED: "true", marks.CATALOG: catalog.name}
@@ -106,13 +109,15 @@ def _needs_new_pod(job: Job, deployment: Obj, support: list[Change]) -> bool:
     rights = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING)
     mended = job.catalog.content in job.written or any(change.writes and change.ref.resource in rights for change in support)
     diagnosis = judge_rollout(rollout, job.scope, 0) if mended else None
-    return diagnosis is not None and diagnosis.reason in (POD_REJECTED, CRASH_LOOPING, IMAGE_PULL_FAILED)
+    return diagnosis is not None and diagnosis.reason in BACKS_OFF
 
 
 def _leftovers(job: Job, wanted: set[Ref]) -> list[Change]:
     catalog, is_ours = job.catalog, partial(_is_ours, job)
     found = [(ref, job.scope.get(ref)) for ref in catalog.possible_objects if ref not in wanted]
     if job.mode != OLM or catalog.source == ADDRESS:
-        found += [(Ref.of(POD, pod), pod) for pod in job.scope.pods(catalog.name) if not is_our_pod(pod)]
+        # An empty label is that of OLM's polling pod, or of a pod that a killed run had taken out of the Service.
+        pods = [*job.scope.pods(catalog.name), *job.scope.pods("")]
+        found += [(Ref.of(POD, pod), pod) for pod in pods if marks.is_owned_by(pod, job.source)]
     order = {"stage": 2, "needs": frozenset(wanted)}
     return [removal(ref, live, is_ours, **order) for ref, live in found if live and is_ours(live)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..kube.resources import Obj, labels_of
+from ..kube.resources import Obj, annotations_of, labels_of
 from . import marks
 from .converge import pruned
-from .diagnosis import container_statuses, is_leaving, is_ready
+from .diagnosis import condition, container_statuses, is_leaving, is_ready, seconds_since
 from .model import CONFIGMAP, Catalog
 from .scope import Scope
 
@@ -20,12 +20,18 @@ class Rollout:
     current: list[Obj]
     others: list[Obj]
     replica_set: Obj | None = None
+    retried_at: str = ""
 
     @property
     def pod(self) -> Obj | None:
         """The pod to judge: one that stays before one that goes, a ready one before others, then the newest."""
         ranked = sorted(self.current, key=lambda pod: (not is_leaving(pod), is_ready(pod), pod["metadata"]["creationTimestamp"]))
         return ranked[-1] if ranked else None
+
+    def rejected_for(self, now: float) -> float:
+        """The seconds since the ReplicaSet's pods were first refused, or since we last made it try again."""
+        first = condition(self.replica_set or {}, "ReplicaFailure").get("lastTransitionTime")
+        return min((seconds_since(moment, now) for moment in (first, self.retried_at) if moment), default=0)
 
     @property
     def serving(self) -> bool:
@@ -43,7 +49,8 @@ def our_rollout(catalog: Catalog, scope: Scope, deployment: Obj | None) -> Rollo
     replica_set = next((candidate for candidate in owned if _template_of(candidate) == template), None)
     pods = scope.pods(catalog.name)
     current = [pod for pod in pods if marks.is_owned_by(pod, replica_set)]
-    return Rollout(current, [pod for pod in pods if not marks.is_owned_by(pod, replica_set)], replica_set)
+    others = [pod for pod in pods if not marks.is_owned_by(pod, replica_set)]
+    return Rollout(current, others, replica_set, annotations_of(deployment).get(marks.RETRIED_AT, ""))
 
 
 def _template_of(replica_set: Obj) -> Obj:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from ..engine.change import UNCHANGED, Change, decide
-from ..engine.ownership import owner_labels, refuse_foreign
+from ..engine.ownership import owner_labels
 from ..kube.resources import Obj
 from . import marks
 from .content import CRDS_KEY, CSVS_KEY, PACKAGES_KEY
-from .converge import Wanted, admitted_spec, carried, converge, manifest_keys
+from .converge import Wanted, admitted_spec, carried, converge, manifest_keys, refuse_unmarked
 from .job import Job
-from .manifests import as_manifest
+from .manifests import KEPT_BESIDE_OLM, as_manifest
 from .model import ADDRESS, Catalog
 from .modes import BESIDE_OLM
-
-# What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
-_KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
 
 
 def content_digest(config_map: Obj) -> str:
@@ -34,17 +31,20 @@ def plan_sources(job: Job) -> list[Change]:
 
 def _config_map(job: Job, manifest: Obj, live: Obj | None) -> Change:
     ref, metadata = job.catalog.content, manifest["metadata"]
-    if not marks.is_marked(live) and (refusal := refuse_foreign(ref, live, marks.MODULE, job.on_conflict)):
+    if refusal := refuse_unmarked(ref, live, job.on_conflict):
         return refusal
-    annotations = {**metadata["annotations"], **manifest_keys(metadata["labels"], metadata["annotations"])}
-    annotations.update(carried(live, marks.CREATED_FOR, marks.REPLACED_VERSION))
+    given_labels = {key: value for key, value in metadata["labels"].items() if key != marks.OLM_MANAGED}
+    annotations = {**metadata["annotations"], **manifest_keys(given_labels, metadata["annotations"])}
+    annotations[marks.PLACE] = marks.place(ref.namespace, ref.name)
+    if marks.is_marked(live):
+        annotations.update(carried(live, marks.CREATED_FOR, marks.REPLACED_VERSION))
     if live is None:
         annotations[marks.CREATED_FOR] = job.catalog.name
     elif content_digest(live) != job.content_digest:
         # A pod may have loaded the content that is being replaced, so this rolls it even where the manifest is as before.
         annotations[marks.REPLACED_VERSION] = live["metadata"].get("resourceVersion", "")
     # OLM sees edits at once only in a ConfigMap with this label.
-    labels = {**metadata["labels"], **owner_labels(marks.MODULE), marks.OLM_MANAGED: "true"}
+    labels = {**given_labels, **owner_labels(marks.MODULE), marks.OLM_MANAGED: "true"}
     fields = {key: value for key, value in manifest.items() if key != "metadata"}
     frozen = bool(live and live.get("immutable") and any(live.get(key) != value for key, value in fields.items()))
     return converge(ref, live, Wanted(fields, labels, annotations, recreate=frozen))
@@ -56,11 +56,11 @@ def _catalog_source(job: Job, live: Obj | None) -> Change:
     if live and not marks.is_marked(live):
         if not (catalog.given or disguised or job.on_conflict == "adopt"):
             return Change(UNCHANGED, catalog.ref, live)
-        if refusal := refuse_foreign(catalog.ref, live, marks.MODULE, job.on_conflict):
+        if refusal := refuse_unmarked(catalog.ref, live, job.on_conflict):
             return refusal
     spec, admission = admitted_spec(_address_only(catalog) if disguised else catalog.spec, live)
     annotations = {**catalog.annotations, **manifest_keys(catalog.labels, catalog.annotations), **admission}
-    annotations.update({marks.CATALOG: catalog.name, marks.MODE: job.mode})
+    annotations.update({marks.PLACE: marks.place(catalog.namespace, catalog.name), marks.MODE: job.mode})
     if disguised:
         annotations[marks.ORIGINAL_SPEC] = marks.encode(as_manifest(catalog)["spec"])
     wanted = Wanted({"spec": spec}, {**catalog.labels, **owner_labels(marks.MODULE)}, annotations)
@@ -68,5 +68,5 @@ def _catalog_source(job: Job, live: Obj | None) -> Change:
 
 
 def _address_only(catalog: Catalog) -> Obj:
-    kept = {key: value for key, value in catalog.spec.items() if key in _KEPT_BESIDE_OLM}
+    kept = {key: value for key, value in catalog.spec.items() if key in KEPT_BESIDE_OLM}
     return {"sourceType": "grpc", "address": catalog.address, **kept}

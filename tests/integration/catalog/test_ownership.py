@@ -71,6 +71,17 @@ def test_absent_removes_what_we_made_and_then_has_nothing_to_do(cluster, place):
     assert seen.writes == []
 
 
+def test_a_backup_made_from_our_configmap_is_not_ours(place):
+    place.ensure(FROM_CONTENT, content())
+    ours = place["ConfigMap/content"]
+    place.add({**ours, "metadata": {"name": "backup", **{part: ours["metadata"][part] for part in ("labels", "annotations")}}})
+    assert not place.ensure(FROM_CONTENT, content())["changed"]
+    assert failures(place.ensure(source(configMap="backup"), content(name="backup"), fails=True))["backup"][0] == "Conflict"
+    place.ensure(source(configMap="backup"), content(name="backup"), on_conflict="adopt")
+    place.ensure(FROM_CONTENT, state="absent")
+    assert place.objects() == {"ConfigMap/backup"}
+
+
 def test_a_shared_configmap_goes_with_its_last_catalog(place):
     place.ensure(FROM_CONTENT, source("dog", configMap="content"), content())
     place.ensure(name="cat", state="absent")

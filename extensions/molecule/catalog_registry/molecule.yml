@@ -1,0 +1,3 @@
+---
+scenario:
+  name: catalog_registry
