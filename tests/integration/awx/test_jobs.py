@@ -1,6 +1,7 @@
 """site and audit under the real ansible-runner."""
 
 import base64
+import json
 import threading
 
 import pytest
@@ -64,6 +65,9 @@ def test_answers_outrank_the_file_and_stay_text(cluster, api, namespace, project
         "target_config_version": "4.10",
         "target_config_force_redeployment_reason": texts["program"],
         "target_config_namespace": home,
+        "target_config_env": json.dumps({"PROGRAM": texts["program"]}),
+        "cluster_operator_status_name": home,
+        "cluster_operator_status_conditions": [{"type": "OwnDegraded", "status": "True", "message": texts["program"]}],
         "target_config_configmaps": [{"name": "pod", "template": "sum: '{{ 7*7 }}'\n"}],
     }
     project.declare({"resource_sync_rules": [rule([team], "from-the-file")], "resource_sync_on_conflict": "fail"})
