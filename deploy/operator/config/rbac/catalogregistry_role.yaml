@@ -23,10 +23,10 @@ rules:
   - apiGroups: [operators.coreos.com]
     resources: [catalogsources/status]
     verbs: [patch]
-  # A poll starts a pod.
+  # A poll starts a pod, and OLM's pod is taken out of the Service before it is deleted.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, create, patch, delete]
   # For the choice of mode, and for diagnoses.
   - apiGroups: [""]
     resources: [namespaces, pods/log]
