@@ -135,4 +135,5 @@ class ActionModule(ActionBase):
             return None
 
     def _templated(self, name: str) -> Any:
-        return plain(self._templar.template(self._variables[name])) if name in self._variables else None
+        # Inside a mapping, since `omit` is an error on its own.
+        return plain(self._templar.template({name: self._variables.get(name)})).get(name)

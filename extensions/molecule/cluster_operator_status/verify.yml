@@ -11,8 +11,9 @@
     - name: It is available at its version, and degraded for the given cause
       vars:
         status: "{{ (found.stdout | from_json).status }}"
+        true_conditions: "{{ status.conditions | selectattr('status', '==', 'True') }}"
       ansible.builtin.assert:
         that:
-          - status.conditions | selectattr('status', '==', 'True') | map(attribute='type') | sort == ['Available', 'Degraded', 'Upgradeable']
+          - true_conditions | map(attribute='type') | sort == ['Available', 'Degraded', 'Upgradeable']
           - status.conditions | selectattr('type', '==', 'Degraded') | map(attribute='reason') | list == ['Backup_Late']
           - status.versions | map(attribute='version') | list == ['1.10']

@@ -105,12 +105,10 @@ def _of_the_run(result: Obj) -> Iterator[Finding]:
 
 def _of_change(change: Obj) -> Finding:
     action, reason, message = change["action"], change.get("reason", ""), change.get("message", "")
-    if action in _DRIFT:
+    # The quorum gate is asked only about a ConfigMap that would change.
+    if what := "differs, behind a closed gate" if reason == "QuorumUnsafe" else _DRIFT.get(action):
         keys = change.get("changed_keys", [])
         named = ", ".join(keys[:_MAX_KEYS]) + (f" and {len(keys) - _MAX_KEYS} more" if keys[_MAX_KEYS:] else "")
-        return Finding(DRIFTED, _DRIFT[action], subject(change), "; ".join(filter(None, (named, message))))
-    if reason == "QuorumUnsafe":
-        # The gate is asked only about a ConfigMap that would change.
-        return Finding(DRIFTED, "differs, behind a closed gate", subject(change), message)
+        return Finding(DRIFTED, what, subject(change), "; ".join(filter(None, (named, message))))
     category = SKIPPED if action == actions.SKIPPED else NOT_CHECKED if is_refusal(change) else FAILED
     return Finding(category, reason, subject(change), message)

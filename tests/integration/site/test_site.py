@@ -16,7 +16,7 @@ from testbed.programs import program
 def test_site_converges_and_audit_agrees(cluster, site, tmp_path):
     connection = {"reconcile_kube_connection": {"host": cluster.url, "api_key": cluster.token, "ca_cert": str(cluster.ca_cert)}}
     pinned = {"type": "PinUpgradeable", "status": False, "message": Unsafe("{{ 7*7 }}")}
-    site.variables |= {**connection, "cluster_operator_status_conditions": [pinned]}
+    site.variables |= {**connection, "cluster_operator_status_conditions": [pinned], "resource_sync_prune": "{{ omit }}"}
 
     first = site.converge(connect=False, diff=True, args=["-vvvv"])
     assert first.rc == 0, first
@@ -84,9 +84,9 @@ def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
     assert "did you mean resource_sync_prune?" in run["Check the variables"]["msg"]
 
 
-def test_check_mode_writes_nothing(cluster, site):
+def test_check_mode_writes_nothing_as_ordinary_modules_too(cluster, site):
     with cluster.requests() as seen:
-        run = site.converge(check=True)
+        run = site.converge(check=True, in_process=False)
     assert (run.rc, seen.writes, rows(run)["resource_sync"]) == (0, [], "would change 3 0 0 0 0 0")
 
 
