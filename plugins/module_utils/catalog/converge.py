@@ -81,8 +81,12 @@ def pruned(value: Any) -> Any:
         return [pruned(item) for item in value]
     if not isinstance(value, dict):
         return value
-    entries = ((key, pruned(item)) for key, item in value.items())
-    return {key: item for key, item in entries if item not in (None, "", {}, [])}
+    kept = {}
+    for key, item in value.items():
+        inner = pruned(item) if isinstance(item, (dict, list)) else item
+        if inner or inner == 0:
+            kept[key] = inner
+    return kept
 
 
 def admitted_spec(spec: Obj, live: Obj | None) -> tuple[Obj, dict[str, str]]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..engine.change import FAILED, SKIPPED, UNCHANGED, failed
+from ..engine.change import FAILED, SKIPPED, failed
 from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import POD, Obj
@@ -48,8 +48,6 @@ def ensure(run: Run) -> None:
     selection = select(run)
     run.outcomes += selection.manifests.rejected
     _prepare(run, selection)
-    _stop_at_conflicts(run, selection)
-    release_from_olm(run, _active(selection.jobs))
     _reconcile(run, selection)
     _conclude(run, selection.jobs)
     run.result["catalogs"] = catalog_entries(selection.jobs, selection.manifests.rejected)
@@ -81,51 +79,73 @@ def _prepare(run: Run, selection: Selection) -> None:
             fail(run, job, job.catalog.problem or failure)
 
 
-def _stop_at_conflicts(run: Run, selection: Selection) -> None:
-    """A catalog that cannot have all its objects gets none. Each plan sees those before it, as two may want one name."""
+def _rehearse(run: Run, selection: Selection) -> list[Job]:
+    """The jobs that have something to write. One that cannot have all its objects gets none.
+
+    Each plan sees those before it, since two catalogs may want one name.
+    """
     previews = {scope: scope.copy() for scope in selection.existing}
     use = selection.content_use()
-    obstacles = {}
+    busy, obstacles = [], {}
     for job in _active(selection.jobs):
         trial = replace(job, scope=previews[job.scope])
-        changes = plan_sources(trial) + plan_registry(trial, use[job.scope]).changes
+        plan = plan_registry(trial, use[job.scope])
+        changes = plan_sources(trial) + plan.changes
         if blocking := [change for change in changes if change.action in (FAILED, SKIPPED)]:
             obstacles[job] = blocking
-        else:
+        elif plan.held or any(change.writes for change in changes):
             trial.scope.record(change for change in changes if change.writes)
+            busy.append(job)
+        else:
+            run.outcomes += changes
     apply_plans(run, obstacles)
+    return busy
 
 
-def _reconcile(run: Run, selection: Selection) -> None:
-    options, jobs = run.options, selection.jobs
+def _write(run: Run, selection: Selection, jobs: Sequence[Job]) -> dict[Job, Plan]:
+    release_from_olm(run, jobs)
     complaints = {job: olm_status(job).get("message", "") for job in jobs}
     apply_plans(run, {job: plan_sources(job) for job in _active(jobs)})
     for job in jobs:
         job.earlier_olm_message = complaints[job] if job.written else ""
-    waits = options["wait"] and not run.check_mode
-    plans = _apply_registries(run, selection, jobs, assume_serving=options["wait"] and run.check_mode)
+    return _apply_registries(run, selection, jobs, assume_serving=run.options["wait"] and run.check_mode)
 
-    deadline = time.monotonic() + options["wait_timeout"]
-    poll(run, _active(jobs), deadline)
-    plans.update(_apply_registries(run, selection, [job for job in jobs if job.new_digest]))
-    for job in jobs:
+
+def _follow_tags(run: Run, selection: Selection, deadline: float) -> dict[Job, Plan]:
+    poll(run, _active(selection.jobs), deadline)
+    moved = [job for job in selection.jobs if job.new_digest]
+    plans = _apply_registries(run, selection, moved)
+    for job in moved:
         job.new_digest = False
-    apply_plans(run, {job: plan_poll_record(job) for job in _active(jobs)})
+    # Only now, so that a run which is killed before the roll leaves the poll due.
+    apply_plans(run, {job: plan_poll_record(job) for job in _active(selection.jobs)})
+    return plans
 
-    if not waits:
-        judge(run, _active(jobs), may_connect=options["wait"])
+
+def _wait_and_retire(run: Run, selection: Selection, plans: dict[Job, Plan], deadline: float) -> dict[Job, Plan]:
+    retries = {job: changes for job in _active(selection.jobs) if (changes := plan_retry(job, time.time()))}
+    apply_plans(run, retries)
+    refresh(run.client, {(job.scope, POD) for job in retries})
+    wait_until_settled(run, _active(selection.jobs), deadline)
+
+    retiring = [job for job in _active(list(plans)) if plans[job].held and not job.health.diagnosis]
+    last_plans = _apply_registries(run, selection, retiring)
+    refresh(run.client, {(job.scope, POD) for job in retiring})
+    wait_until_settled(run, _active(retiring), deadline)
+    return last_plans
+
+
+def _reconcile(run: Run, selection: Selection) -> None:
+    plans = _write(run, selection, _rehearse(run, selection))
+    deadline = time.monotonic() + run.options["wait_timeout"]
+    plans.update(_follow_tags(run, selection, deadline))
+    if run.options["wait"] and not run.check_mode:
+        plans.update(_wait_and_retire(run, selection, plans, deadline))
     else:
-        retries = {job: changes for job in _active(jobs) if (changes := plan_retry(job, time.time()))}
-        apply_plans(run, retries)
-        refresh(run.client, {(job.scope, POD) for job in retries})
-        wait_until_settled(run, _active(jobs), deadline)
-        retiring = [job for job in _active(jobs) if plans[job].held and not job.health.diagnosis]
-        plans.update(_apply_registries(run, selection, retiring))
-        refresh(run.client, {(job.scope, POD) for job in retiring})
-        wait_until_settled(run, _active(retiring), deadline)
+        judge(run, _active(selection.jobs), may_connect=run.options["wait"])
     words = "It stays while the old version is the only one that serves; a later run finishes this."
-    held = (change for plan in plans.values() for change in plan.held if not change.bookkeeping)
-    run.outcomes += [change.instead(SKIPPED, STARTING, words) for change in held if change.action != UNCHANGED]
+    held = (change for plan in plans.values() for change in plan.held if change.writes and not change.bookkeeping)
+    run.outcomes += [change.instead(SKIPPED, STARTING, words) for change in held]
 
 
 def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, assume_serving: bool = False) -> dict[Job, Plan]:

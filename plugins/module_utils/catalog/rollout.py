@@ -44,19 +44,20 @@ class Rollout:
 
 def our_rollout(catalog: Catalog, scope: Scope, deployment: Obj | None) -> Rollout:
     """The current pods are those of the ReplicaSet with the Deployment's template, whatever either's status says so far."""
-    template = pruned(deployment["spec"]["template"]) if deployment else None
     owned = (candidate for candidate in scope.replica_sets(catalog.name) if marks.is_owned_by(candidate, deployment))
-    replica_set = next((candidate for candidate in owned if _template_of(candidate) == template), None)
+    replica_set = next((candidate for candidate in owned if deployment and _has_template(candidate, deployment)), None)
     pods = scope.pods(catalog.name)
     current = [pod for pod in pods if marks.is_owned_by(pod, replica_set)]
     others = [pod for pod in pods if not marks.is_owned_by(pod, replica_set)]
     return Rollout(current, others, replica_set, annotations_of(deployment).get(marks.RETRIED_AT, ""))
 
 
-def _template_of(replica_set: Obj) -> Obj:
-    template = pruned(replica_set["spec"]["template"])
-    template["metadata"]["labels"].pop(_TEMPLATE_HASH, None)
-    return template
+def _has_template(replica_set: Obj, deployment: Obj) -> bool:
+    theirs, ours = replica_set["spec"]["template"], deployment["spec"]["template"]
+    labels = {key: value for key, value in labels_of(theirs).items() if key != _TEMPLATE_HASH}
+    if (labels, annotations_of(theirs)) != (labels_of(ours), annotations_of(ours)):
+        return False
+    return theirs["spec"] == ours["spec"] or pruned(theirs["spec"]) == pruned(ours["spec"])
 
 
 def olm_rollout(catalog: Catalog, scope: Scope) -> Rollout:
