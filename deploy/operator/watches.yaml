@@ -8,7 +8,6 @@
     snakeCaseParameters: false # It would rename keys such as ca-bundle.crt and LOG_LEVEL.
     markUnsafe: true # Jinja in a resource stays text.
     manageStatus: false # It would write twice in every run. The playbooks write the status when it changes.
-    maxRunnerArtifacts: 2
     finalizer:
       name: reconcile.kube/cleanup
       vars: {finalizing: true} # With only vars, the same playbook runs.

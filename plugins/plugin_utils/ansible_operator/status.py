@@ -72,8 +72,10 @@ def _combined(results: Sequence[Obj]) -> Obj:
 
 def _status(resource: CustomResource, outcome: Obj) -> Obj:
     summary = outcome["summary"]
+    # ansible-operator sets Failure when it cannot start a run, and would never clear it.
+    earlier = [entry for entry in stored_conditions(resource.observed) if entry["type"] != "Failure"]
     status = {
-        "conditions": with_conditions(stored_conditions(resource.observed), _conditions(resource, outcome), utc_now()),
+        "conditions": with_conditions(earlier, _conditions(resource, outcome), utc_now()),
         "objects": _tally(summary)[0],
         "summary": summary,
     }

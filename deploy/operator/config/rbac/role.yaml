@@ -10,7 +10,7 @@ rules:
     verbs: [list, watch, get, update]
   - apiGroups: [reconcile.kube]
     resources: [catalogregistries/status, resourcesyncs/status, targetconfigs/status]
-    verbs: [patch]
+    verbs: [patch, update]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
