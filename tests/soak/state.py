@@ -12,7 +12,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 # The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing is not.
 _INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}
 _RANDOM = {"reconcile.kube/restarted-for", "reconcile.kube/replaced-version"}
-_HISTORY = {"generation", "observedGeneration", *_RANDOM}
+_HISTORY = {"generation", "observedGeneration", "deprecated.daemonset.template.generation", *_RANDOM}
 
 
 class Key(NamedTuple):

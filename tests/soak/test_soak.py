@@ -6,12 +6,14 @@ import pytest
 
 from soak.checks import EVERY_RUN
 from soak.defects import DEFECTS
-from soak.lab import Lab
-from soak.schedule import ROTATION, draw
+from soak.lab import HOME, TEAMS, Lab
+from soak.scenarios import catalog
+from soak.schedule import ROTATION, SCENARIOS, Aim, Fault, Schedule, draw
 from soak.trial import play, reference_of
 
-# The first seed of each world.
-SAMPLE = {scenario.name: ROTATION.index(scenario) for scenario in ROTATION}
+# The first seed of some worlds. Those that need a second API server or three etcd members are left to `make soak`.
+WORLDS = ("sync-prune", "sync-restart", "sync-chain", "catalog-update", "target-closed", "status-first")
+SAMPLE = {name: ROTATION.index(SCENARIOS[name]) for name in WORLDS}
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,13 @@ def test_a_schedule_breaks_no_guarantee(lab, seed):
     assert not trial.breaches, f"Seed {seed}: {trial.story(requests=True)}"
 
 
+def test_a_registry_object_that_another_manager_takes_is_left_to_it(lab):
+    """It still names the CatalogSource as its owner, as OLM's objects do."""
+    policy = f"/apis/networking.k8s.io/v1/namespaces/{TEAMS[0]}/networkpolicies/mover-grpc-server"
+    trial = play(lab, Schedule(catalog.UPDATE, ((Fault("rival-takes", Aim(HOME, "PUT", policy)),),)), request_timeout=30)
+    assert (trial.struck, trial.breaches) == ({"rival-takes"}, []), trial.story(requests=True)
+
+
 def test_a_seed_gives_the_same_schedule_in_a_world_built_anew(lab):
     seeds = range(SAMPLE["sync-prune"], 200, len(ROTATION))
     first = [draw(seed, partial(reference_of, lab)) for seed in seeds]
@@ -38,7 +47,7 @@ def test_a_seed_gives_the_same_schedule_in_a_world_built_anew(lab):
 def test_a_planted_defect_is_caught(lab, name):
     defect = DEFECTS[name]
     # The run that never ends need not be waited out, and the others must reach their fault on a busy machine too.
-    limits = {"time_limit": 2} if defect.check == "ends_in_time" else {"request_timeout": 10}
+    limits = {"time_limit": 2} if defect.check == "ends_in_time" else {"request_timeout": 3}
     trial = play(lab, defect.schedule, defect=name, **limits)
     assert defect.check in {check for _run, check, _words in trial.breaches}, trial.story(requests=True)
 

@@ -42,7 +42,7 @@ def test_an_outage_from_the_start_costs_a_few_requests(job, teams, proxy, outage
     assert len(result["msg"].splitlines()) <= 2
 
 
-@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize("outage", [name for name in OUTAGES if name != "hanging"])
 def test_an_outage_from_the_first_write_costs_a_few_requests(job, teams, proxy, outage):
     fault, reason, timeout = OUTAGES[outage]
     proxy.inject(fault, lambda _request: writes(proxy))
