@@ -1,4 +1,5 @@
 ---
+# Each blacklist names the kinds that the role reads but does not own. The proxy would watch them, and hold them all in memory.
 - kind: ResourceSync
   playbook: playbooks/resource_sync.yml
   <<: &common
@@ -11,26 +12,34 @@
     finalizer:
       name: reconcile.kube/cleanup
       vars: {finalizing: true} # With only vars, the same playbook runs.
-    # Every kind that the roles read but do not own. The proxy would hold each of its objects in memory, and need to watch them.
-    blacklist:
-      - {group: "", version: v1, kind: Event}
-      - {group: "", version: v1, kind: Namespace}
-      - {group: "", version: v1, kind: Node}
-      - {group: "", version: v1, kind: Pod}
-      - {group: apps, version: v1, kind: DaemonSet}
-      - {group: apps, version: v1, kind: ReplicaSet}
-      - {group: apps, version: v1, kind: StatefulSet}
-      - {group: config.openshift.io, version: v1, kind: ClusterOperator}
-      - {group: config.openshift.io, version: v1, kind: ClusterVersion}
-      - {group: config.openshift.io, version: v1, kind: Infrastructure}
-      - {group: config.openshift.io, version: v1, kind: Network}
-      - {group: discovery.k8s.io, version: v1, kind: EndpointSlice}
-      - {group: operator.openshift.io, version: v1, kind: Etcd}
+  blacklist:
+    - {group: "", version: v1, kind: Namespace}
+    - {group: apps, version: v1, kind: DaemonSet}
+    - {group: apps, version: v1, kind: Deployment}
+    - {group: apps, version: v1, kind: StatefulSet}
+    - {group: config.openshift.io, version: v1, kind: ClusterOperator}
 
 - kind: CatalogRegistry
   playbook: playbooks/catalog_registry.yml
   <<: *common
+  blacklist:
+    - {group: "", version: v1, kind: Event}
+    - {group: "", version: v1, kind: Namespace}
+    - {group: "", version: v1, kind: Pod}
+    - {group: apps, version: v1, kind: ReplicaSet}
+    - {group: config.openshift.io, version: v1, kind: ClusterOperator}
+    - {group: config.openshift.io, version: v1, kind: ClusterVersion}
+    - {group: discovery.k8s.io, version: v1, kind: EndpointSlice}
 
 - kind: TargetConfig
   playbook: playbooks/target_config.yml
   <<: *common
+  blacklist:
+    - {group: "", version: v1, kind: Node}
+    - {group: "", version: v1, kind: Pod}
+    - {group: "", version: v1, kind: Secret}
+    - {group: apps, version: v1, kind: Deployment}
+    - {group: config.openshift.io, version: v1, kind: ClusterOperator}
+    - {group: config.openshift.io, version: v1, kind: Infrastructure}
+    - {group: config.openshift.io, version: v1, kind: Network}
+    - {group: operator.openshift.io, version: v1, kind: Etcd}

@@ -76,13 +76,12 @@ def _status(resource: CustomResource, outcome: Obj) -> Obj:
     earlier = [entry for entry in stored_conditions(resource.observed) if entry["type"] != "Failure"]
     status = {
         "conditions": with_conditions(earlier, _conditions(resource, outcome), utc_now()),
-        "objects": _tally(summary)[0],
+        "objects": summary[CREATED] + summary[UPDATED] + summary[UNCHANGED] - _rolled_workloads(resource, outcome),
         "summary": summary,
     }
     # Otherwise the first quiet run after a change would write, only to call the same objects unchanged.
-    stored = resource.status.get("summary")
-    if stored and not outcome["changed"] and _tally(stored) == _tally(summary):
-        status["summary"] = stored
+    if "summary" in resource.status and not outcome["changed"] and _tally(resource.status) == _tally(status):
+        status["summary"] = resource.status["summary"]
     if catalogs := outcome["catalogs"]:
         status["catalogs"] = [{key: entry[key] for key in _CATALOG_FIELDS} for entry in catalogs]
         status["healthy"] = f"{sum(entry['healthy'] for entry in catalogs)}/{len(catalogs)}"
@@ -91,8 +90,14 @@ def _status(resource: CustomResource, outcome: Obj) -> Obj:
     return status
 
 
-def _tally(summary: Obj) -> tuple[int, int, int]:
-    return summary[CREATED] + summary[UPDATED] + summary[UNCHANGED], summary[SKIPPED], summary[FAILED]
+def _rolled_workloads(resource: CustomResource, outcome: Obj) -> int:
+    """They count as updated, but are not the resource's objects."""
+    own = {dependent.kind for dependent in resource.kind.dependents}
+    return sum(change["action"] == UPDATED and change["kind"] not in own for change in outcome["changes"])
+
+
+def _tally(status: Obj) -> tuple[int, int, int]:
+    return status["objects"], status["summary"][SKIPPED], status["summary"][FAILED]
 
 
 def _conditions(resource: CustomResource, outcome: Obj) -> list[Condition]:

@@ -14,6 +14,7 @@ from testbed.programs import program
 
 PROJECT = ROOT / "deploy/operator"
 NAMESPACE, ACCOUNT = "reconcile-kube-system", "reconcile-kube-controller-manager"
+CLUSTER_OPERATOR = "/apis/config.openshift.io/v1/clusteroperators/reconcile-kube"
 USER = f"system:serviceaccount:{NAMESPACE}:{ACCOUNT}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from integration.operator.project import PROJECT, condition, deploy, kubectl, resource
+from integration.operator.project import CLUSTER_OPERATOR, PROJECT, condition, deploy, kubectl, resource
 from integration.operator.runner import PROXY_USER, Runner
 from testbed import definitions
 from testbed.examples import page_examples
@@ -131,7 +131,7 @@ def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile
     reconcile(path)
     assert [each["metadata"]["name"] for each in api.list(deployments)] == ["widgets"]
     assert (condition(api.get(path), "Ready")["status"], api.get(path)["status"]["healthy"]) == ("False", "0/1")
-    reported = api.get("/apis/config.openshift.io/v1/clusteroperators/reconcile-kube")
+    reported = api.get(CLUSTER_OPERATOR)
     assert "CatalogRegistry sample: Not serving" in condition(reported, "Available")["message"]
 
     finalize(path)

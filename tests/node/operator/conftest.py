@@ -4,8 +4,10 @@ Its proxy and its API have fixed ports, so it runs only in the sandbox.
 """
 
 import os
+import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from testbed.processes import Server, wait_for
 BINARY = os.environ.get("RECONCILE_KUBE_ANSIBLE_OPERATOR")
 PERIOD = "ansible.sdk.operatorframework.io/reconcile-period"
 CONFIG = "cluster-operator"
-TIMEOUT = 300
+TIMEOUT = 120
 
 
 def pytest_runtest_setup():
@@ -31,7 +33,7 @@ class Operator:
         command = ["env", f"--chdir={self.image.home}", BINARY, "run", *self.image.arguments, *outside_a_pod]
         env = {**self.image.env, "KUBECONFIG": cluster.service_account(NAMESPACE, ACCOUNT).kubeconfig}
         self.server = Server(command, cluster.directory / "operator.log", env).start()
-        self.created = []
+        self.created = {}  # The kind at each path.
 
     @property
     def log(self):
@@ -45,8 +47,9 @@ class Operator:
 
     def add(self, kind, name, period="1h", annotations=None, **spec):
         """Returns the resource's path. With the long period, only a watch can start another run."""
-        self.created.append(self._api.path(self._api.add(resource(kind, name, {PERIOD: period, **(annotations or {})}, **spec))))
-        return self.created[-1]
+        path = self._api.path(self._api.add(resource(kind, name, {PERIOD: period, **(annotations or {})}, **spec)))
+        self.created[path] = kind
+        return path
 
     def wait(self, ready, what):
         try:
@@ -68,6 +71,10 @@ class Operator:
     def delete(self, *paths):
         self._api.delete_all(paths)
         self.wait(lambda: not any(map(self._api.find, paths)), f"{paths} to go")
+
+    def artifacts(self, path):
+        """Where ansible-runner keeps the variables and events of the resource's runs."""
+        return Path("/tmp/ansible-operator/runner/reconcile.kube/v1alpha1", self.created[path], path.rpartition("/")[2])
 
     def runs(self, path):
         return self.log.count(f", {path.rpartition('/')[2]}/) -----")
@@ -96,6 +103,8 @@ def started(cluster):
     operator = Operator(cluster)
     yield operator
     operator.server.stop()
+    for path in operator.created:
+        shutil.rmtree(operator.artifacts(path), ignore_errors=True)
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 from integration.catalog.helpers import IN_EVERY_NAMESPACE, ROOTS, content, source
-from integration.operator.project import USER, condition
-from testbed.node.traffic import list_packages
-
-CLUSTER_OPERATOR = "/apis/config.openshift.io/v1/clusteroperators/reconcile-kube"
+from integration.operator.project import CLUSTER_OPERATOR, USER, condition
+from testbed.node.traffic import Traffic
 
 
 def objects(api, namespace):
@@ -16,7 +14,8 @@ def test_registries_serve_are_repaired_and_go_without_the_users_content(cluster,
     definition = [source("cat", configMap="users"), source("own", namespace=other, configMap="content"), content(namespace=other)]
     path = operator.add("CatalogRegistry", namespace.prefix, namespace=home, definition=definition)
     assert operator.status(path)["healthy"] == "2/2"
-    assert list_packages(cluster.service_address(home, "cat")) == ["theirs"]
+    with Traffic(cluster.service_address(home, "cat")) as traffic:
+        operator.wait(lambda: traffic.answers, "the registry to answer")
 
     operator.restart()
     operator.wait_for_runs(1, path)

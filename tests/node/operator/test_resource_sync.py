@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from integration.operator.project import USER, condition, kubectl
+from integration.operator.project import CLUSTER_OPERATOR, USER, condition, kubectl
 from testbed.manifests import secret, secret_text
 
-CLUSTER_OPERATOR = "/apis/config.openshift.io/v1/clusteroperators/reconcile-kube"
+TLS = {"secretRef": {"name": "tls"}}
 
 
 class World:
@@ -64,15 +64,20 @@ def test_the_period_follows_sources_and_namespaces_and_a_failure_neither_stops_n
     cluster, api, namespace, operator, world
 ):
     first = namespace("team-a")
+    pod = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "none", "envFrom": [TLS]}]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}, "template": pod}
+    deployments = f"/apis/apps/v1/namespaces/{first}/deployments"
+    api.create(deployments, {"metadata": {"name": "web"}, "spec": spec})
     api.add(secret(namespace("team-foreign"), "tls", {"theirs": "x"}))
-    path = operator.add("ResourceSync", world.name, period="1s", rules=[world.rule])
+    path = operator.add("ResourceSync", world.name, period="1s", rules=[{**world.rule, "restart_consumers": True}])
     status = operator.status(path, "Conflict")
     assert (status["objects"], status["summary"]["failed"]) == (1, 1)
     assert condition({"status": status}, "ResourceSyncControllerDegraded")["status"] == "True"
 
-    second = namespace("team-b")
+    second, generation = namespace("team-b"), api.get(f"{deployments}/web")["metadata"]["generation"]
     api.patch(world.path(world.source), {"stringData": {"ca-bundle.crt": "rotated"}})
     operator.wait(lambda: world.data(first) == world.data(second) == {"ca-bundle.crt": "rotated"}, "the new value")
+    operator.wait(lambda: api.get(f"{deployments}/web")["metadata"]["generation"] > generation, "the consumer to roll")
 
     operator.wait_for_runs(1, path)
     logged = len(operator.log)
@@ -98,6 +103,13 @@ def test_an_unmanaged_resource_writes_and_deletes_nothing(api, namespace, operat
     operator.wait_for_runs(1, path)
     operator.delete(path)
     assert world.data(team) == {"ca-bundle.crt": "edited"}
+
+
+def test_a_mistyped_period_shows_in_the_status_until_it_is_mended(api, operator, world):
+    path = operator.add("ResourceSync", world.name, period="hourly", rules=[])
+    operator.wait(lambda: "period" in condition(api.get(path), "Failure").get("message", ""), "the complaint")
+    api.patch(path, {"metadata": {"annotations": None}, "spec": {"rules": [world.rule]}})
+    assert condition({"status": operator.status(path)}, "Failure") == {}
 
 
 def test_another_cluster_and_no_secret_in_the_log(fresh_cluster, api, namespace, operator, world, tmp_path):
@@ -131,10 +143,7 @@ def test_another_cluster_and_no_secret_in_the_log(fresh_cluster, api, namespace,
     assert (edge.api.find(world.path(there)), world.data(here)) == (None, {})
 
     operator.wait_until_idle()
-    folders = [
-        Path("/tmp/ansible-operator/runner/reconcile.kube/v1alpha1/ResourceSync", world.name),
-        operator.image.inside("/tmp"),
-    ]
+    folders = [operator.artifacts(path), operator.image.inside("/tmp")]
     files = [file.read_text() for folder in folders for file in folder.rglob("*") if file.is_file()]
     public = "\n".join([operator.log, json.dumps([statuses, api.list("/api/v1/namespaces/default/events")]), *files])
     private = ["very-private", *api.get(world.path(world.source))["data"].values(), edge.token, *stored["data"].values()]

@@ -3,13 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from integration.operator.project import condition
+from integration.operator.project import CLUSTER_OPERATOR, condition
 from testbed import manifests
 from testbed.etcd_cluster import EtcdCluster
 from testbed.node.cluster import BUSYBOX
 from testbed.processes import wait_for
 
-CLUSTER_OPERATOR = "/apis/config.openshift.io/v1/clusteroperators/reconcile-kube"
 JINJA = "{{ 7*7 }}"
 
 
@@ -22,13 +21,13 @@ def test_text_arrives_unchanged_and_gated_configmaps_outlive_the_resource(api, n
         {"name": "dropped", "template": "a: 1", "gated": False},
         {"name": "dropped-gated", "template": "a: 1"},
     ]
-    values = {"variables": {"LOG_LEVEL": "{% raw"}, "env": {JINJA: JINJA}, "version": "4.10", "force_redeployment_reason": "[1]"}
+    values = {"variables": {"LOG_LEVEL": "{% raw"}, "env": {JINJA: JINJA}, "version": "4.10", "force_redeployment_reason": JINJA}
     path = operator.add("TargetConfig", namespace.prefix, namespace=home, configmaps=entries, **values)
     assert operator.status(path)["objects"] == 4
 
     data = api.get(f"{root}/gated")["data"]
     assert data["ca-bundle.crt"].split() == f'{JINJA} {{% raw - name: "{JINJA}" value: "{JINJA}"'.split()
-    assert (data["version"], data["forceRedeploymentReason"]) == ("4.10", "[1]")
+    assert (data["version"], data["forceRedeploymentReason"]) == ("4.10", JINJA)
     assert api.get(f"{root}/site")["data"]["site.json"] == '{"a":  1}'
 
     operator.wait_until_idle()

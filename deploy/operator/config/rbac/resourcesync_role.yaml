@@ -15,9 +15,6 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
     verbs: [get, list, patch]
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
