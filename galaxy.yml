@@ -19,6 +19,5 @@ build_ignore:
   - "*.tar.gz"
   - Makefile
   - pyproject.toml
-  - docs/development.md
   - extensions
   - tests

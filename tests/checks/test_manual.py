@@ -56,3 +56,12 @@ def test_examples_in_the_manual_use_real_options(page):
 def test_examples_of_a_module_show_it_with_real_options(name):
     assert name in dict(module_calls(module_examples(name)))
     assert mistakes(module_examples(name)) == []
+
+
+def test_the_readme_shows_the_file_that_the_demo_runs():
+    assert page_examples("README.md")[0].data == yaml.safe_load((ROOT / "examples/cluster.yml").read_text())
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in readme] == []

@@ -1,4 +1,4 @@
-"""What a copy says about itself. Every later release must read these marks; docs/marks.md lists them."""
+"""What a copy says about itself. Every later release must read these marks; docs/sync.md lists them."""
 
 from __future__ import annotations
 

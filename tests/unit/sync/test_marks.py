@@ -59,6 +59,6 @@ def test_they_are_written():
 
 
 def test_the_manual_lists_them():
-    manual = (ROOT / "docs/marks.md").read_text()
+    manual = (ROOT / "docs/sync.md").read_text()
 
     assert [key for key in (marks.SET_LABEL, *marks.ANNOTATIONS) if f"`{key}`" not in manual] == []
