@@ -12,6 +12,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.kube.documents import load_documents
 from ..module_utils.kube.errors import Failure, InvalidInput
+from ..module_utils.kube.files import Files
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.options import validate
 from ..plugin_utils.file_search import FileSearch
@@ -53,7 +54,7 @@ class ActionModule(ActionBase):
         search.resolve(_SETTINGS, settings, {_FILE: ""})
         path: str = settings[_FILE]
         # BaseLoader passes over Ansible's tags.
-        documents = load_documents(path, search.texts[path], secret=True, loader=yaml.BaseLoader)
+        documents = load_documents(path, Files(search.texts).read(_FILE, path), secret=True, loader=yaml.BaseLoader)
         if len(documents) != 1 or not isinstance(documents[0], dict):
             raise InvalidInput(path, "must be one YAML mapping of variables.")
         for name in documents[0]:

@@ -30,7 +30,7 @@ class FileSearch:
         self._bases = list(dict.fromkeys(bases))
         self._decrypt = decrypt
         self._local = local
-        self.texts: dict[str, str] = {}
+        self.texts: dict[str, Any] = {}  # As `Files` takes them.
 
     def resolve(self, spec: Mapping[str, Any], arguments: Obj, controller_files: Mapping[str, str]) -> None:
         """Arguments of the wrong shape are left for validation to name."""
@@ -50,7 +50,7 @@ class FileSearch:
                         inner = f"{field}." if index is None else f"{field}[{index}]."
                         self._walk(option["options"], item, folders, f"{place}{name}.", inner)
                 elif place + name in folders:
-                    arguments[spelling] = self._each(value, self._controller_file, field, folders[place + name])
+                    arguments[spelling] = self._each(value, self._delivered_file, field, folders[place + name])
                 elif self._local and name == "kubeconfig" and paths_in(value):
                     arguments[spelling] = self._each(paths_in(value), self._local_file, field, "files")
                 elif self._local and option.get("type") == "path":
@@ -66,6 +66,14 @@ class FileSearch:
         path = os.path.expanduser(os.path.expandvars(path))
         places = (os.path.join(base, inner, path) for base in self._bases for inner in (folder, ""))
         return list(dict.fromkeys(map(os.path.abspath, places)))
+
+    def _delivered_file(self, field: str, folder: str, path: str) -> str:
+        """The module raises any refusal: it may not need the file, and only it can tell the operator resource."""
+        try:
+            return self._controller_file(field, folder, path)
+        except InvalidInput as error:
+            self.texts[field] = {"cause": error.cause}
+            return field
 
     def _controller_file(self, field: str, folder: str, path: str) -> str:
         if "\n" in path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from .errors import InvalidInput
 
@@ -11,9 +12,12 @@ MAX_FILE_BYTES = 32 * 1024 * 1024
 
 
 class Files:
-    """The local disk, behind the texts that the action plugin has already read (and decrypted) on the controller."""
+    """The local disk, behind the texts that the action plugin has already read (and decrypted) on the controller.
 
-    def __init__(self, delivered: Mapping[str, str] | None = None) -> None:
+    A file that it could not read is delivered as `{"cause": ...}`, and fails the task only if the task needs it.
+    """
+
+    def __init__(self, delivered: Mapping[str, Any] | None = None) -> None:
         self._delivered = delivered or {}
 
     def exists(self, path: str) -> bool:
@@ -29,8 +33,11 @@ class Files:
 
     def read(self, field: str, path: str) -> str:
         """The file's text without a BOM. Line ends stay as they are."""
-        if path in self._delivered:
-            return self._delivered[path]
+        delivered = self._delivered.get(path)
+        if isinstance(delivered, str):
+            return delivered
+        if delivered:
+            raise InvalidInput(field, delivered["cause"])
         text = decode(field, path, read_bytes(field, path))
         if text.startswith("$ANSIBLE_VAULT;"):
             raise InvalidInput(field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted.")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from integration.target.helpers import ETCD, Target, endpoints_configmap
+from integration.target.helpers import ETCD, OPERATOR, Target, cluster_object, endpoints_configmap
 from testbed import manifests
 from testbed.examples import module_examples, page_examples
 from testbed.paths import ROOT
@@ -60,6 +60,25 @@ def test_the_role_keeps_text_as_it_was_typed_or_refuses_it(api, playbook, namesp
         "version": "4.10",
         "forceRedeploymentReason": "",
     }
+
+
+@pytest.mark.one_way
+def test_a_missing_template_shows_on_the_operator_and_does_not_hinder_a_deletion(api, playbook, openshift, target):
+    openshift.add(cluster_object("Etcd"))
+    target(operator=OPERATOR)
+    options = {"namespace": target.namespace, "configmaps": [{"name": "etcd-pod", "src": "gone.yaml"}]}
+    as_module = {"vars": {"reconcile_kube_in_process": False}}
+
+    run = playbook(
+        [
+            {"reconcile.kube.target_config": {**options, "state": "absent"}},
+            {"reconcile.kube.target_config": {**options, "operator": OPERATOR}, **as_module},
+        ]
+    )
+
+    (condition,) = api.get(ETCD)["status"]["conditions"]
+    assert (run.rc, target.images()) == (2, (None, "new")), run
+    assert condition["status"] == "True" and "configmaps[0].src: no such file; looked for" in condition["message"]
 
 
 def test_the_reboot_guard_lets_each_node_go_only_while_a_member_can_be_spared(playbook, etcd, tmp_path):

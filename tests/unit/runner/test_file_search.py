@@ -1,5 +1,6 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 from ansible_collections.reconcile.kube.plugins.plugin_utils.file_search import FileSearch, is_ours
 
 from testbed.paths import ROOT
@@ -27,8 +28,9 @@ def test_the_credential_files_of_a_remote_host_are_its_own(tmp_path):
 
 
 def test_a_missing_file_says_where_it_was_looked_for(tmp_path):
+    item, texts = resolved(tmp_path, {"src": "other"})
     with pytest.raises(InvalidInput) as caught:
-        resolved(tmp_path, {"src": "other"})
+        Files(texts).read("items[1].src", item["src"])
     assert caught.value.message.startswith(f"items[1].src: no such file; looked for {tmp_path}/role/templates/other, ")
 
 
