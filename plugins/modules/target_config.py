@@ -57,7 +57,7 @@ options:
     description: The value of C(${OPERATOR_IMAGE}).
     type: str
   env:
-    description: The variables that C(${COMPUTED_ENV_VARS}) lists. Values must be text, so quote numbers and booleans.
+    description: The variables that C(${COMPUTED_ENV_VARS}) lists. Values must be text, so quote numbers, booleans and times.
     type: dict
   compute_env:
     description: Start from the environment that M(reconcile.kube.etcd_env_info) computes. Variables that you give win.
@@ -172,6 +172,7 @@ ENTRY = Entry(
     reconcile,
     degraded=("TargetConfigControllerDegraded", "SynchronizationError"),
     controller_files={"configmaps.src": "templates"},
+    verbatim=("env", "variables", "version", "force_redeployment_reason"),
     publishes_to_operator=True,
 )
 

@@ -38,7 +38,8 @@ class ReconcileAction(ActionBase):
         self._supports_async = True  # ansible-core 2.15 resets the class attribute on the instance.
         super().run(tmp, task_vars)
         try:
-            result = self.run_entry(self.entry, self._task.action, plain(self._task.args), task_vars or {})
+            arguments = {str(name): plain(value, verbatim=name in self.entry.verbatim) for name, value in self._task.args.items()}
+            result = self.run_entry(self.entry, self._task.action, arguments, task_vars or {})
         finally:
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..module_utils.engine.entry import Entry, Progress
+from ..module_utils.engine.names import TIMESTAMP
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.execute import execute
 
@@ -33,9 +34,14 @@ def run_in_process(
     )
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, *, verbatim: bool = False) -> Any:
     """The value as a module would receive it: JSON types, without Ansible's string subclasses, dates or vault objects."""
-    return json.loads(json.dumps(value, default=_encodable))
+    return json.loads(json.dumps(value, default=_verbatim if verbatim else _encodable))
+
+
+def _verbatim(value: Any) -> Any:
+    """YAML has one spelling for a date, but many for a time, and the one that was typed is gone."""
+    return TIMESTAMP if isinstance(value, datetime.datetime) else _encodable(value)
 
 
 def _encodable(value: Any) -> Any:

@@ -95,6 +95,8 @@ class Entry:
     # Options that name a file on the controller, with Ansible's folder for it: {"configmaps.src": "templates"}.
     # The module reads them with `run.files.read(field, path)`.
     controller_files: Mapping[str, str] = field(default_factory=dict)
+    # Options whose text is stored as typed, so that an unquoted timestamp is refused and not respelt.
+    verbatim: Sequence[str] = ()
     mutually_exclusive: Sequence[Sequence[str]] = ()
     publishes_to_operator: bool = False  # `main` calls `follow_operator`.
 

@@ -1,9 +1,11 @@
 ---
-# Before ansible-core 2.19, passing a variable on would turn the number 4.10 into the text 4.1 unnoticed.
-- name: Refuse a number where text is stored
+# Before ansible-core 2.19, passing a variable on would turn the number 4.10 into the text 4.1 unnoticed, and respell a time.
+- name: Refuse a number or a time where text is stored
   ansible.builtin.fail:
     msg: target_config_version and target_config_force_redeployment_reason must be text; put them in quotes.
-  when: target_config_version | default('') is number or target_config_force_redeployment_reason | default('') is number
+  when: >-
+    target_config_version | default('') is number or target_config_version.hour is defined or
+    target_config_force_redeployment_reason | default('') is number or target_config_force_redeployment_reason.hour is defined
 
 - name: Render the ConfigMaps
   reconcile.kube.target_config:

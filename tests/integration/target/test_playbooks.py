@@ -1,5 +1,6 @@
 """The role and the shipped examples, through ansible-playbook."""
 
+import datetime
 import shutil
 
 import pytest
@@ -60,6 +61,28 @@ def test_the_role_keeps_text_as_it_was_typed_or_refuses_it(api, playbook, namesp
         "version": "4.10",
         "forceRedeploymentReason": "",
     }
+
+
+@pytest.mark.one_way
+def test_an_unquoted_time_is_refused_and_a_date_is_kept(playbook, target, tmp_path):
+    options = {"namespace": target.namespace, "configmaps": [{"name": "c", "template": "a: b"}]}
+    noon = datetime.datetime(2024, 1, 2, 12)
+    cases = {
+        "date": {"version": noon.date()},
+        "env.AT": {"env": {"AT": noon}},
+        "variables.AT": {"variables": {"AT": noon}},
+        "version": {"version": noon},
+        "force_redeployment_reason": {"force_redeployment_reason": noon},
+    }
+    tasks = [{"name": name, "reconcile.kube.target_config": {**options, **case}} for name, case in cases.items()]
+    play = {"hosts": "localhost", "gather_facts": False, "ignore_errors": True, "tasks": tasks}
+    (tmp_path / "times.yml").write_text(yaml.safe_dump([play]))
+
+    run = playbook(tmp_path / "times.yml")
+
+    assert target.stored("c")["data"] == {"pod.yaml": "a: b", "version": "2024-01-02", "forceRedeploymentReason": ""}
+    for name in list(cases)[1:]:
+        assert run[name]["msg"] == f"{name}: must be text, not a timestamp; put it in quotes."
 
 
 @pytest.mark.one_way
