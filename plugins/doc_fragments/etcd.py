@@ -21,7 +21,9 @@ options:
         type: dict
         suboptions:
           namespace:
-            description: Where the pods run. If left out, C(openshift-etcd). On a kubeadm cluster, give C(kube-system).
+            description:
+              - Where the pods run. On a kubeadm cluster, give C(kube-system).
+              - If left out, the task's namespace where that holds the ConfigMap C(etcd-endpoints), or else C(openshift-etcd).
             type: str
           label_selector:
             description: Selects the pods. If left out, C(component=etcd) in C(kube-system) and C(app=etcd) elsewhere.

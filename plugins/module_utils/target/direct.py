@@ -11,7 +11,7 @@ from ..kube.errors import Failure
 from .addresses import CLIENT_PORT, client_url, endpoint_urls, internal_addresses
 from .etcd_api import EtcdConnection
 from .etcd_options import Endpoint, parse_endpoint
-from .openshift import ENDPOINTS, ETCD_NAMESPACE, NODE
+from .openshift import ENDPOINTS, NODE, own_endpoints
 from .survey import Route
 
 # Recent OpenShift serves only gRPC on the client port, and HTTP on this one.
@@ -21,8 +21,7 @@ _CONTROL_PLANE_ROLES = ("control-plane", "master", "arbiter")
 
 def find_endpoints(client: Client, namespace: str) -> list[Endpoint]:
     """Those of etcd-endpoints in `namespace`, else in openshift-etcd, else the control-plane nodes."""
-    # If this read fails we stop: the cluster's own etcd says nothing about one that lives in this namespace.
-    listing = None if namespace == ETCD_NAMESPACE else client.get(ENDPOINTS._replace(namespace=namespace), fresh=True)
+    listing = own_endpoints(client, namespace)
     urls = endpoint_urls(listing, with_bootstrap=True) if listing else (_openshift_urls(client) or _node_urls(client))
     if not urls:
         raise Failure("NoEndpoints", f"Set etcd.endpoints or etcd.pods: there is no {ENDPOINTS} and no control-plane node.")

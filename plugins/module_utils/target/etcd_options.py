@@ -11,7 +11,6 @@ from ..engine.selectors import parse_selector
 from ..kube.errors import InvalidInput
 from ..kube.resources import Obj
 from .addresses import CLIENT_PORT, url_host
-from .openshift import ETCD_NAMESPACE
 
 DEFAULT_TIMEOUT = 5.0
 MAX_TIMEOUT = 600
@@ -42,6 +41,8 @@ class Endpoint(NamedTuple):
 
 
 class Pods(NamedTuple):
+    """Each is empty if it was left out."""
+
     namespace: str
     label_selector: str
 
@@ -99,7 +100,8 @@ def _endpoints(texts: list[str]) -> tuple[Endpoint, ...]:
 
 
 def _pods(given: Obj) -> Pods:
-    namespace = check_namespace("etcd.pods.namespace", ETCD_NAMESPACE if given["namespace"] is None else given["namespace"])
-    if given["label_selector"] is None:
-        return Pods(namespace, "component=etcd" if namespace == "kube-system" else "app=etcd")
-    return Pods(namespace, parse_selector("etcd.pods.label_selector", given["label_selector"]).text)
+    namespace, selector = given["namespace"], given["label_selector"]
+    return Pods(
+        "" if namespace is None else check_namespace("etcd.pods.namespace", namespace),
+        "" if selector is None else parse_selector("etcd.pods.label_selector", selector).text,
+    )

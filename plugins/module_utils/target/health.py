@@ -16,7 +16,8 @@ from .survey import survey
 def check_health(run: Run, options: EtcdOptions, namespace: str) -> Verdict:
     """The voter arithmetic. Raises `Failure` where we lack the addresses, certificates or rights to ask."""
     run.progress.start("asking etcd")
-    verdict, tls = _through_pods(run, options, options.pods) if options.pods else _directly(run, options, namespace)
+    pods = options.pods
+    verdict, tls = _through_pods(run, options, pods, namespace) if pods else _directly(run, options, namespace)
     if verdict.reason == "Unreachable" and tls.shortfall:
         raise Failure(tls.shortfall.reason, f"{tls.shortfall.message} {verdict.message}")
     return verdict
@@ -37,10 +38,10 @@ def _directly(run: Run, options: EtcdOptions, namespace: str) -> tuple[Verdict, 
     return verdict, tls
 
 
-def _through_pods(run: Run, options: EtcdOptions, selection: Pods) -> tuple[Verdict, Tls]:
+def _through_pods(run: Run, options: EtcdOptions, selection: Pods, namespace: str) -> tuple[Verdict, Tls]:
     from .forwarded import find_pods, listener, pod_route  # Only this way needs the websocket library.
 
-    pods = find_pods(run.client, selection)
+    pods = find_pods(run.client, selection, namespace)
     tls = etcd_tls(run, options) if any(listener(pod)[0] == "https" for pod in pods) else Tls()
     routes = [pod_route(run.client, pod, tls.context, options.http_port) for pod in pods]
     return survey(routes, lambda _url: None, options.timeout), tls

@@ -34,3 +34,8 @@ def find(client: Client, ref: Ref) -> Obj | None:
             if ref.resource.plural not in served:
                 return None
         raise
+
+
+def own_endpoints(client: Client, namespace: str) -> Obj | None:
+    """The etcd-endpoints of an etcd that lives in `namespace`, about which the cluster's own etcd says nothing."""
+    return None if namespace == ETCD_NAMESPACE else client.get(ENDPOINTS._replace(namespace=namespace), fresh=True)

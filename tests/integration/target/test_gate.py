@@ -139,6 +139,15 @@ def test_etcd_endpoints_in_the_namespace_turns_the_gate_on_and_leads_to_etcd(ope
 
 
 @pytest.mark.one_way
+def test_the_clusters_own_etcd_pods_do_not_answer_for_a_namespace_that_has_its_own_etcd(api, target, etcd):
+    assert "0 pods in openshift-etcd match app=etcd" in target(etcd={"pods": {}})["msg"]
+
+    api.add(endpoints_configmap(target.namespace, etcd))
+
+    assert f"0 pods in {target.namespace} match app=etcd" in target(etcd={"pods": {}})["msg"]
+
+
+@pytest.mark.one_way
 def test_the_gate_is_on_and_closed_when_we_cannot_tell(cluster, target, gated):
     names = [entry["name"] for entry in PAIR]
     user = cluster.user({target.namespace: [{**rule("get update", "configmaps"), "resourceNames": names}]})
