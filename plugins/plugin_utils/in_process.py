@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..module_utils.engine.entry import Entry, Progress
-from ..module_utils.engine.names import TIMESTAMP
+from ..module_utils.engine.names import UNQUOTED
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.execute import execute
 
@@ -41,7 +41,7 @@ def plain(value: Any, *, verbatim: bool = False) -> Any:
 
 def _verbatim(value: Any) -> Any:
     """YAML has one spelling for a date, but many for a time, and the one that was typed is gone."""
-    return TIMESTAMP if isinstance(value, datetime.datetime) else _encodable(value)
+    return UNQUOTED if isinstance(value, datetime.datetime) else _encodable(value)
 
 
 def _encodable(value: Any) -> Any:

@@ -16,7 +16,7 @@ from ..kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
 from .change import Change
 
-# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; here it is refused.
+# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; we refuse it.
 NARROWS = {"context": {"narrows": True}}
 
 

@@ -15,8 +15,8 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
 _DATA_KEY = re.compile(r"[-A-Za-z0-9_.]+")
 _MAX_ANNOTATION_BYTES = 256 * 1024
-# Stands in for an unquoted time of day, for which JSON has no type.
-TIMESTAMP = {"unquoted": "timestamp"}
+# Stands in for a number or a time that would otherwise reach the module as text, in another spelling.
+UNQUOTED = {"unquoted": True}
 
 
 def quoted(text: object) -> str:
@@ -33,8 +33,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def check_text(field: str, value: Any) -> str:
-    if value == TIMESTAMP:
-        raise InvalidInput(field, "must be text, not a timestamp; put it in quotes.")
+    if value == UNQUOTED:
+        raise InvalidInput(field, "must be text, but YAML read it as another type; put it in quotes.")
     if not isinstance(value, str):
         # YAML has already turned 1.10 into 1.1, 010 into 8 and "no" into false; what was typed is gone.
         advice = "; put it in quotes." if isinstance(value, (bool, int, float)) else "."

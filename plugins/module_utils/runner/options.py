@@ -70,6 +70,9 @@ def _converted(field: str, option: Mapping[str, Any], value: Any) -> Any:
         return value
     # This also registers a no_log value for masking, on the versions of ansible-core that do so.
     result = ArgumentSpecValidator({"value": {"type": kind, "no_log": option.get("no_log", False)}}).validate({"value": value})
+    # Before 2.19 Ansible turns a templated mapping that holds a date into text. 2.15 then passes that text as a mapping.
+    if kind == "dict" and isinstance(value, str) and not isinstance(result.validated_parameters["value"], dict):
+        raise InvalidInput(field, "must be a mapping. If it is one, put any date or time in it in quotes.")
     if result.error_messages or (isinstance(value, bool) and kind != "bool"):
         raise InvalidInput(field, f"must be {_CONVERTED.get(kind, kind)}.")
     return result.validated_parameters["value"]

@@ -81,18 +81,20 @@ def templates_of(options: Obj, files: Files) -> list[Template]:
 
 
 def check_env(env: Obj | None) -> dict[str, str]:
-    if "" in (env or {}):
+    texts = _texts("env", env or {})
+    if "" in texts:
         raise InvalidInput("env", "has a variable with an empty name.")
-    return _texts("env", env or {})
+    return texts
 
 
 def check_variables(variables: Obj | None) -> dict[str, str]:
-    for name in variables or {}:
+    texts = _texts("variables", variables or {})
+    for name in texts:
         if name in OPTION_OF:
             raise InvalidInput(f"variables.{name}", f"is a built-in placeholder; set it with the option {OPTION_OF[name]}.")
         if not re.fullmatch(VARIABLE_NAME, name):
             raise InvalidInput("variables", f"{quoted(name)} is not a name of letters, digits, '_', '-' and '.'.")
-    return _texts("variables", variables or {})
+    return texts
 
 
 def check_unicode(field: str, text: str) -> str:

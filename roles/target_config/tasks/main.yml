@@ -1,12 +1,6 @@
 ---
 # Before ansible-core 2.19, passing a variable on would turn the number 4.10 into the text 4.1 unnoticed, and respell a time.
-- name: Refuse a number or a time where text is stored
-  ansible.builtin.fail:
-    msg: target_config_version and target_config_force_redeployment_reason must be text; put them in quotes.
-  when: >-
-    target_config_version | default('') is number or target_config_version.hour is defined or
-    target_config_force_redeployment_reason | default('') is number or target_config_force_redeployment_reason.hour is defined
-
+# The module refuses `unquoted` in their place.
 - name: Render the ConfigMaps
   reconcile.kube.target_config:
     namespace: "{{ target_config_namespace }}"
@@ -17,9 +11,16 @@
     compute_env: "{{ target_config_compute_env | default(omit) }}"
     profile: "{{ target_config_profile | default(omit) }}"
     variables: "{{ target_config_variables | default(omit) }}"
-    version: "{{ target_config_version | default(omit) }}"
+    version: >-
+      {{ {'unquoted': true}
+      if target_config_version | default('') is number or target_config_version.hour is defined
+      else target_config_version | default(omit) }}
     log_level: "{{ target_config_log_level | default(omit) }}"
-    force_redeployment_reason: "{{ target_config_force_redeployment_reason | default(omit) }}"
+    force_redeployment_reason: >-
+      {{ {'unquoted': true}
+      if target_config_force_redeployment_reason | default('') is number
+      or target_config_force_redeployment_reason.hour is defined
+      else target_config_force_redeployment_reason | default(omit) }}
     ip_family: "{{ target_config_ip_family | default(omit) }}"
     state: "{{ target_config_state | default(omit) }}"
     quorum_gate: "{{ target_config_quorum_gate | default(omit) }}"

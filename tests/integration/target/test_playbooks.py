@@ -52,9 +52,16 @@ def test_the_role_keeps_text_as_it_was_typed_or_refuses_it(api, playbook, namesp
     entries = [{"name": "c", "key": "a.json", "src": "a.json"}, {"name": "c", "key": "b.json", "template": '{"a":  true}'}]
     common = {"target_config_namespace": target.namespace, "target_config_configmaps": entries}
 
-    run = playbook([{**ROLE, "vars": {"target_config_version": version}} for version in ("4.10", 4.20)], vars=common)
+    noon = datetime.datetime(2024, 1, 2, 12)
+    cases = [{"version": "4.10"}, {"version": 4.20}, {"force_redeployment_reason": noon}, {"env": {"AT": noon}}]
+    tasks = [{**ROLE, "vars": {f"target_config_{name}": value for name, value in case.items()}} for case in cases]
+    play = {"hosts": "localhost", "gather_facts": False, "ignore_errors": True, "vars": common, "tasks": tasks}
+    (tmp_path / "role.yml").write_text(yaml.safe_dump([play]))
 
-    assert run.rc == 2 and "put them in quotes" in run.output, run
+    run = playbook(tmp_path / "role.yml")
+
+    messages = [result["msg"] for name, result in run.tasks if name == "Render the ConfigMaps"]
+    assert ["in quotes" in message for message in messages] == [False, True, True, True], run
     assert target.stored("c")["data"] == {
         "a.json": text,
         "b.json": '{"a":  true}',
@@ -82,7 +89,7 @@ def test_an_unquoted_time_is_refused_and_a_date_is_kept(playbook, target, tmp_pa
 
     assert target.stored("c")["data"] == {"pod.yaml": "a: b", "version": "2024-01-02", "forceRedeploymentReason": ""}
     for name in list(cases)[1:]:
-        assert run[name]["msg"] == f"{name}: must be text, not a timestamp; put it in quotes."
+        assert run[name]["msg"] == f"{name}: must be text, but YAML read it as another type; put it in quotes."
 
 
 @pytest.mark.one_way
