@@ -1,7 +1,6 @@
 """deploy/operator as a user builds and deploys it."""
 
 import functools
-import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,10 +26,6 @@ def kubectl(cluster, *arguments, stdin=""):
 def manifests(folder):
     built = subprocess.run([program("kubectl"), "kustomize", PROJECT / "config" / folder], stdout=subprocess.PIPE, check=True)
     return list(yaml.load_all(built.stdout, yaml.CSafeLoader))
-
-
-def sample(kind):
-    return json.loads(json.dumps(next(each for each in manifests("samples") if each["kind"] == kind)))
 
 
 def deploy(cluster, folder):

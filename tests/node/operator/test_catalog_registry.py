@@ -61,5 +61,5 @@ def test_a_settled_registry_writes_only_its_polls_and_logs_little(cluster, api, 
 
     _, digest = cluster.push_catalog(f"{namespace.prefix}:latest", ["gadget"])
     polled = source(image=image, updateStrategy={"registryPoll": {"interval": "20s"}})
-    api.patch(path, {"spec": {"definition": [polled]}})
+    api.patch(path, {"spec": {"definition": [polled], "mode": "beside_olm"}})
     operator.wait(lambda: api.get(path)["status"]["catalogs"][0]["image_id"].endswith(digest), "a poll to find the new image")

@@ -37,7 +37,7 @@ spec:
             - --zap-log-level=error
             - --zap-stacktrace-level=panic
           env:
-            # The log shows the tasks that changed something or failed.
+            # These keep the heading of every task out of the log. Failures still show.
             - {name: ANSIBLE_DISPLAY_OK_HOSTS, value: "false"}
             - {name: ANSIBLE_DISPLAY_SKIPPED_HOSTS, value: "false"}
             - {name: ANSIBLE_HOME, value: /tmp/ansible}
