@@ -83,7 +83,9 @@ from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.sync.options import SYNC_OPTIONS
 from ..module_utils.sync.reconcile import sync
 
-ENTRY = Entry(SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"), publishes_to_operator=True)
+ENTRY = Entry(
+    SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"), verbatim=("rules",), publishes_to_operator=True
+)
 
 
 def main() -> None:

@@ -77,7 +77,7 @@ from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.sync.info import inspect
 from ..module_utils.sync.options import INFO_OPTIONS
 
-ENTRY = Entry(INFO_OPTIONS, inspect, writes=False)
+ENTRY = Entry(INFO_OPTIONS, inspect, writes=False, verbatim=("rules",))
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Bad input is refused with its rule and field, before any write."""
 
+import datetime
+
 import pytest
 
 GOOD = {"kind": "Secret", "source": {"namespace": "a", "name": "one"}, "destination": {"namespaces": ["b"]}}
@@ -76,3 +78,11 @@ def test_a_cycle_is_refused_before_any_write(world):
 
     assert "rules[0], rules[1] form a cycle" in result["msg"]
     assert seen.writes == []
+
+
+def test_an_unquoted_time_is_refused_and_not_respelt(playbook):
+    rule = {**GOOD, "annotations": {"at": datetime.datetime(2026, 1, 2, 3, 4, 5)}}
+
+    run = playbook([{"reconcile.kube.resource_sync": {"rules": [rule]}}])
+
+    assert run.results[0]["msg"] == "rules[0].annotations.at: must be text, not a timestamp; put it in quotes."
