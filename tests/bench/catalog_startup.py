@@ -9,6 +9,7 @@ from testbed import environment
 from testbed.namespaces import Namespaces
 from testbed.node import sandbox
 from testbed.node.cluster import NodeCluster
+from testbed.paths import COLLECTIONS
 from testbed.processes import wait_for
 from testbed.ways import run_module
 
@@ -58,6 +59,7 @@ def main():
         return
     sandbox.reenter()
     environment.isolate()
+    sys.path.append(str(COLLECTIONS))
     with NodeCluster() as cluster:
         image, _ = cluster.push_catalog("startup:v1")
         rounds = [one_round(cluster, image) for _ in range(ROUNDS)]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ..engine.change import CREATED, UNCHANGED, Change, decide
 from ..engine.entry import Run
-from ..engine.ownership import conflict, owner_labels
+from ..engine.ownership import owner_labels
 from ..kube.errors import Failure
-from ..kube.resources import POD, Obj, Ref, annotations_of
+from ..kube.resources import POD, Obj, Ref, annotations_of, is_terminating
 from . import marks
 from .applying import apply_plans, fail
 from .converge import annotate, owner_reference, removal
-from .diagnosis import STARTING, diagnose, seconds_since, timestamp
+from .diagnosis import STARTING, Diagnosis, diagnose, seconds_since, timestamp
 from .job import Job
 from .observe import read_events, refresh
 from .rollout import image_id, our_rollout
@@ -35,21 +36,22 @@ def is_due(job: Job, now: float) -> bool:
 def poll(run: Run, jobs: Sequence[Job], deadline: float) -> None:
     """Sets `polled_at` and `new_digest` on the jobs that are due."""
     now = time.time()
-    _remove_pods(run, jobs)  # Of a run that was killed.
+    _remove_pods(run, _left_by_other_runs(jobs))
     running = {job: _digest(_serving_pod(job)) for job in jobs if is_due(job, now)}
     for job, digest in running.items():
         if not digest and job.catalog.deployment in job.written:
             job.polled_at = timestamp(now)  # The pod that this run starts pulls the tag anyway.
-    due = [job for job, digest in running.items() if digest]
-    if due and run.check_mode:
+    # A new name each time: a kubelet that is still stopping the last pod confuses the two.
+    pods = {job: job.catalog.sibling(POD, f"-poll-{os.urandom(3).hex()}") for job, digest in running.items() if digest}
+    if pods and run.check_mode:
         run.warnings.append(
-            f"A poll is due for {len(due)} of the catalogs. Check mode cannot tell whether their tags have moved."
+            f"A poll is due for {len(pods)} of the catalogs. Check mode cannot tell whether their tags have moved."
         )
-    elif due:
-        apply_plans(run, {job: [decide(partial(_creation, job), None)] for job in due})
+    elif pods:
+        apply_plans(run, {job: [decide(partial(_creation, job, ref), None)] for job, ref in pods.items()})
         run.progress.start("polling images")
-        found = _wait_for_digests(run, [job for job in due if not job.problem], deadline)
-        _remove_pods(run, due)
+        found = _wait_for_digests(run, {job: ref for job, ref in pods.items() if not job.problem}, deadline)
+        _remove_pods(run, {job: [pod] for job, ref in pods.items() if (pod := job.scope.get(ref))})
         for job, digest in found.items():
             job.polled_at, job.new_digest = timestamp(now), digest != running[job]
 
@@ -62,8 +64,14 @@ def plan_poll_record(job: Job) -> list[Change]:
     return [annotate(job.catalog.deployment, deployment, {marks.POLLED_AT: job.polled_at})]
 
 
-def _ref(job: Job) -> Ref:
-    return job.catalog.sibling(POD, "-poll")
+def _left_by_other_runs(jobs: Sequence[Job]) -> dict[Job, list[Obj]]:
+    by_name = {(job.scope, job.catalog.name): job for job in jobs}
+    left: dict[Job, list[Obj]] = {}
+    for scope in {job.scope for job in jobs}:
+        for pod in scope.pods(""):
+            if job := by_name.get((scope, marks.marked_catalog(pod))):
+                left.setdefault(job, []).append(pod)
+    return left
 
 
 def _serving_pod(job: Job) -> Obj | None:
@@ -75,57 +83,54 @@ def _digest(pod: Obj | None) -> str:
     return image_id(pod).rpartition("@")[2]
 
 
-def _creation(job: Job, live: Obj | None) -> Change:
+def _creation(job: Job, ref: Ref, live: Obj | None) -> Change:
     if live is not None:
-        ours = marks.marked_catalog(live) == job.catalog.name
-        return (
-            Change(UNCHANGED, _ref(job), live, bookkeeping=True)
-            if ours
-            else conflict(_ref(job), live, "fail", "Not created by us.")
-        )
+        return Change(UNCHANGED, ref, live, bookkeeping=True)
     deployment = job.scope.get(job.catalog.deployment) or {}
     template = deployment["spec"]["template"]
     containers = [
         {key: value for key, value in entry.items() if key not in _SERVING_ONLY} for entry in template["spec"]["containers"]
     ]
-    lifetime = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "activeDeadlineSeconds": 3600}
+    lifetime = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "activeDeadlineSeconds": 3600}
     metadata = {
-        "name": _ref(job).name,
+        "name": ref.name,
         # As on OLM's own polling pod, the empty value keeps it out of the Service.
         "labels": {**owner_labels(marks.MODULE), marks.OLM_CATALOG: ""},
         "annotations": {**annotations_of(template), marks.CATALOG: job.catalog.name},
         "ownerReferences": [owner_reference(job.catalog.deployment, deployment)],
     }
     pod = {"metadata": metadata, "spec": {**template["spec"], "containers": containers, **lifetime}}
-    return Change(CREATED, _ref(job), after=pod, bookkeeping=True)
+    return Change(CREATED, ref, after=pod, bookkeeping=True)
 
 
-def _remove_pods(run: Run, jobs: Sequence[Job]) -> None:
-    pods = {job: job.scope.get(_ref(job)) for job in jobs}
-    plans = {job: [removal(_ref(job), pod, marks.is_marked, bookkeeping=True)] for job, pod in pods.items() if pod}
+def _remove_pods(run: Run, pods: Mapping[Job, Sequence[Obj]]) -> None:
+    plans = {job: [removal(Ref.of(POD, pod), pod, marks.is_marked, bookkeeping=True) for pod in own] for job, own in pods.items()}
     apply_plans(run, plans)
 
 
-def _wait_for_digests(run: Run, pending: list[Job], deadline: float) -> dict[Job, str]:
+def _wait_for_digests(run: Run, refs: Mapping[Job, Ref], deadline: float) -> dict[Job, str]:
     found: dict[Job, str] = {}
+    pending = {job: job.scope.get(ref) or {} for job, ref in refs.items()}
     for _ in rounds(deadline):
         refresh(run.client, {(job.scope, POD) for job in pending})
-        found.update({job: digest for job in pending if (digest := _digest(job.scope.get(_ref(job))))})
-        # A pod that has vanished was removed by another run, which has finished the same poll.
-        pending = [job for job in pending if job not in found and job.scope.get(_ref(job)) and not job.scope.failure]
+        pods = {job: job.scope.get(refs[job]) for job in pending if not job.scope.failure}
+        found.update({job: digest for job, pod in pods.items() if (digest := _digest(pod))})
+        # A pod that goes was removed by a run that overlaps this one, and does the same poll.
+        pending = {job: pod for job, pod in pods.items() if job not in found and pod and not is_terminating(pod)}
         _fail_stuck(run, pending, final=False)
-        pending = [job for job in pending if not job.problem]
+        pending = {job: pod for job, pod in pending.items() if not job.problem}
         if not pending:
             break
     _fail_stuck(run, pending, final=True)
     return found
 
 
-def _fail_stuck(run: Run, jobs: Sequence[Job], *, final: bool) -> None:
-    pods = {job: pod for job in jobs if (pod := job.scope.get(_ref(job)))}
-    troubled = [job for job, pod in pods.items() if final or getattr(diagnose(pod, [], time.time()), "reason", "") != STARTING]
+def _fail_stuck(run: Run, pods: Mapping[Job, Obj], *, final: bool) -> None:
+    def diagnosis_of(job: Job) -> Diagnosis | None:
+        return diagnose(pods[job], job.scope.events.get(marks.uid_of(pods[job]), []), time.time())
+
+    troubled = [job for job in pods if (found := diagnosis_of(job)) and (final or found.reason != STARTING)]
     read_events(run.client, (job.scope for job in troubled))
     for job in troubled:
-        diagnosis = diagnose(pods[job], job.scope.events.get(marks.uid_of(pods[job]), []), time.time())
-        if diagnosis and (final or diagnosis.certain):
-            fail(run, job, Failure(diagnosis.reason, f"Cannot poll {job.catalog.spec['image']}: {diagnosis.message}"))
+        if (found := diagnosis_of(job)) and (final or found.certain):
+            fail(run, job, Failure(found.reason, f"Cannot poll {job.catalog.spec['image']}: {found.message}"))

@@ -20,7 +20,7 @@ from .modes import OLM, STANDALONE
 from .observe import read_events, refresh
 
 MAX_LOG_READS = 3
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 
 
 def rounds(deadline: float) -> Iterator[None]:

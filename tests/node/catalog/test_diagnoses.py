@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog import retrying
 
 from integration.catalog.helpers import conditions, failures, source
-from testbed.node import registry
+from testbed.node import images, registry
 from testbed.processes import wait_for
 
 pytestmark = pytest.mark.one_way
@@ -18,7 +18,9 @@ def test_each_failure_is_named_long_before_the_timeout(cluster, namespace, place
     cluster.limit_memory(limited)
     good = behaving("serve")
     image = good["spec"]["image"]
+    cluster.registry.push(f"{place.name}:usage", images.busybox().plus({}, Cmd=["sh", "-c", "echo usage: opm COMMAND"]))
     expected = {
+        "clean-exit": ("CrashLooping", "exited with code 0; last log lines:\nusage: opm COMMAND"),
         "crash": ("CrashLooping", "exited with code 1; last log lines:"),
         "out-of-memory": ("OutOfMemory", "OOMKilled at its limit of 128Mi"),
         "no-such-tag": ("ImagePullFailed", "not found"),
@@ -28,6 +30,7 @@ def test_each_failure_is_named_long_before_the_timeout(cluster, namespace, place
     manifests = [
         good,
         behaving("crash"),
+        source("clean-exit", image=f"{registry.HOST}/{place.name}:usage"),
         behaving("out-of-memory", namespace=limited),
         source("no-such-tag", image=f"{registry.HOST}/{place.name}:nope"),
         source("no-such-node", image=image, grpcPodConfig={"nodeSelector": {"pool": "nope"}}),

@@ -15,7 +15,7 @@ def packages(place):
 
 
 def pod_ids(place):
-    return {pod["metadata"]["uid"] for pod in place["Pod"]["items"]}
+    return {pod["metadata"]["uid"] for pod in place["Pod"]["items"] if "deletionTimestamp" not in pod["metadata"]}
 
 
 def test_no_call_is_lost_through_good_and_bad_updates(cluster, place):
@@ -96,7 +96,7 @@ def test_a_poll_follows_the_tag_and_leaves_an_unchanged_registry_alone(cluster, 
     result = place.ensure(fails=True)
     assert failures(result).keys() == {"beside"} and failures(result)["beside"][0] == "ImagePullFailed"
     assert conditions(result)["Available"] == "True"
-    assert not [pod for pod in place["Pod"]["items"] if pod["metadata"]["name"].endswith("-poll")]
+    wait_for(lambda: not place.pods(""), "the polling pods to go")
 
 
 def test_a_damaged_pod_is_replaced_without_waiting_out_its_back_off(cluster, place):
