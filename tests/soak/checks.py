@@ -60,6 +60,11 @@ class Judge:
     def no_stray_write(self, run):
         """Faults do not lead to a write that a run without them leaves out, such as one behind a closed gate."""
         allowed = {key for key, _request in self._reference.landed} | self._mischief.harmed
+        # What belonged to an object that the rival deleted must be tied to its successor.
+        uids = {obj["metadata"]["uid"] for key, obj in run.after.items() if key in self._mischief.harmed}
+        for key, obj in run.after.items():
+            if any(owner["uid"] in uids for owner in obj["metadata"].get("ownerReferences", [])):
+                allowed.add(key)
         for key, request in run.landed:
             if key not in allowed and not self._scenario.is_bookkeeping(request) and not self._mischief.misled:
                 yield f"{key} was written"
