@@ -85,4 +85,4 @@ def test_an_unquoted_time_is_refused_and_not_respelt(playbook):
 
     run = playbook([{"reconcile.kube.resource_sync": {"rules": [rule]}}])
 
-    assert run.results[0]["msg"] == "rules[0].annotations.at: must be text, not a timestamp; put it in quotes."
+    assert run.results[0]["msg"] == "rules[0].annotations.at: must be text, but YAML read it as another type; put it in quotes."
