@@ -20,7 +20,14 @@ from .job import Bench
 from .measure import RIVAL_PACKAGE, rival_environment
 
 COLUMNS = ["Job", "Through", "Ours", "Requests (writes)", "Peak memory"]
-RIVAL_COLUMNS = ["kubernetes.core", "Its requests (writes)", "Its peak memory", "Ratio", "Rivals, one trial each"]
+RIVAL_COLUMNS = [
+    "kubernetes.core",
+    "Its requests (writes)",
+    "Its peak memory",
+    "Ratio",
+    "Ratio to batched",
+    "Rivals, one trial each",
+]
 
 
 def all_jobs():
@@ -59,7 +66,8 @@ def run_job(job, interface, options):
             return [contest.title, interface, *cells(run_alone(bench, contest, options.rounds).ours)]
         outcome = run_against_rivals(bench, contest, options.rounds, options.rival)
     trials = "; ".join(f"{name} {seconds:.2f} s" for name, seconds in outcome.trials.items())
-    return [contest.title, interface, *cells(outcome.ours), *cells(outcome.rival), f"{outcome.ratio:.1f}x", trials]
+    ratios = [f"{ratio:.1f}x" for ratio in (outcome.ratio, outcome.batched_ratio)]
+    return [contest.title, interface, *cells(outcome.ours), *cells(outcome.rival), *ratios, trials]
 
 
 def main():

@@ -13,6 +13,7 @@ class Outcome:
     rival: Figures | None = None
     ratio: float | None = None
     trials: dict[str, float] = field(default_factory=dict)  # each rival's seconds in one run, fastest first
+    batched_ratio: float | None = None  # against the fastest rival that leaves the comparing to the k8s module
 
 
 def _achieved(bench, contest, side, env=None):
@@ -70,6 +71,14 @@ def run_against_rivals(bench, contest, rounds, only=None):
     if contest.settled:
         # We leave a rival's objects alone, so the settled objects have to be ours.
         _achieved(bench, contest, contest.ours)
-    pairs = [(_timed(bench, contest, ours, wanted), time_rival(best)) for _ in range(rounds)]
-    ratio = statistics.median(theirs.seconds / own.seconds for own, theirs in pairs)
-    return Outcome(median([own for own, _ in pairs]), median([theirs for _, theirs in pairs]), ratio, trials)
+    batched = next((name for name in trials if "batched" in name), best)
+    own, theirs = [], {best: [], batched: []}
+    for _ in range(rounds):
+        own.append(_timed(bench, contest, ours, wanted))
+        for name, runs in theirs.items():
+            runs.append(time_rival(name))
+
+    def ratio(name):
+        return statistics.median(rival.seconds / run.seconds for run, rival in zip(own, theirs[name], strict=True))
+
+    return Outcome(median(own), median(theirs[best]), ratio(best), trials, ratio(batched))

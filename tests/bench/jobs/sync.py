@@ -1,5 +1,6 @@
-"""Copying a 2 KB Secret: into one namespace, into many, by many rules and across clusters."""
+"""Copying a Secret, of 2 KB unless it says otherwise: into one namespace, into many, by many rules and across clusters."""
 
+import random
 from functools import partial
 
 from bench.job import Contest, Playbook
@@ -63,6 +64,20 @@ def many_namespaces(bench, settled=False, unrelated=0):
     return contest(title, ours, rivals([Copy(source, [NAME], TEAMS)]), [bench.cluster], settled)
 
 
+def large_secret(bench, settled=False):
+    source, teams = bench.namespace("source"), bench.namespace.many(bench.scaled(100))
+    bench.api.add(secret(source, NAME, {"blob": random.Random(0).randbytes(2**20)}))
+    paths = [f"/api/v1/namespaces/{team}/secrets" for team in teams]
+
+    def state():
+        """Digests, so that the harness itself does not hold a gigabyte."""
+        return [[hash(item["data"]["blob"]) for item in bench.api.list(path)] for path in paths]
+
+    title = f"1 MiB to {len(teams):,} namespaces" + (", nothing to do" if settled else "")
+    ours, theirs = [sync_task([rule(source, NAME, namespaces=[TEAMS])])], rivals([Copy(source, [NAME], TEAMS)])
+    return Contest(title, ours, theirs, partial(bench.api.delete_all, paths), state, settled)
+
+
 def many_rules(bench, settled=False):
     names = [f"{NAME}-{number}" for number in range(bench.scaled(200))]
     source, teams = add_sources(bench, names), bench.namespace.many(5)
@@ -96,6 +111,8 @@ JOBS = {
     "sync-first": many_namespaces,
     "sync-settled": partial(many_namespaces, settled=True),
     "sync-crowded": partial(many_namespaces, settled=True, unrelated=5000),
+    "sync-large-first": large_secret,
+    "sync-large-settled": partial(large_secret, settled=True),
     "sync-rules-first": many_rules,
     "sync-rules-settled": partial(many_rules, settled=True),
     "sync-fleet-first": fleet,
