@@ -52,7 +52,7 @@ class ActionModule(ActionBase):
         if trouble := self._first_trouble(["reconcile_kube_base_dir", "reconcile_kube_report"]):
             raise Failure("InvalidInput", trouble)
         # The status may draw on the others' results, so its variables have to wait.
-        return self._vetted({"roles": roles, "deaths": {}}, [role for role in roles if role != STATUS])
+        return self._vetted({"roles": roles, "deaths": {}, "accepted": []}, [role for role in roles if role != STATUS])
 
     def _vetted(self, state: Obj, roles: list[str]) -> Obj:
         """A role would take a variable that cannot be worked out for one that is not set, so such a role must not start."""
@@ -115,7 +115,7 @@ class ActionModule(ActionBase):
         return path
 
     def _state(self) -> Obj:
-        return plain({key: self._variables["_site"][key] for key in ("roles", "runnable", "deaths")})
+        return plain({key: self._variables["_site"][key] for key in ("roles", "runnable", "deaths", "accepted")})
 
     def _results(self, *, with_status: bool) -> dict[str, Obj]:
         state = self._state()

@@ -24,7 +24,10 @@ def checks_of(roles: Sequence[str], results: Mapping[str, Obj], catalogs: Obj, e
     checks = {role: check_role(role, result) for role, result in results.items()}
     if catalogs:
         add_catalog_health(checks["catalog_registry"], catalogs)
-    if STATUS in roles and STATUS not in results:
+    if is_refusal(results.get(STATUS, {})):
+        # The role would publish its own lack of rights as a fault, and that is no drift.
+        checks[STATUS] = Check(STATUS, findings=[Finding(NOT_CHECKED, "Forbidden", "", results[STATUS]["msg"])])
+    elif STATUS in roles and STATUS not in results:
         unknown = Finding(NOT_CHECKED, "Unknown", "", "The status follows from something that could not be checked.")
         checks[STATUS] = Check(STATUS, findings=[unknown])
     return [*checks.values(), *([check_etcd(etcd)] if etcd else [])]

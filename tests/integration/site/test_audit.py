@@ -51,6 +51,15 @@ def test_what_may_not_be_read_is_not_checked(cluster, site):
     assert results == {"resource_sync": "in sync", **dict.fromkeys(unseen, "not checked")}
 
 
+def test_an_operator_resource_that_may_not_be_read_leaves_the_status_unchecked(cluster, site):
+    site.keep_only("cluster_operator_status")
+    operator = {"api_version": "v1", "kind": "Namespace", "name": site.home}
+    reader = cluster.user(cluster_rules=[{"apiGroups": ["config.openshift.io"], "resources": ["*"], "verbs": ["get"]}])
+    connection = {"kubeconfig": reader.kubeconfig}
+    run = site.audit({"cluster_operator_status_operator": operator, "reconcile_kube_connection": connection})
+    assert stats(run)["reconcile_kube_audit"]["checks"]["cluster_operator_status"]["result"] == "not checked", run
+
+
 def test_a_cluster_that_is_down_fails_the_audit(site):
     site.keep_only("resource_sync")
     run = site.audit({"reconcile_kube_connection": {"host": f"https://127.0.0.1:{free_port()}", "api_key": "unused"}})
