@@ -31,6 +31,9 @@ def fit_event(result: Obj) -> Obj:
     fitted = {**result, **kept, "omitted": omitted, "msg": f"{result.get('msg', '')}\n{note}".strip()}
     if "changes" in dropped:
         fitted["omitted_changes"] = _tally([result["changes"][index] for index in dropped["changes"]])
+    if "catalogs" in dropped:
+        gone = (result["catalogs"][index] for index in dropped["catalogs"])
+        fitted["omitted_unhealthy"] = dict(Counter(catalog["reason"] for catalog in gone if not catalog["healthy"]))
     return fitted
 
 

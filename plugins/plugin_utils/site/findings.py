@@ -77,6 +77,8 @@ def add_catalog_health(check: Check, info: Obj) -> None:
     # The role has usually met the same obstacle, and it is to be told once.
     told = {(finding.subject, finding.detail) for finding in unwell}
     check.findings = [finding for finding in check.findings if (finding.subject, finding.detail) not in told] + unwell
+    for reason, count in info.get("omitted_unhealthy", {}).items():
+        check.unlisted[NOT_CHECKED if is_refusal({"reason": reason}) else UNHEALTHY] += count
     known = {finding.category for finding in check.findings}
     check.findings += [finding for finding in _of_the_run(info) if finding.category not in known]
 
