@@ -1,22 +1,21 @@
-"""Starts a cluster and runs every step."""
-
-import importlib
-import pkgutil
+"""Starts a cluster, with a real node where one can run, and tells the story on it."""
 
 from testbed import environment
 from testbed.cluster import Cluster
+from testbed.etcd_cluster import EtcdCluster
 from testbed.node import sandbox
 from testbed.node.cluster import NodeCluster
 
-from . import steps
+from . import story
 from .show import Show
 
 sandbox.reenter()
 environment.isolate()
-where = "with a real node, in a network of their own" if sandbox.inside() else "on loopback"
-print(f"Starting etcd, kube-apiserver and kube-controller-manager {where}.", flush=True)
-with NodeCluster() if sandbox.inside() else Cluster() as cluster:
-    show = Show(cluster)
-    for step in sorted(file.name for file in pkgutil.iter_modules(steps.__path__)):
-        importlib.import_module(f"{steps.__name__}.{step}").run(show)
+print(f"Starting a Kubernetes control plane, {'a node, ' if sandbox.inside() else ''}and three etcd members.", flush=True)
+with NodeCluster() if sandbox.inside() else Cluster() as cluster, EtcdCluster() as etcd:
+    show = Show(cluster, etcd, has_node=sandbox.inside())
+    if not show.has_node:
+        show.say(f"No pod can run here: {sandbox.obstacle()}. The catalog's objects are created, but it will never serve.")
+    for step in story.STEPS:
+        step(show)
     show.say("Done. The cluster is removed; `make cluster` starts one to play with.")

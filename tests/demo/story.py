@@ -1,0 +1,100 @@
+"""Converge examples/cluster.yml, damage the cluster, audit it, repair it, and watch the quorum gate close and open."""
+
+import grpc
+
+from testbed import definitions
+from testbed.manifests import configmap, namespace, secret
+from testbed.node.traffic import list_packages
+from testbed.paths import BUILD
+from testbed.processes import wait_for
+from testbed.programs import program
+
+TEAMS = [f"team-{number:03}" for number in range(200)]
+REPORT = BUILD / "demo" / "audit.html"
+CATALOG_SERVICE = "/api/v1/namespaces/olm/services/widgets"
+
+
+def converge(show):
+    definitions.install(show.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com")
+    show.api.add_all(namespace(name) for name in ["platform", "olm", "etcd", *TEAMS])
+    show.api.add(secret("platform", "regcred", {"token": "example"}))
+    show.api.add(configmap("platform", "settings", {"LOG_LEVEL": "info"}))
+
+    show.say(
+        f"Converge examples/cluster.yml: two copies in each of {len(TEAMS)} namespaces, a catalog, etcd's pods and a status."
+    )
+    show.playbook("site")
+    _expect_converged(show)
+    if show.has_node:
+        show.say("A real pod serves the catalog. Its image is the tests' stand-in for configmap-server.")
+    _show_status(show, degraded="False")
+
+    show.say("Run it again. There is nothing to do.")
+    show.expect(not show.playbook("site").writes, "no write")
+
+
+def damage_audit_and_repair(show):
+    show.say("Someone deletes a copy and the catalog's Service, and edits two other copies. The audit finds all four.")
+    show.api.delete("/api/v1/namespaces/team-007/secrets/regcred")
+    show.api.patch("/api/v1/namespaces/team-042/secrets/regcred", {"stringData": {"token": "stale"}})
+    show.api.patch("/api/v1/namespaces/team-123/configmaps/settings", {"data": {"LOG_LEVEL": "debug"}})
+    show.api.delete(CATALOG_SERVICE)
+    REPORT.unlink(missing_ok=True)
+    show.expect(not show.playbook("audit", "-e", f"reconcile_kube_report={REPORT}", exit_code=2).writes, "no write")
+    damaged = ("Secret team-007/regcred", "Secret team-042/regcred", "ConfigMap team-123/settings", "Service olm/widgets")
+    show.expect(all(name in REPORT.read_text() for name in damaged), "the report to name all four")
+
+    show.say("Repair them. The diff shows no Secret value.")
+    show.playbook("site", "--diff")
+    _expect_converged(show)
+    if show.has_node:
+        show.say("Now the audit passes.")
+        show.playbook("audit")
+
+
+def close_and_open_the_gate(show):
+    new_image = ("-e", "target_config_image=registry.example/etcd:3.5.21")
+    show.say("Kill the etcd member m2 and ask for a new image. The gate closes, and only the restore pod changes.")
+    with show.etcd.stopped(2):
+        show.playbook("site", *new_image, exit_code=2)
+    show.expect(_holding(show, "3.5.21") == ["restore-etcd-pod"], "the gated ConfigMap to stay as it was")
+    _show_status(show, degraded="True")
+
+    show.say("Start m2 again. The gate opens, and the status clears.")
+    show.playbook("site", *new_image)
+    show.expect(_holding(show, "3.5.21") == ["etcd-pod", "restore-etcd-pod"], "the new image in both ConfigMaps")
+    _show_status(show, degraded="False")
+    show.say(f"The report of the damaged cluster is in {REPORT}.")
+
+
+def _expect_converged(show):
+    for plural, name in (("secrets", "regcred"), ("configmaps", "settings")):
+        found = show.api.list(f"/api/v1/{plural}", fieldSelector=f"metadata.name={name}")
+        data = {item["metadata"]["namespace"]: item["data"] for item in found}
+        show.expect(data == dict.fromkeys(["platform", *TEAMS], data["platform"]), f"a copy of {name} in every namespace")
+    show.expect(_holding(show, "3.5.20") == ["etcd-pod", "restore-etcd-pod"], "both of etcd's ConfigMaps")
+    show.expect(show.api.find(CATALOG_SERVICE), "the catalog's Service")
+    if show.has_node:
+        # kube-proxy takes a moment to route a new Service.
+        wait_for(lambda: _packages(show) == ["widget"], "the catalog to answer")
+
+
+def _packages(show):
+    try:
+        return list_packages(show.cluster.service_address("olm", "widgets"))
+    except grpc.RpcError:
+        return None
+
+
+def _holding(show, tag):
+    found = show.api.list("/api/v1/namespaces/etcd/configmaps")
+    return [item["metadata"]["name"] for item in found if f"etcd:{tag}\n" in item["data"].get("pod.yaml", "")]
+
+
+def _show_status(show, degraded):
+    show.command(program("kubectl"), "get", "clusteroperator")
+    conditions = show.api.get("/apis/config.openshift.io/v1/clusteroperators/platform")["status"]["conditions"]
+    show.expect({c["type"]: c["status"] for c in conditions}["Degraded"] == degraded, f"Degraded to be {degraded}")
+
+
+STEPS = (converge, damage_audit_and_repair, close_and_open_the_gate)
