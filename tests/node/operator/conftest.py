@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from integration.operator.project import ACCOUNT, NAMESPACE, Image, condition, deploy, resource
+from integration.operator.project import ACCOUNT, CLUSTER_OPERATOR, NAMESPACE, Image, condition, deploy, resource
 from testbed import definitions
 from testbed.processes import Server, wait_for
 
@@ -117,4 +117,6 @@ def operator(started, cluster, api):
             api.patch(path, {"metadata": {"finalizers": None}})
         api.delete_all([path for path in left if api.find(path)])
         started.wait_until_idle()
+        if api.find(CLUSTER_OPERATOR):
+            api.delete(CLUSTER_OPERATOR)  # Its inertia would go on counting from this test's faults.
     assert [request for request in seen.all if request.status == 403] == []

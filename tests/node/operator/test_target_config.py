@@ -82,6 +82,7 @@ def test_a_closed_gate_degrades_the_cluster_operator_after_two_minutes(api, name
         return datetime.fromisoformat(since)
 
     operator.wait(lambda: namespace.prefix in degraded().get("message", ""), "the fault to be noted")
+    assert (degraded()["status"], degraded()["reason"]) == ("False", "WithinInertia")
     due = backdate(112) + timedelta(minutes=2)
     operator.wait(lambda: degraded()["status"] == "True", "Degraded")
     assert datetime.fromisoformat(degraded()["lastTransitionTime"]) >= due
