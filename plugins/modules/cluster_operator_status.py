@@ -126,7 +126,7 @@ from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.status.options import STATUS_OPTIONS
 from ..module_utils.status.reconcile import publish_status
 
-ENTRY = Entry(STATUS_OPTIONS, publish_status, degraded=("ClusterOperatorStatusDegraded", "Error"))
+ENTRY = Entry(STATUS_OPTIONS, publish_status, degraded=("ClusterOperatorStatusDegraded", "Error"), verbatim=("version",))
 
 
 def main() -> None:

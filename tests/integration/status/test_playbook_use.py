@@ -1,3 +1,5 @@
+import datetime
+
 from integration.status.helpers import ClusterOperator
 from testbed import definitions
 from testbed.examples import module_examples, page_examples
@@ -24,11 +26,15 @@ def test_the_examples_run(fresh_cluster, playbook):
 
 def test_the_role_refuses_what_would_pass_for_health_or_for_another_version(cluster, platform, playbook):
     def attempt(**variables):
-        role = {"ansible.builtin.include_role": {"name": "reconcile.kube.cluster_operator_status"}}
         prefixed = {f"cluster_operator_status_{key}": value for key, value in {"name": platform.name, **variables}.items()}
-        rescue = {"ansible.builtin.debug": {"msg": "refused"}}
-        return {"block": [{**role, "vars": prefixed}], "rescue": [rescue]}
+        return {"ansible.builtin.import_role": {"name": "reconcile.kube.cluster_operator_status"}, "vars": prefixed}
+
+    noon = datetime.datetime(2024, 1, 2, 12)
+    direct = {"name": "Report status", "reconcile.kube.cluster_operator_status": {"name": platform.name, "version": noon}}
+    tasks = [attempt(conditions="{{ never_registered.conditions }}"), attempt(version=1.10), attempt(version=noon), direct]
 
     with cluster.requests() as seen:
-        run = playbook([attempt(conditions="{{ never_registered.conditions }}"), attempt(version=1.10)])
-    assert [result.get("msg") for result in run.results].count("refused") == 2 and seen.all == []
+        run = playbook([{"hosts": "localhost", "gather_facts": False, "ignore_errors": True, "tasks": tasks}])
+    undefined, *unquoted = (result["msg"] for name, result in run.tasks if name == "Report status")
+    assert "never_registered" in undefined and seen.all == [], run
+    assert unquoted == ["version: must be text, but YAML read it as another type; put it in quotes."] * 3
