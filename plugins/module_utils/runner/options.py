@@ -82,6 +82,8 @@ def _converted_list(field: str, option: Mapping[str, Any], value: Any) -> list[A
     elements = option.get("elements", "raw")
     if isinstance(value, str) and elements != "dict":
         value = [item.strip() for item in value.split(",")] if value.strip() else []
+    if isinstance(value, str) and value.startswith("["):  # Before 2.19, what a templated list that holds a date becomes.
+        raise InvalidInput(field, "must be a list. If it is one, put any date or time in it in quotes.")
     if not isinstance(value, list):
         raise InvalidInput(field, "must be a list.")
     if len(value) > MAX_LIST_ITEMS:

@@ -37,6 +37,7 @@ def test_null_means_not_given():
         ({"rules": [{"kind": "Secret", "names": ["a"] * (MAX_LIST_ITEMS + 1)}]}, "rules[0].names: has 100,001 entries"),
         ({"rules": [None]}, "rules[0]: must be a mapping."),
         ({"rules": "MARKER"}, "rules: must be a list."),
+        ({"rules": "[{'MARKER': datetime.date(2024, 1, 2)}]"}, "rules: must be a list. If it is one, put any date"),
         ({"tokn": "MARKER"}, "tokn: is not an option. Did you mean token?"),
         ({"token": {"MARKER": 1}}, "token: must be text"),
         ({"labels": "MARKER"}, "labels: must be a mapping."),
