@@ -124,12 +124,17 @@ conditions:
 
 from ..module_utils.catalog.ensure import ensure
 from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
-from ..module_utils.catalog.results import DEGRADED
+from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED
 from ..module_utils.engine.entry import Entry
 from ..module_utils.runner.as_module import run_as_module
 
 ENTRY = Entry(
-    REGISTRY_OPTIONS, ensure, degraded=(DEGRADED, "InvalidInput"), controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE
+    REGISTRY_OPTIONS,
+    ensure,
+    degraded=(DEGRADED, "InvalidInput"),
+    unchecked_conditions=(NOT_CHECKED,),
+    controller_files=CONTROLLER_FILES,
+    mutually_exclusive=EXCLUSIVE,
 )
 
 

@@ -13,6 +13,7 @@ from .model import ADDRESS, CONFIGMAP, INVALID_INTERVAL
 from .rollout import image_id
 
 AVAILABLE, PROGRESSING, DEGRADED = (f"CatalogRegistry{word}" for word in ("Available", "Progressing", "Degraded"))
+NOT_CHECKED = {"type": AVAILABLE, "status": "Unknown", "reason": "NotChecked"}
 _MAX_NAMES = 5
 
 
@@ -67,7 +68,7 @@ def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
     else:
         degraded = condition(DEGRADED, False)
     if jobs is None:
-        available = {"type": AVAILABLE, "status": "Unknown", "reason": "NotChecked"}
+        available = NOT_CHECKED
     else:
         available = (
             condition(AVAILABLE, False, "NotServing", f"Not serving: {_names(down)}.") if down else condition(AVAILABLE, True)

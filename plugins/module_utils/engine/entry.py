@@ -92,6 +92,8 @@ class Entry:
     writes: bool = True
     # The type and failure reason of its Degraded condition, used unless `run.result` holds "conditions".
     degraded: tuple[str, str] | None = None
+    # Its other conditions in that case. Without them, a status would take a run that checked nothing for a healthy one.
+    unchecked_conditions: Sequence[Obj] = ()
     # Options that name a file on the controller, with Ansible's folder for it: {"configmaps.src": "templates"}.
     # The module reads them with `run.files.read(field, path)`.
     controller_files: Mapping[str, str] = field(default_factory=dict)

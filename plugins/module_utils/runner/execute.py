@@ -83,7 +83,7 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
     result: Obj = {"changed": False}
     if entry.writes:
         result = report(run.outcomes, run.failures, check_mode=run.check_mode, diff=diff)
-        result["conditions"] = []
+        result["conditions"] = list(entry.unchecked_conditions)
         if entry.degraded:
             type_, reason = entry.degraded
             degraded = condition(type_, True, reason, result["msg"]) if result.get("failed") else condition(type_, False)

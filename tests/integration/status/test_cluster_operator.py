@@ -204,3 +204,9 @@ def test_bad_input_is_named_before_any_request(cluster, report, options, complai
 @pytest.mark.one_way
 def test_a_condition_that_counts_for_nothing_is_pointed_out(report):
     assert "Left out: 'Syncdegraded'" in report(conditions=[fault("Syncdegraded")], check=True)["warnings"][0]
+
+
+def test_catalogs_whose_options_were_refused_do_not_let_the_version_through(module, platform):
+    refused = module("catalog_registry", {"mode": "unheard-of"})
+    module("cluster_operator_status", {"name": platform.name, "version": "2", "conditions": refused["conditions"]})
+    assert (platform.states["Degraded"], platform.states["Available"]) == ("True", "Unknown")
