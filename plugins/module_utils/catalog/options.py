@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..engine.entry import NARROWS
 from ..engine.ownership import ON_CONFLICT_OPTION
 from .modes import AUTO, MODES
 from .pod import Settings
@@ -16,11 +17,11 @@ EXCLUSIVE = [
 ]
 
 _SELECTION: dict[str, Any] = {
-    "src": {"type": "path"},
-    "definition": {"type": "raw"},
+    "src": {"type": "path", **NARROWS},
+    "definition": {"type": "raw", **NARROWS},
     "namespace": {"type": "str"},
-    "name": {"type": "str"},
-    "label_selector": {"type": "str"},
+    "name": {"type": "str", **NARROWS},
+    "label_selector": {"type": "str", **NARROWS},
     "mode": {"type": "str", "choices": [AUTO, *MODES], "default": AUTO},
 }
 REGISTRY_OPTIONS = {
