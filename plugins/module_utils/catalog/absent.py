@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..engine.change import Change
+from ..engine.change import DELETED, Change
 from ..engine.entry import Run
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, annotations_of
@@ -19,7 +19,7 @@ from .modes import OLM_PASS_SECONDS, STANDALONE, last_mode
 from .observe import refresh
 from .rollout import is_our_pod
 from .scope import Scope
-from .selection import select
+from .selection import Selection, select
 from .status import plan_status
 from .watching import rounds
 
@@ -38,9 +38,12 @@ def remove(run: Run) -> None:
         else:
             refusals[job] = refuse_unmarked(job.catalog.ref, job.source, job.on_conflict)
             job.problem = Failure("Conflict", "") if refusals[job] else None
-    use = selection.content_use(leaving={job for job, refusal in refusals.items() if not refusal})
+    _protect(run, selection, [job for job in refusals if not job.problem])
+    use = selection.content_use(leaving={job for job in refusals if not job.problem})
     pods = {job: {marks.uid_of(pod) for pod in job.scope.pods(job.catalog.name) if _goes_too(job, pod)} for job in refusals}
-    apply_plans(run, {job: plan_removal(job, use[job.scope], refusal) for job, refusal in refusals.items()})
+    apply_plans(
+        run, {job: plan_removal(job, use[job.scope], refusal) for job, refusal in refusals.items() if refusal or not job.problem}
+    )
     orphaned = [job for job, refusal in refusals.items() if refusal and job.mode == STANDALONE]
     apply_plans(run, {job: [plan_status(job, timestamp(time.time()), removed=True)] for job in orphaned})
     if not run.check_mode:
@@ -65,9 +68,7 @@ def plan_removal(job: Job, use: ContentUse, refusal: Change | None = None) -> li
     changes = [removal(ref, live, is_ours) for ref, live in found.items() if ref.resource != SERVICE]
     if not refusal:
         needs = frozenset(ref for ref in found if ref.resource == DEPLOYMENT)
-        released = use.release(job, stage=1, needs=needs)
-        deleted = {change.ref for change in released if not change.bookkeeping}
-        changes += [*released, *(change for change in use.protect(job) if change.ref not in deleted)]
+        changes += use.release(job, stage=1, needs=needs)
     needs = frozenset(change.ref for change in changes)
     if catalog.service in found:
         changes.append(removal(catalog.service, found[catalog.service], is_ours, stage=2, needs=needs))
@@ -84,6 +85,13 @@ def plan_removal(job: Job, use: ContentUse, refusal: Change | None = None) -> li
             )
         )
     return changes
+
+
+def _protect(run: Run, selection: Selection, leaving: list[Job]) -> None:
+    """A step of its own, since a ConfigMap that catalogs share may need another write as well."""
+    use = selection.content_use(leaving=set(leaving))
+    deleted = {change.ref for job in leaving for change in use[job.scope].release(job) if change.action == DELETED}
+    apply_plans(run, {job: [change for change in use[job.scope].protect(job) if change.ref not in deleted] for job in leaving})
 
 
 def _has_protected(scope: Scope) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from typing import Any, Callable
 
 from ..engine.change import UNCHANGED, UPDATED, Change, decide
-from ..kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, annotations_of
+from ..kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, annotations_of, is_terminating
 from . import marks
 from .converge import annotate, owner_reference, removal
 from .job import Job
@@ -59,14 +59,16 @@ class ContentUse:
 
 
 def unprotect(scope: Scope) -> list[Change]:
-    """Takes both owners off each protected ConfigMap whose CatalogSource has gone."""
+    """Takes the Namespace and the CatalogSources that have gone off each protected ConfigMap, once none is about to go."""
+    sources = {marks.uid_of(source): source for source in scope.all(CATALOG_SOURCE)}
 
     def planner(ref: Ref, live: Obj | None) -> Change:
         catalog = annotations_of(live).get(marks.KEPT_FROM)
-        if not catalog or scope.get(Ref(CATALOG_SOURCE, scope.name, catalog)):
+        going = any(is_terminating(sources[owner["uid"]]) for owner in marks.owners(live) if owner["uid"] in sources)
+        if not catalog or going or scope.get(Ref(CATALOG_SOURCE, scope.name, catalog)):
             return Change(UNCHANGED, ref, live, bookkeeping=True)
-        former = {(NAMESPACE.kind, scope.name), (CATALOG_SOURCE.kind, catalog)}
-        kept = [owner for owner in marks.owners(live) if (owner["kind"], owner["name"]) not in former]
+        kinds = (NAMESPACE.kind, CATALOG_SOURCE.kind)
+        kept = [owner for owner in marks.owners(live) if owner["kind"] not in kinds or owner["uid"] in sources]
         patch = {"metadata": {"ownerReferences": kept or None, "annotations": {marks.KEPT_FROM: None}}}
         return Change(UPDATED, ref, live, patch=patch, bookkeeping=True)
 

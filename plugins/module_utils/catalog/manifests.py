@@ -75,6 +75,10 @@ def _identify(document: Obj, namespace: str) -> Ref:
     if not (metadata.get("namespace") or namespace):
         schema.conform(document, _shape(resource.kind))
         raise InvalidInput("metadata.namespace", "is missing, and the option namespace is not set.")
+    if resource == CATALOG_SOURCE and not metadata.get("namespace"):
+        # A misspelt or misplaced namespace must not aim the manifest at the catalog of that name in the default one.
+        schema.check_field_names(document, schema.CATALOG_SOURCE)
+        schema.check_field_names(metadata, schema.METADATA, "metadata.")
     namespace = check_namespace("metadata.namespace", check_text("metadata.namespace", metadata.get("namespace") or namespace))
     return Ref(resource, namespace, check_name("metadata.name", check_text("metadata.name", metadata["name"])))
 
@@ -135,7 +139,8 @@ def _original_spec(document: Obj) -> Obj:
     if not original:
         return document["spec"]
     hidden = {key: value for key, value in original.items() if key not in KEPT_BESIDE_OLM}
-    visible = {key: value for key, value in document["spec"].items() if key not in ("sourceType", "address")}
+    disguise = ("address",) if document["spec"].keys() & {"image", "configMap"} else ("address", "sourceType")
+    visible = {key: value for key, value in document["spec"].items() if key not in disguise}
     return schema.conform({**hidden, **visible}, schema.SPEC, marks.ORIGINAL_SPEC, strict=False)
 
 

@@ -65,7 +65,7 @@ _SET_BY_SERVERS = (
     "creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName generation managedFields "
     "ownerReferences resourceVersion selfLink uid"
 )
-_METADATA = {
+METADATA = {
     "name!": str,
     "namespace": str,
     "labels": {str: str},
@@ -75,14 +75,14 @@ _METADATA = {
 CATALOG_SOURCE = {
     "apiVersion": ("operators.coreos.com/v1alpha1",),
     "kind": str,
-    "metadata!": _METADATA,
+    "metadata!": METADATA,
     "spec!": SPEC,
     "status": object,
 }
 CONFIG_MAP = {
     "apiVersion": ("v1",),
     "kind": str,
-    "metadata!": _METADATA,
+    "metadata!": METADATA,
     "data": {str: str},
     "binaryData": {str: str},
     "immutable": bool,
@@ -121,12 +121,18 @@ def _check_type(value: Any, expected: type, path: str) -> None:
         raise InvalidInput(path, f"must be {_WORDS[expected]}.")
 
 
-def _conform_fields(value: dict, shape: dict, prefix: str, strict: bool) -> dict:
-    fields = {name.rstrip("!"): inner for name, inner in shape.items()}
+def check_field_names(value: dict, shape: dict, prefix: str = "") -> None:
+    fields = [name.rstrip("!") for name in shape]
     for name in map(str, value):
-        if strict and name not in fields:
+        if name not in fields:
             advice = suggestion(name, fields) or f" The fields here are {', '.join(fields)}."
             raise InvalidInput(prefix + name[:80], f"is not a field.{advice}")
+
+
+def _conform_fields(value: dict, shape: dict, prefix: str, strict: bool) -> dict:
+    fields = {name.rstrip("!"): inner for name, inner in shape.items()}
+    if strict:
+        check_field_names(value, shape, prefix)
     for name in shape:
         if name.endswith("!") and value.get(name[:-1]) is None:
             raise InvalidInput(prefix + name[:-1], "is required.")

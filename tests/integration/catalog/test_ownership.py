@@ -11,10 +11,11 @@ FROM_CONTENT = source(configMap="content")
 THEIR_SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": {"ports": [{"port": 80}]}}
 
 
-def tie_as_olm_does(place, name):
-    stored = place["CatalogSource/cat"]
-    owner = {"apiVersion": stored["apiVersion"], "kind": "CatalogSource", "name": "cat", "uid": stored["metadata"]["uid"]}
-    place.patch(f"ConfigMap/{name}", {"metadata": {"ownerReferences": [owner]}})
+def tie_as_olm_does(place, name, catalogs=("cat",)):
+    uids = {catalog: place[f"CatalogSource/{catalog}"]["metadata"]["uid"] for catalog in catalogs}
+    kind = {"apiVersion": FROM_CONTENT["apiVersion"], "kind": "CatalogSource"}
+    owners = [{**kind, "name": catalog, "uid": uid} for catalog, uid in uids.items()]
+    place.patch(f"ConfigMap/{name}", {"metadata": {"ownerReferences": owners}})
 
 
 @pytest.mark.parametrize(
@@ -104,6 +105,45 @@ def test_a_configmap_that_we_did_not_create_survives_although_olm_owns_it(place)
     wait_for(lambda: "ServiceAccount/witness" not in place.objects(), "garbage collection")
     assert place.objects() == {"ConfigMap/content", "ConfigMap/earlier"}
     assert place["ConfigMap/earlier"]["metadata"].keys().isdisjoint({"ownerReferences", "annotations"})
+
+
+def test_a_shared_configmap_outlives_the_catalog_that_olm_tied_it_to(place):
+    place.ensure(FROM_CONTENT, content(), mode="olm")
+    place.ensure(source("dog", configMap="content"), mode="beside_olm")
+    tie_as_olm_does(place, "content")
+    place.ensure(name="cat", state="absent")
+    assert "ownerReferences" not in place["ConfigMap/content"]["metadata"]
+
+
+def test_our_configmap_goes_in_one_run_with_both_catalogs_that_own_it(place):
+    dog = source("dog", configMap="content")
+    place.ensure(dog, content(), mode="olm")
+    place.ensure(FROM_CONTENT, mode="olm")
+    tie_as_olm_does(place, "content", ("cat", "dog"))
+    place.ensure(FROM_CONTENT, dog, state="absent")
+    assert place.objects() == set()
+
+
+def test_their_configmap_stays_protected_until_all_its_catalogs_have_gone(place):
+    both = (FROM_CONTENT, source("dog", configMap="content"))
+    place.add(content())
+    place.ensure(*both, mode="olm")
+    tie_as_olm_does(place, "content", ("cat", "dog"))
+    place.patch("CatalogSource/dog", {"metadata": {"finalizers": ["example.com/slow"]}})
+    place.ensure(*both, state="absent")
+    assert "Namespace" in [owner["kind"] for owner in place["ConfigMap/content"]["metadata"]["ownerReferences"]]
+    place.patch("CatalogSource/dog", {"metadata": {"finalizers": None}})
+    place.ensure(*both, state="absent")
+    assert "ownerReferences" not in place["ConfigMap/content"]["metadata"]
+
+
+def test_a_misspelt_namespace_removes_nothing_from_the_default_one(cluster, place):
+    place.ensure(source())
+    typo = {**source(), "metadata": {"name": "cat", "namepsace": "staging"}}
+    with cluster.requests() as seen:
+        assert "Did you mean namespace?" in place.ensure(typo, state="absent", fails=True)["msg"]
+        assert "Did you mean namespace?" in place.ensure(typo, fails=True)["msg"]
+    assert seen.writes == []
 
 
 def test_nothing_is_deleted_after_a_failed_read(cluster, place):

@@ -117,3 +117,5 @@ def test_input_without_a_catalog_is_refused_whole(value, words):
 def test_an_edit_to_an_exported_address_only_source_counts():
     original = {"reconcile.kube/original-spec": json.dumps(source(priority=1, displayName="Cat")["spec"])}
     assert only(source(address="cat.olm.svc:50051", priority=2, annotations=original)).spec == source(priority=2)["spec"]
+    moved = only(source(configMap="content", address="cat.olm.svc:50051", annotations=original))
+    assert moved.config_map == "content"
