@@ -26,7 +26,7 @@ _SERVICE_HOST = re.compile(r"([a-z0-9-]+)\.([a-z0-9-]+)\.svc(?:\.cluster\.local\
 
 def assess_addresses(client: Client, jobs: Sequence[Job], *, may_connect: bool) -> None:
     """Asks the Service's endpoints, or else OLM, or else the address itself."""
-    services = {job: _service_at(job.catalog.address) for job in jobs}
+    services = {job: service_at(job.catalog.address) for job in jobs}
     scopes = {service.namespace: Scope(service.namespace) for service in services.values() if service}
     refresh(client, [(scope, kind) for scope in scopes.values() for kind in (SERVICE, ENDPOINT_SLICE)])
 
@@ -40,7 +40,7 @@ def assess_addresses(client: Client, jobs: Sequence[Job], *, may_connect: bool) 
     parallel(assess, jobs, client.connection.concurrency)
 
 
-def _service_at(address: str) -> Ref | None:
+def service_at(address: str) -> Ref | None:
     match = _SERVICE_HOST.fullmatch(split_address(address)[0])
     return Ref(SERVICE, match[2], match[1]) if match else None
 

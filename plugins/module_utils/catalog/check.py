@@ -14,6 +14,7 @@ from ..kube.portforward import forward
 from ..kube.resources import CONFIG_MAP
 from . import marks
 from .config_maps import ContentUse
+from .converge import pruned
 from .deployment import served_content
 from .diagnosis import CRASH_LOOPING, DRIFTED, NOT_SERVING, OBJECT_MISSING, STALE_CONTENT, STARTING, Diagnosis
 from .job import Job
@@ -113,7 +114,9 @@ def _is_drift(job: Job, change: Change) -> bool:
     if change.action == UNCHANGED or change.bookkeeping or change.ref.resource in job.scope.forbidden:
         return False
     if change.before and change.ref in (job.catalog.ref, job.catalog.content) and not marks.is_marked(change.before):
-        return any(change.ref.resource == CONFIG_MAP or key.startswith("spec") for key in change.changed_keys)
+        if change.ref.resource == CONFIG_MAP:
+            return bool(change.changed_keys)
+        return change.after is not None and pruned(change.after["spec"]) != pruned(change.before["spec"])
     return True
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, is_terminating
+from . import marks
+from .addresses import service_at
 from .content import ContentReport, check_content
 from .deployment import served_content
 from .job import Job
 from .manifests import Manifests
-from .model import ADDRESS, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR
+from .model import ADDRESS, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR, SPEC_INVALID
 from .modes import OLM
 from .sources import content_digest
 from .validation import check_fit_for_olm, check_images, check_pod
@@ -30,6 +32,10 @@ class Vetting:
         if namespace is None or is_terminating(namespace):
             raise Failure(REGISTRY_SERVER_ERROR, f"The namespace {catalog.namespace} does not exist, or is being deleted.")
         check_pod(catalog, namespace)
+        names_itself = catalog.source == ADDRESS and service_at(catalog.address) == catalog.service
+        if names_itself and marks.marked_catalog(job.scope.get(catalog.service)) == catalog.name:
+            advice = "Apply the manifest that has its image or ConfigMap."
+            raise Failure(SPEC_INVALID, f"spec.address: names this catalog's own registry, which would be removed. {advice}")
         if job.mode == OLM:
             check_fit_for_olm(catalog)
         elif catalog.source != ADDRESS:

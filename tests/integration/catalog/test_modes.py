@@ -114,6 +114,21 @@ def test_beside_olm_stores_an_address_and_remembers_the_rest(cluster, place):
     assert place["CatalogSource/cat"]["spec"] == original["spec"]
 
 
+def test_a_registry_stays_while_its_catalog_has_only_its_address(place):
+    place.ensure(source(), mode="beside_olm")
+    place.patch("CatalogSource/cat", {"metadata": {"annotations": {"reconcile.kube/original-spec": None}}})
+    assert "spec.address" in failures(place.ensure(fails=True))["cat"][1]
+    assert actions(place.ensure(source())) == {"CatalogSource/cat": "updated"}
+
+
+def test_the_check_sees_a_spec_that_differs_behind_many_labels(place):
+    place.add(source(labels={"a": "b"}))
+    run_as_olm_would(place)
+    labels = dict.fromkeys("abcdefghijkl", "x")
+    assert place.verdict(source(labels=labels))["healthy"]
+    assert place.verdict(source(labels=labels, priority=5))["reason"] == "Drifted"
+
+
 def test_olm_mode_stores_the_manifests_and_nothing_else(place):
     place.ensure({**FROM_CONTENT, "spec": {**FROM_CONTENT["spec"], "updateStrategy": {}}}, content(), mode="olm")
     assert place.objects() == {"CatalogSource/cat", "ConfigMap/content"}
