@@ -31,10 +31,11 @@ def test_the_role_refuses_what_would_pass_for_health_or_for_another_version(clus
 
     noon = datetime.datetime(2024, 1, 2, 12)
     direct = {"name": "Report status", "reconcile.kube.cluster_operator_status": {"name": platform.name, "version": noon}}
-    tasks = [attempt(conditions="{{ never_registered.conditions }}"), attempt(version=1.10), attempt(version=noon), direct]
+    undefined = [attempt(conditions="{{ never_set.conditions }}"), attempt(operator={"name": "{{ never_set }}"})]
+    tasks = [*undefined, attempt(version=1.10), attempt(version=noon), direct]
 
     with cluster.requests() as seen:
         run = playbook([{"hosts": "localhost", "gather_facts": False, "ignore_errors": True, "tasks": tasks}])
-    undefined, *unquoted = (result["msg"] for name, result in run.tasks if name == "Report status")
-    assert "never_registered" in undefined and seen.all == [], run
-    assert unquoted == ["version: must be text, but YAML read it as another type; put it in quotes."] * 3
+    messages = [result["msg"] for name, result in run.tasks if name == "Report status"]
+    assert all("never_set" in message for message in messages[:2]) and seen.all == [], run
+    assert messages[2:] == ["version: must be text, but YAML read it as another type; put it in quotes."] * 3
