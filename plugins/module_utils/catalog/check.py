@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 
 from ..engine.change import CREATED, DELETED, UNCHANGED, Change
 from ..engine.entry import Run
 from ..engine.parallel import parallel
+from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.portforward import forward
 from ..kube.resources import CONFIG_MAP
@@ -29,8 +29,6 @@ from .selection import select
 from .sources import plan_sources
 from .vetting import Vetting
 from .watching import judge
-
-_MAX_FINDINGS = 5
 
 
 def check(run: Run) -> None:
@@ -101,12 +99,12 @@ def _drift(job: Job, use: ContentUse) -> Diagnosis | None:
     changes = [change for change in plan_sources(job) + plan_registry(job, use).changes if _is_drift(job, change)]
     deployment = scope.get(catalog.deployment) if job.runs_here else None
     if missing := [f"{change.ref} is missing." for change in changes if change.action == CREATED]:
-        return Diagnosis(OBJECT_MISSING, _joined(missing))
+        return Diagnosis(OBJECT_MISSING, first_few(missing, " "))
     if catalog.config_map and served_content(deployment) not in ("", job.content_digest):
         return Diagnosis(STALE_CONTENT, f"The registry does not serve the current content of {catalog.content}.")
     if was_edited(our_rollout(catalog, scope, deployment)):
         return Diagnosis(DRIFTED, "The image of the running pod has been edited.")
-    return Diagnosis(DRIFTED, _joined([_describe(change) for change in changes])) if changes else None
+    return Diagnosis(DRIFTED, first_few([_describe(change) for change in changes], " ")) if changes else None
 
 
 def _is_drift(job: Job, change: Change) -> bool:
@@ -126,11 +124,6 @@ def _describe(change: Change) -> str:
     if not change.writes:
         return f"{change.ref}: {change.message}"
     return f"{change.ref} differs in {', '.join(change.changed_keys) or 'its metadata'}."
-
-
-def _joined(findings: Sequence[str]) -> str:
-    more = f" And {len(findings) - _MAX_FINDINGS} more." if findings[_MAX_FINDINGS:] else ""
-    return " ".join(findings[:_MAX_FINDINGS]) + more
 
 
 def _query(run: Run, job: Job) -> None:

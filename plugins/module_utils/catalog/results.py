@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..engine.change import Change
 from ..engine.conditions import Condition, condition
+from ..engine.wording import first_few
 from ..kube.resources import Obj
 from .diagnosis import STARTING
 from .job import Job
@@ -80,5 +81,4 @@ def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
 
 
 def _names(jobs: Sequence[Job]) -> str:
-    more = f" and {len(jobs) - _MAX_NAMES} more" if jobs[_MAX_NAMES:] else ""
-    return ", ".join(f"{job.catalog.namespace}/{job.catalog.name}" for job in jobs[:_MAX_NAMES]) + more
+    return first_few([f"{job.catalog.namespace}/{job.catalog.name}" for job in jobs])

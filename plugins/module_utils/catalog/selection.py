@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ..engine.entry import Run
 from ..engine.names import check_name, check_namespace
 from ..engine.selectors import Selector, parse_selector
+from ..engine.wording import first_few
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import DEPLOYMENT, Ref, labels_of
 from . import marks
@@ -82,8 +83,7 @@ def _manifests(run: Run, namespace: str) -> Manifests | None:
     named = {catalog.content for catalog in manifests.catalogs.values()}
     unused = [str(ref) for ref in manifests.contents if ref not in named]
     if unused and all(catalog.spec for catalog in manifests.catalogs.values()):
-        more = f" and {len(unused) - 3} more" if unused[3:] else ""
-        run.warnings.append(f"Ignored, because no CatalogSource in {option} names it: {', '.join(unused[:3])}{more}.")
+        run.warnings.append(f"Ignored, because no CatalogSource in {option} names it: {first_few(unused)}.")
     return manifests
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.resources import Obj, is_terminating
 from . import marks
@@ -14,8 +15,6 @@ from .model import ADDRESS, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR, SPEC_INVALI
 from .modes import OLM
 from .sources import content_digest
 from .validation import check_fit_for_olm, check_images, check_pod
-
-_MAX_QUOTED = 5
 
 
 class Vetting:
@@ -60,11 +59,6 @@ class Vetting:
             self._reports[job.content_digest] = check_content(config_map.get("data") or {})
         report = self._reports[job.content_digest]
         if report.errors:
-            raise Failure(CONFIG_MAP_ERROR, f"{ref} would crash the server: {_joined(report.errors)}")
+            raise Failure(CONFIG_MAP_ERROR, f"{ref} would crash the server: {first_few(report.errors, '; ')}.")
         if report.warnings:
-            self._warnings.append(f"{ref}: {_joined(report.warnings)}")
-
-
-def _joined(messages: list[str]) -> str:
-    more = f"; and {len(messages) - _MAX_QUOTED} more" if messages[_MAX_QUOTED:] else ""
-    return f"{'; '.join(messages[:_MAX_QUOTED])}{more}."
+            self._warnings.append(f"{ref}: {first_few(report.warnings, '; ')}.")
