@@ -30,21 +30,29 @@ options:
       adopt: Make the object ours. An object of another catalog or another module is never adopted.
     default: fail
   configmap_server_image:
-    description: The image that serves a ConfigMap source.
+    description:
+      - The image that serves a ConfigMap source.
+      - The default is V(quay.io/operator-framework/configmap-operator-registry:latest).
+      - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
-    default: quay.io/operator-framework/configmap-operator-registry:latest
   opm_image:
-    description: The image that serves a source with C(extractContent).
+    description:
+      - The image that serves a source with C(extractContent).
+      - The default is V(quay.io/operator-framework/opm:latest).
+      - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
-    default: quay.io/operator-framework/opm:latest
   util_image:
-    description: The image that brings C(copy-content) for C(extractContent).
+    description:
+      - The image that brings C(copy-content) for C(extractContent).
+      - The default is V(quay.io/operator-framework/olm:latest).
+      - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
-    default: quay.io/operator-framework/olm:latest
   startup_timeout:
-    description: The seconds that a server may take to load before the kubelet restarts it.
+    description:
+      - The seconds that a server may take to load before the kubelet restarts it.
+      - The default is V(600).
+      - With neither O(src) nor O(definition), it is what the registry was last given.
     type: int
-    default: 600
   wait:
     description: Wait until the wanted version, and no other, serves.
     type: bool

@@ -50,6 +50,8 @@ class ReconcileAction(ActionBase):
         local = self._connection.transport == "local"
         search = FileSearch(self._base_directories(task_vars), self._loader._vault.decrypt, local=local)
         try:
+            if self._in_our_role:
+                self._refuse_swallowed_variables(entry, arguments, task_vars)
             arguments = self._with_shared_connection(arguments, task_vars)
             search.resolve(entry.argument_spec, arguments, entry.controller_files)
         except Failure as failure:
@@ -88,19 +90,31 @@ class ReconcileAction(ActionBase):
         super()._compute_environment_string(environment)
         return {name: str(value) for name, value in plain(environment).items()}
 
-    def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
+    @property
+    def _in_our_role(self) -> bool:
+        return is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
+
+    def _checked_variable(self, task_vars: Obj, name: str) -> Any:
         try:
-            shared = self.variable(task_vars, "reconcile_kube_connection")
+            return self.variable(task_vars, name)
         except AnsibleError as error:
-            # Ansible's own report quotes the lines around the mistake, which hold the credentials.
+            # Ansible's own report quotes the lines around the mistake, which may hold credentials.
             undefined = re.search(r"'\w+' is undefined", str(error))
-            raise InvalidInput(
-                "reconcile_kube_connection", f"{undefined[0] if undefined else 'a template in it fails'}."
-            ) from None
+            raise InvalidInput(name, f"{undefined[0] if undefined else 'a template in it fails'}.") from None
+
+    def _refuse_swallowed_variables(self, entry: Entry, arguments: Obj, task_vars: Obj) -> None:
+        """A role's `default(omit)` also drops a variable that refers to an undefined one, and with it perhaps a limit."""
+        role = self._task.action.rpartition(".")[2]
+        for option in entry.options:
+            if option not in arguments:
+                self._checked_variable(task_vars, f"{role}_{option}")
+
+    def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
+        shared = self._checked_variable(task_vars, "reconcile_kube_connection")
         if isinstance(shared, dict):
             # Up to ansible-core 2.18, `omit` leaves a placeholder in a variable.
             shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
-        return with_shared_connection(arguments, shared, in_our_role=is_ours(self._task.get_path().rpartition(":")[0] or os.sep))
+        return with_shared_connection(arguments, shared, in_our_role=self._in_our_role)
 
     def _base_directories(self, task_vars: Obj) -> list[str]:
         if base := self.variable(task_vars, "reconcile_kube_base_dir"):

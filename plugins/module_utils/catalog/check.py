@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..engine.change import CREATED, DELETED, UNCHANGED, Change
 from ..engine.entry import Run
@@ -20,7 +20,6 @@ from .diagnosis import CRASH_LOOPING, DRIFTED, NOT_SERVING, OBJECT_MISSING, STAL
 from .job import Job
 from .model import ADDRESS, CONFIG_MAP_ERROR, REPLICA_SET
 from .modes import AUTO, OLM, STANDALONE, last_mode
-from .pod import Settings
 from .query import list_packages
 from .registry import plan_registry
 from .results import catalog_entries
@@ -60,7 +59,7 @@ def _prepare(run: Run, job: Job, vetting: Vetting) -> None:
     scope, asked = job.scope, run.options["mode"]
     # A CatalogSource that shows no sign of us is OLM's to run, so this needs no right to look for OLM.
     job.mode = asked if asked != AUTO else last_mode(job.catalog, scope) or (OLM if job.source else STANDALONE)
-    job.settings, job.on_conflict = _settings(run, job), "adopt"
+    job.settings, job.on_conflict = job.settings_from(run.options, remembering=True), "adopt"
     if unread := scope.failure or (scope.forbidden.get(REPLICA_SET) if job.runs_here else None):
         job.problem = scope.failure = unread
         run.failures.append(unread)
@@ -72,16 +71,6 @@ def _prepare(run: Run, job: Job, vetting: Vetting) -> None:
         vetting.vet(job)
     except Failure as failure:
         job.problem = Failure(OBJECT_MISSING, failure.message) if scope.namespace is None and not job.catalog.problem else failure
-
-
-def _settings(run: Run, job: Job) -> Settings:
-    """Those that the registry was last given, unless the task names others."""
-    remembered = marks.recalled(job.scope.get(job.catalog.deployment), marks.SETTINGS)
-    settings = asdict(Settings())
-    for name, default in settings.items():
-        candidates = (run.options.get(name), remembered.get(name), default)
-        settings[name] = next(value for value in candidates if type(value) is type(default))
-    return Settings(**settings)
 
 
 def _reword_content_problem(job: Job) -> None:

@@ -19,8 +19,6 @@ from .job import Job
 from .model import REGISTRY_SERVER_ERROR
 from .modes import AUTO, OLM, STANDALONE, Cluster, choose_mode, last_mode
 from .observe import can_sleep_before_stop, look_for_olm, refresh
-from .options import IMAGE_OPTIONS
-from .pod import Settings
 from .polling import plan_poll_record, poll
 from .registry import Plan, plan_registry
 from .results import catalog_entries, conditions
@@ -66,10 +64,12 @@ def _prepare(run: Run, selection: Selection) -> None:
     if {"", STANDALONE} & set(known.values()):
         cluster = look_for_olm(run.client, has_crd=jobs[0].scope.has_crd)
     drain = set(known.values()) <= {OLM} or can_sleep_before_stop(run.client)
-    settings = Settings(**{option: options[option] for option in (*IMAGE_OPTIONS, "startup_timeout")}, drain=drain)
+    # A run that only repairs must not move a registry from the user's mirror back to the default image.
+    repairing = options["src"] is None and options["definition"] is None
     vetting = Vetting(selection.manifests, run.warnings)
     for job in jobs:
-        job.settings, job.on_conflict = settings, options["on_conflict"]
+        job.settings = job.settings_from({**options, "drain": drain}, remembering=repairing)
+        job.on_conflict = options["on_conflict"]
         try:
             job.mode = choose_mode(known[job], cluster, has_crd=job.scope.has_crd)
             vetting.vet(job)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
+from . import marks
 from .diagnosis import Diagnosis
 from .model import ADDRESS, Catalog
 from .modes import OLM, STANDALONE
@@ -48,6 +49,15 @@ class Job:
     def runs_here(self) -> bool:
         """Whether the registry is a Deployment of ours."""
         return self.mode != OLM and self.catalog.source != ADDRESS
+
+    def settings_from(self, options: Obj, *, remembering: bool) -> Settings:
+        """The task's, then, if `remembering`, those that the registry was last given, then the defaults."""
+        remembered = marks.recalled(self.scope.get(self.catalog.deployment), marks.SETTINGS) if remembering else {}
+        settings = asdict(Settings())
+        for name, default in settings.items():
+            candidates = (options.get(name), remembered.get(name), default)
+            settings[name] = next(value for value in candidates if type(value) is type(default))
+        return Settings(**settings)
 
     @property
     def keeps_status(self) -> bool:

@@ -9,7 +9,7 @@
       {{ {'unquoted': true}
       if cluster_operator_status_version | default('') is number or cluster_operator_status_version.hour is defined
       else cluster_operator_status_version | default(omit) }}
-    # Not `default`, here and for `operator`: it would take a reference to an undefined variable for no input, and so for health.
+    # Not `default`: it would take a reference to an undefined variable for no input, and so for health.
     conditions: >-
       {{ ((cluster_operator_status_conditions or [])
       if query('ansible.builtin.varnames', '^cluster_operator_status_conditions$') else [])
@@ -19,6 +19,5 @@
     degraded_inertia: "{{ cluster_operator_status_degraded_inertia | default(omit) }}"
     if_api_missing: "{{ cluster_operator_status_if_api_missing | default(omit) }}"
     on_conflict: "{{ cluster_operator_status_on_conflict | default(omit) }}"
-    operator: >-
-      {{ cluster_operator_status_operator if query('ansible.builtin.varnames', '^cluster_operator_status_operator$') else omit }}
+    operator: "{{ cluster_operator_status_operator | default(omit) }}"
   register: cluster_operator_status_result

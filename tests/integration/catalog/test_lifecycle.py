@@ -274,3 +274,10 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
         with cluster.requests() as seen:
             assert len(call(*manifests)["catalogs"]) == 100
         assert len(seen.all) <= 15 and not seen.writes
+
+
+def test_a_repair_run_keeps_the_server_image_that_a_registry_was_given(place):
+    place.ensure(FROM_CONTENT, content(), configmap_server_image="mirror.example/server:1", startup_timeout=900)
+
+    assert not place.ensure()["changed"]
+    assert actions(place.ensure(FROM_CONTENT, content())) == {"Deployment/cat": "updated"}
