@@ -75,7 +75,8 @@ class ReconcileAction(ActionBase):
 
     def variable(self, task_vars: Obj, name: str) -> Any:
         """A variable's value as plain data; None if it is not set."""
-        return plain(self._templar.template(task_vars[name])) if task_vars.get(name) is not None else None
+        # Inside a mapping, since `omit` is an error on its own.
+        return plain(self._templar.template({name: task_vars[name]})).get(name) if name in task_vars else None
 
     def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
         """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""

@@ -31,7 +31,8 @@ def _beside_client(name):
 
 def _on_oldest_kubernetes():
     program("kube-apiserver", stacks.OLDEST_KUBERNETES)
-    return {"RECONCILE_KUBE_KUBERNETES": stacks.OLDEST_KUBERNETES}
+    # OpenShift's current CRDs use validation rules that this version cannot compile.
+    return {"RECONCILE_KUBE_KUBERNETES": stacks.OLDEST_KUBERNETES, "RECONCILE_KUBE_CRDS": ""}
 
 
 STAGES = {
