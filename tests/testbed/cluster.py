@@ -27,7 +27,7 @@ CONTROLLERS = (
     "statefulset",
 )
 # The servers live for minutes, so trade memory for less time in Go's collector.
-GO_ENV = {"GOGC": "300"}
+GO_ENV = {"GOMEMLIMIT": "4GiB", "GOGC": "300"}
 
 
 class Cluster:

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Callable
 
 from ..kube.client import Client
-from ..kube.errors import Failure
+from ..kube.errors import ApiError, Failure
 from ..kube.redaction import redact
 from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref
 from .change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide
@@ -134,10 +134,14 @@ def _recreate(client: Client, change: Change, body: Obj, brief: bool) -> Obj:
 
 def _not_made(change: Change, failure: Failure, *, touched: bool) -> Change:
     message = failure.message
-    # RBAC never sees the body. Masking a value that equals the namespace would hide the right, and betray the value.
-    if (change.secret or change.ref.resource == SECRET) and not _RBAC_DENIAL.fullmatch(message):
+    if (change.secret or change.ref.resource == SECRET) and _may_quote_data(failure):
         message = redact(message, chain(spellings(change.before), spellings(change.after)))
     if failure.reason == "Contended":
         message = "Another writer keeps changing it; run again, or stop that writer."
     action = SKIPPED if failure.reason == "NamespaceTerminating" else FAILED
     return replace(change.instead(action, failure.reason, message), touched=touched)
+
+
+def _may_quote_data(failure: Failure) -> bool:
+    """Only an answer can, and RBAC never sees the body. Masking other words would garble them, and betray a value."""
+    return isinstance(failure, ApiError) and bool(failure.status) and not _RBAC_DENIAL.fullmatch(failure.message)
