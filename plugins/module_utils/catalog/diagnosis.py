@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
+
+from ..engine.timestamps import format_time, parse_time
 
 OBJECT_MISSING = "ObjectMissing"
 DRIFTED = "Drifted"
@@ -43,15 +44,15 @@ class Diagnosis:
 
 
 def timestamp(now: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now))
+    return format_time(datetime.fromtimestamp(now, timezone.utc))
 
 
 def seconds_since(moment: str | None, now: float) -> float:
     """0 if there is no such moment, and infinity if it cannot be read."""
-    try:
-        return now - datetime.fromisoformat(moment.replace("Z", "+00:00")).timestamp() if moment else 0.0
-    except ValueError:
-        return math.inf
+    if not moment:
+        return 0.0
+    then = parse_time(moment)
+    return now - then.timestamp() if then else math.inf
 
 
 def condition(obj: dict, kind: str) -> dict:

@@ -10,6 +10,7 @@ from typing import Any
 from ..kube.resources import SECRET, Obj
 from .change import DELETED, Change
 from .content import DATA_FIELDS, changed_keys
+from .wording import first_few
 
 MAX_DIFF_BYTES = 200_000
 _NOISE = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "name", "namespace")
@@ -31,7 +32,7 @@ def diffs(changes: Iterable[Change]) -> list[dict[str, str]]:
             room -= 1000  # Looking at every one of many large objects would cost more than writing them.
     entries = []
     for (before, after), alike in groups.items():
-        header = ", ".join(str(change.ref) for change in alike[:3]) + (f" and {len(alike) - 3} more" if alike[3:] else "")
+        header = first_few([change.ref for change in alike], shown=3)
         entries.append({"before_header": header, "after_header": header, "before": before, "after": after})
     if left_out:
         entries.append({"prepared": f"The diffs of {left_out} more objects are left out for size.\n"})

@@ -24,6 +24,7 @@ from .names import check_name, check_namespace, quoted, suggestion
 from .ownership import MANAGER
 from .timestamps import format_time, utc_now
 from .transitions import stored_conditions, with_conditions
+from .wording import first_few
 
 OPERATOR_OPTION = {
     "type": "dict",
@@ -38,7 +39,6 @@ OPERATOR_OPTION = {
 _EVENT = Resource("v1", "Event", "events")
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _MAX_EVENT_MESSAGE = 1024
-_NAMED_IN_EVENT = 5
 
 
 @dataclass(frozen=True)
@@ -128,9 +128,8 @@ def _plan_conditions(operator: Operator, conditions: Sequence[Condition], observ
 def event_message(result: Obj) -> str:
     counts = ", ".join(f"{count} {action}" for action, count in result["summary"].items() if count)
     written = [change for change in result["changes"] if change["action"] in WRITES]
-    names = [f"{c['kind']} {'/'.join(filter(None, (c.get('namespace'), c['name'])))}" for c in written[:_NAMED_IN_EVENT]]
-    more = f" and {len(written) - len(names)} more" if len(written) > len(names) else ""
-    return f"{counts}: {', '.join(names)}{more}" if names else counts
+    names = [f"{c['kind']} {'/'.join(filter(None, (c.get('namespace'), c['name'])))}" for c in written]
+    return f"{counts}: {first_few(names)}" if names else counts
 
 
 def record_event(run: Run, operator: Operator, reason: str, message: str, *, warning: bool = False) -> None:

@@ -10,9 +10,9 @@ from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
 from .change import ACTIONS, FAILED, UNCHANGED, Change
 from .diff import diffs
+from .wording import first_few
 
 _MAX_GROUPS = 8
-_MAX_NAMES = 5
 _MAX_SENTENCE = 1500
 
 
@@ -65,10 +65,9 @@ def failure_message(changes: Iterable[Change], failures: Iterable[Failure] = ())
 
 
 def _line(alike: Sequence[Change]) -> str:
-    names = ", ".join(str(change.ref) for change in alike[:_MAX_NAMES])
-    more = f" and {len(alike) - _MAX_NAMES} more" if len(alike) > _MAX_NAMES else ""
+    names = first_few([change.ref for change in alike])
     reason, message = alike[0].reason, _clipped(alike[0].message)
-    return f"{names}{more}: {message}" if message.startswith(reason) else f"{names}{more}: {reason}: {message}"
+    return f"{names}: {message}" if message.startswith(reason) else f"{names}: {reason}: {message}"
 
 
 def _clipped(text: str) -> str:

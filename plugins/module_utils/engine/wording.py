@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-_SHOWN = 5
 
-
-def first_few(items: Sequence[str], separator: str = ", ") -> str:
-    more = [f"and {len(items) - _SHOWN} more"] if items[_SHOWN:] else []
-    return separator.join([*items[:_SHOWN], *more])
+def first_few(items: Sequence[object], separator: str = ", ", shown: int = 5) -> str:
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return separator.join(map(str, items[:shown])) + more

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...module_utils.engine import change as actions
+from ...module_utils.engine.wording import first_few
 from ...module_utils.kube.resources import Obj
 from .results import subject
 
@@ -109,8 +110,7 @@ def _of_change(change: Obj) -> Finding:
     action, reason, message = change["action"], change.get("reason", ""), change.get("message", "")
     # The quorum gate is asked only about a ConfigMap that would change.
     if what := "differs, behind a closed gate" if reason == "QuorumUnsafe" else _DRIFT.get(action):
-        keys = change.get("changed_keys", [])
-        named = ", ".join(keys[:_MAX_KEYS]) + (f" and {len(keys) - _MAX_KEYS} more" if keys[_MAX_KEYS:] else "")
+        named = first_few(change.get("changed_keys", []), shown=_MAX_KEYS)
         return Finding(DRIFTED, what, subject(change), "; ".join(filter(None, (named, message))))
     category = SKIPPED if action == actions.SKIPPED else NOT_CHECKED if is_refusal(change) else FAILED
     return Finding(category, reason, subject(change), message)

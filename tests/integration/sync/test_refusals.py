@@ -90,7 +90,11 @@ def test_an_unquoted_time_is_refused_and_not_respelt(playbook):
 
 @pytest.mark.main_job
 def test_a_role_variable_that_refers_to_an_undefined_one_does_not_count_as_unset(playbook):
-    variables = {"resource_sync_rules": [], "resource_sync_allowed_namespaces": "{{ typo }}", "resource_sync_sync_set": "{{ omit }}"}
+    variables = {
+        "resource_sync_rules": [],
+        "resource_sync_allowed_namespaces": "{{ typo }}",
+        "resource_sync_sync_set": "{{ omit }}",
+    }
     role = {"ansible.builtin.import_role": {"name": "reconcile.kube.resource_sync", "rolespec_validate": False}}
 
     run = playbook([{**role, "vars": variables}])
