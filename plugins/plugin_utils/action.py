@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -29,6 +30,9 @@ _START_UP_VARIABLE = re.compile(
     r"PYTHON[A-Z0-9]*|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PATH|HOME|LANG|LC_(ALL|CTYPE|MESSAGES)|TMPDIR|VIRTUAL_ENV|ANSIBLE_ASYNC_DIR"
     r"|SSL_CERT_(FILE|DIR)|OPENSSL_CONF"
 )
+
+# Ansible imports this file before it forks. Each collection would otherwise walk all of Ansible, and copy its pages in a worker.
+gc.freeze()
 
 
 class ReconcileAction(ActionBase):
