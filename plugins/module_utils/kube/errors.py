@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+# Check mode predicts these refusals, and must use the words that the real run would.
+NAMESPACE_MISSING = ("NamespaceMissing", "The namespace does not exist; create it or correct the name.")
+NAMESPACE_TERMINATING = ("NamespaceTerminating", "The namespace is being deleted.")
+
 
 class Failure(Exception):
     """Something expected went wrong. It ends up in a result, never in a traceback."""

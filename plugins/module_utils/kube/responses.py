@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import ssl
 
-from .errors import ApiError
+from .errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, ApiError
 
 _MAX_QUOTED = 2000
 
@@ -26,7 +26,7 @@ def refusal(server: str, status: int, body: bytes) -> ApiError:
     if status == 404 and not details.get("name"):
         return ApiError("ApiMissing", f"{server} does not serve this API (404); check the address and the CRDs.", status)
     if any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes") or []):
-        return ApiError("NamespaceTerminating", "The namespace is being deleted.", status)
+        return ApiError(*NAMESPACE_TERMINATING, status)
     if status == 429 or status >= 500:
         cause = f": {words}" if words else "."
         return ApiError("ServerError", f"{server} kept answering {status}{cause}", status)
@@ -36,7 +36,7 @@ def refusal(server: str, status: int, body: bytes) -> ApiError:
     if status == 403:
         return ApiError("Forbidden", f"Forbidden: {words.split(' is forbidden: ', 1)[-1].rstrip('.')}.", status)
     if status == 404 and details.get("kind") == "namespaces":
-        return ApiError("NamespaceMissing", "The namespace does not exist; create it or correct the name.", status)
+        return ApiError(*NAMESPACE_MISSING, status)
     if status == 409:
         # "Conflict" is taken: in our results it means that someone else owns the object.
         return ApiError("AlreadyExists" if answer.get("reason") == "AlreadyExists" else "Contended", words, status)

@@ -10,7 +10,7 @@ from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATE
 from ..engine.content import changed_keys
 from ..engine.ownership import conflict, owning_module, refuse_foreign
 from ..engine.parallel import attempt
-from ..kube.errors import Failure
+from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from ..kube.resources import Obj, Ref, annotations_of, is_terminating, labels_of
 from . import marks
 from .observe import Observed
@@ -97,9 +97,10 @@ class _RulePlanner:
         if not namespaces.exists(ref.namespace):
             if self.rule.absent or self.mirrors_deletion:
                 return Change(UNCHANGED, ref)
-            return failed(ref, Failure("NamespaceMissing", "The namespace does not exist; create it or correct the name."))
+            return failed(ref, Failure(*NAMESPACE_MISSING))
         if namespaces.is_terminating(ref.namespace):
-            return Change(SKIPPED, ref, reason="NamespaceTerminating", message="The namespace is being deleted.")
+            reason, message = NAMESPACE_TERMINATING
+            return Change(SKIPPED, ref, reason=reason, message=message)
         found = self.observed.objects[ref]
         if isinstance(found, Failure):
             source_unread = isinstance(self.observed.objects.get(self.rule.reads or ref), Failure)

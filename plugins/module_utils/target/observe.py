@@ -7,7 +7,7 @@ from functools import partial
 
 from ..engine.parallel import attempt, parallel
 from ..kube.client import Client
-from ..kube.errors import Failure
+from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from ..kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, is_terminating
 from .addresses import cluster_family
 from .openshift import NETWORK, OPERATOR, find
@@ -61,7 +61,7 @@ def namespace_obstacle(client: Client, name: str) -> Failure | None:
     """What a real run would hear on creating something there, as far as we may look."""
     found = attempt(partial(client.get, Ref(NAMESPACE, "", name)))
     if found is None:
-        return Failure("NamespaceMissing", "The namespace does not exist; create it or correct the name.")
+        return Failure(*NAMESPACE_MISSING)
     if not isinstance(found, Failure) and is_terminating(found):
-        return Failure("NamespaceTerminating", "The namespace is being deleted.")
+        return Failure(*NAMESPACE_TERMINATING)
     return None
