@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.kube.errors import Failure, InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..plugin_utils.in_process import plain
+from ..plugin_utils.in_process import plain, variable_value
 from ..plugin_utils.site.audit import STATUS, can_predict_status, checks_of, summarize_audit
 from ..plugin_utils.site.page import render_page
 from ..plugin_utils.site.related import related_objects
@@ -135,5 +135,4 @@ class ActionModule(ActionBase):
             return None
 
     def _templated(self, name: str) -> Any:
-        # Inside a mapping, since `omit` is an error on its own.
-        return plain(self._templar.template({name: self._variables.get(name)})).get(name)
+        return variable_value(self._templar, self._variables, name)

@@ -21,7 +21,7 @@ from ..module_utils.runner.as_module import CONTROLLER_KEY
 from ..module_utils.runner.execute import refuse
 from .event_size import fit_event
 from .file_search import FileSearch, is_ours
-from .in_process import plain, run_in_process
+from .in_process import plain, run_in_process, variable_value
 from .shared_connection import with_shared_connection
 from .ticker import ticking
 
@@ -78,9 +78,7 @@ class ReconcileAction(ActionBase):
             return result
 
     def variable(self, task_vars: Obj, name: str) -> Any:
-        """A variable's value as plain data; None if it is not set."""
-        # Inside a mapping, since `omit` is an error on its own.
-        return plain(self._templar.template({name: task_vars[name]})).get(name) if name in task_vars else None
+        return variable_value(self._templar, task_vars, name)
 
     def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
         """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""

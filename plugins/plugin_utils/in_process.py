@@ -39,6 +39,12 @@ def plain(value: Any, *, verbatim: bool = False) -> Any:
     return json.loads(json.dumps(value, default=_verbatim if verbatim else _encodable))
 
 
+def variable_value(templar: Any, task_vars: Mapping[str, Any], name: str) -> Any:
+    """A variable's value as plain data; None if it is not set."""
+    # Inside a mapping, since `omit` is an error on its own.
+    return plain(templar.template({name: task_vars[name]})).get(name) if name in task_vars else None
+
+
 def _verbatim(value: Any) -> Any:
     """YAML has one spelling for a date, but many for a time, and the one that was typed is gone."""
     return UNQUOTED if isinstance(value, datetime.datetime) else _encodable(value)
