@@ -27,7 +27,7 @@ class Sources:
     network: Obj
     endpoints: Obj
     cluster_config: Obj
-    nodes: list[Obj]  # those that node_names() names
+    nodes: list[Obj]  # Those that Etcd lists.
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,9 @@ class Computed:
     dropped_ciphers: list[str]
 
 
-def node_names(etcd: Obj) -> list[str]:
-    names = [entry["nodeName"] for entry in (etcd.get("status") or {}).get("nodeStatuses") or []]
-    if not names:
-        raise Failure("NoNodes", "Etcd cluster lists no node in status.nodeStatuses.")
-    return names
-
-
 def compute_env(sources: Sources, image: str, profile: str) -> Computed:
+    if not sources.nodes:
+        raise Failure("NoNodes", "Etcd cluster lists no node in status.nodeStatuses.")
     spec = sources.etcd.get("spec") or {}
     serving = (spec.get("observedConfig") or {}).get("servingInfo") or {}
     ciphers, dropped = _sort_out_ciphers(serving.get("cipherSuites") or [])

@@ -10,8 +10,8 @@ from ..engine.parallel import parallel
 from ..kube.client import Client
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import Obj, Ref
-from .env import PROFILE_OPTION, Computed, Sources, compute_env, node_names
-from .openshift import CLUSTER_CONFIG, ENDPOINTS, ETCD, INFRASTRUCTURE, NETWORK, NODE, find
+from .env import PROFILE_OPTION, Computed, Sources, compute_env
+from .openshift import CLUSTER_CONFIG, ENDPOINTS, ETCD, INFRASTRUCTURE, NETWORK, NODE, find, node_names
 
 OPTIONS: dict[str, Any] = {"image": {"type": "str", "required": True}, "profile": PROFILE_OPTION}
 

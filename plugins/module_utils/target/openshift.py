@@ -36,6 +36,10 @@ def find(client: Client, ref: Ref) -> Obj | None:
         raise
 
 
+def node_names(etcd: Obj) -> list[str]:
+    return [entry["nodeName"] for entry in (etcd.get("status") or {}).get("nodeStatuses") or []]
+
+
 def own_endpoints(client: Client, namespace: str) -> Obj | None:
     """The etcd-endpoints of an etcd that lives in `namespace`, about which the cluster's own etcd says nothing."""
     return None if namespace == ETCD_NAMESPACE else client.get(ENDPOINTS._replace(namespace=namespace), fresh=True)

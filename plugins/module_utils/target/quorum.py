@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 
 from ..kube.resources import Obj
+from .openshift import node_names
 
 OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 _TRUE_WORDS = ("1", "t", "T", "true", "True", "TRUE")
@@ -76,13 +77,25 @@ def count_voters(members: tuple[Member, ...]) -> Verdict:
 def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None, *, clusters_own: bool) -> Verdict:
     """Open a closed gate where OpenShift's Etcd and Infrastructure objects say that no spare voter is expected.
 
-    Those objects describe the cluster's own etcd. Where it may be another one, the topology counts only if the members fit it.
+    Those objects describe the cluster's own etcd. Where it may be another one, they count only if the members fit them.
     """
     exception = None if verdict.safe else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
     if exception is None:
         return verdict
     reason, cause = exception
+    if doubt := "" if clusters_own else _why_another_etcd(verdict, etcd or {}):
+        return replace(verdict, message=f"{verdict.message} The exception {reason} is for OpenShift's own etcd, and {doubt}.")
     return replace(verdict, safe=True, reason=reason, message=f"The gate is open because {cause}. {verdict.message}")
+
+
+def _why_another_etcd(verdict: Verdict, etcd: Obj) -> str:
+    """OpenShift names each member after its node."""
+    nodes = node_names(etcd)
+    if not verdict.voters:
+        return "no member has shown that this is the one"
+    if nodes and all(voter.name not in nodes for voter in verdict.voters):
+        return "no voter here is one of the nodes of Etcd cluster"
+    return ""
 
 
 def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj, clusters_own: bool) -> tuple[str, str] | None:

@@ -25,6 +25,8 @@ def render_all(templates: Sequence[Template], values: Values, common_keys: Mappi
             text = render(template.text)
         except RenderError as error:
             raise InvalidInput(subject, f"{error}.") from None
+        if not text.strip():
+            raise InvalidInput(subject, "renders to blank text; give its variables a value.")
         total += byte_size(text)
         if total > MAX_TOTAL_BYTES:
             raise InvalidInput("configmaps", f"render to more than the limit of {MAX_TOTAL_BYTES >> 20} MiB for one task.")

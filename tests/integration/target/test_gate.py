@@ -166,13 +166,16 @@ def test_a_gate_that_finds_no_etcd_is_closed(target, gated):
 @pytest.mark.one_way
 def test_only_the_exceptions_open_the_gate_while_a_member_is_down(openshift, target, etcd, gated):
     rollout = [{"nodeName": "m0", "currentRevision": 4}, {"nodeName": "m1", "currentRevision": 3}]
+    unsafe = {"unsupportedConfigOverrides": {OVERRIDE: "true"}}
     cases = [
         (None, cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")),
-        ("UnsafeOverride", cluster_object("Etcd", {"unsupportedConfigOverrides": {OVERRIDE: "true"}})),
+        ("UnsafeOverride", cluster_object("Etcd", unsafe)),
         ("RevisionZero", cluster_object("Etcd", latestAvailableRevision=0)),
         (None, cluster_object("Infrastructure", controlPlaneTopology="DualReplica")),
         (None, cluster_object("Etcd", latestAvailableRevision=4, nodeStatuses=rollout)),
         (None, cluster_object("Etcd")),
+        ("UnsafeOverride", cluster_object("Etcd", unsafe, nodeStatuses=[{"nodeName": "m0"}])),
+        (None, cluster_object("Etcd", unsafe, nodeStatuses=[{"nodeName": "of-another-etcd"}])),
     ]
     with etcd.stopped(2):
         for number, (exception, manifest) in enumerate(cases):

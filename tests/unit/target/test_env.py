@@ -3,7 +3,8 @@ import copy
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
 from ansible_collections.reconcile.kube.plugins.module_utils.target.ciphers import KNOWN_CIPHERS
-from ansible_collections.reconcile.kube.plugins.module_utils.target.env import Sources, compute_env, node_names
+from ansible_collections.reconcile.kube.plugins.module_utils.target.env import Sources, compute_env
+from ansible_collections.reconcile.kube.plugins.module_utils.target.openshift import node_names
 
 from unit.target.recordings import each_case, object_in, recorded
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.target.etcd_api import Identity, Listed
-from ansible_collections.reconcile.kube.plugins.module_utils.target.quorum import Member, allow_exceptions, count_voters
+from ansible_collections.reconcile.kube.plugins.module_utils.target.quorum import OVERRIDE, Member, allow_exceptions, count_voters
 from ansible_collections.reconcile.kube.plugins.module_utils.target.sightings import Sighting, judge
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -117,3 +117,24 @@ def test_a_single_node_topology_excuses_another_etcd_only_if_it_has_one_voter(vo
 
     assert allow_exceptions(verdict, None, single_node, clusters_own=False).safe == opens
     assert allow_exceptions(verdict, None, single_node, clusters_own=True).safe
+
+
+@pytest.mark.parametrize(
+    ("reason", "spec", "status"),
+    [
+        ("UnsafeOverride", {"unsupportedConfigOverrides": {OVERRIDE: True}}, {}),
+        ("RevisionZero", {}, {"latestAvailableRevision": 0}),
+        ("Bootstrapping", {}, {}),
+        ("DualReplica", {}, {}),
+    ],
+)
+def test_an_exception_is_for_the_etcd_whose_nodes_the_resource_lists(reason, spec, status):
+    verdict = count_voters(tuple(Member(name, name, False, True) for name in ("etcd-bootstrap", "a")))
+
+    def decided(node, verdict=verdict, clusters_own=False):
+        etcd = {"spec": spec, "status": {**status, "nodeStatuses": [{"nodeName": node}]}}
+        return allow_exceptions(verdict, etcd, {"status": {"controlPlaneTopology": reason}}, clusters_own=clusters_own)
+
+    assert decided("a").reason == decided("master-0", clusters_own=True).reason == reason
+    assert not decided("master-0").safe and f"{reason} is for OpenShift's own etcd" in decided("master-0").message
+    assert not decided("a", judge([Sighting("nowhere")])).safe

@@ -101,3 +101,8 @@ def test_a_rendering_that_does_not_parse_is_refused(key, text):
 @pytest.mark.parametrize(("key", "text"), [("a.yaml", "a: !Ref b\n---\nc: 2024-99-99\n"), ("a.conf", "a: [1"), ("yaml", "a: [1")])
 def test_only_the_syntax_of_yaml_and_json_keys_is_judged(key, text):
     assert render(text, key) == text
+
+
+def test_a_rendering_that_is_blank_is_refused_as_a_blank_template_is():
+    with pytest.raises(InvalidInput, match="renders to blank text"):
+        render("${POD}\n", variables={"POD": " "})
