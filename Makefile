@@ -43,7 +43,7 @@ demo: setup
 	@$(BIN)/python -m demo
 
 cluster: setup
-	@$(BIN)/python -m testbed
+	@$(BIN)/python -m demo.playground
 
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)

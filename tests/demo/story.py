@@ -2,24 +2,19 @@
 
 import grpc
 
-from testbed import definitions
-from testbed.manifests import configmap, namespace, secret
 from testbed.node.traffic import list_packages
 from testbed.paths import BUILD
 from testbed.processes import wait_for
 from testbed.programs import program
 
-TEAMS = [f"team-{number:03}" for number in range(200)]
+from .scene import TEAMS, prepare
+
 REPORT = BUILD / "demo" / "audit.html"
 CATALOG_SERVICE = "/api/v1/namespaces/olm/services/widgets"
 
 
 def converge(show):
-    definitions.install(show.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com")
-    show.api.add_all(namespace(name) for name in ["platform", "olm", "etcd", *TEAMS])
-    show.api.add(secret("platform", "regcred", {"token": "example"}))
-    show.api.add(configmap("platform", "settings", {"LOG_LEVEL": "info"}))
-
+    prepare(show.api)
     show.say(
         f"Converge examples/cluster.yml: two copies in each of {len(TEAMS)} namespaces, a catalog, etcd's pods and a status."
     )
