@@ -5,11 +5,12 @@ import re
 import pytest
 import yaml
 
-from checks.collection import MODULES, argument_spec
+from checks.collection import MODULES, ROLES, argument_spec
 from testbed.examples import module_examples, page_examples
 from testbed.paths import ROOT
 
-PAGES = sorted(str(path.relative_to(ROOT)) for pattern in ("*.md", "docs/**/*.md") for path in ROOT.glob(pattern))
+PATTERNS = ("*.md", "docs/**/*.md", "roles/*/README.md")
+PAGES = sorted(str(path.relative_to(ROOT)) for pattern in PATTERNS for path in ROOT.glob(pattern))
 
 
 def module_calls(node):
@@ -40,10 +41,24 @@ def mistakes(document):
     return [(name, option) for name, args in module_calls(document) for option in unknown_options(args, argument_spec(name))]
 
 
+def leads_somewhere(link, page):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", (ROOT / page).read_text())
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\((?!\w+:)([^)]+)\)", (ROOT / page).read_text())
+    assert [link for link in links if not leads_somewhere(link, ROOT / page)] == []
+
+
+@pytest.mark.parametrize("name", ROLES)
+def test_a_role_has_the_readme_that_galaxy_requires(name):
+    assert f"roles/{name}/README.md" in PAGES
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in (ROOT / page).read_text()])
