@@ -39,7 +39,7 @@ def fit_event(result: Obj) -> Obj:
 
 def _tally(changes: list[Obj]) -> list[Obj]:
     """An audit judges a change by its reason, so that much has to survive."""
-    counts = Counter((change["action"], change.get("reason", "")) for change in changes)
+    counts = Counter((change["action"], change.get("cause") or change.get("reason", "")) for change in changes)
     return [{"action": action, "reason": reason, "count": count} for (action, reason), count in sorted(counts.items())]
 
 

@@ -42,6 +42,7 @@ class Change:
     # Set on outcomes.
     stored: Obj | None = field(default=None, repr=False)  # The server's answer; metadata alone for Secrets and ConfigMaps.
     touched: bool = False  # It failed, but the cluster may have changed.
+    cause: str = ""  # The request's own reason, where a module must give `reason` in its upstream's words.
 
     @property
     def writes(self) -> bool:

@@ -44,6 +44,8 @@ def describe(change: Change) -> Obj:
         entry["recreated"] = True
     if change.reason:
         entry["reason"] = change.reason
+    if change.cause:
+        entry["cause"] = change.cause
     if change.message:
         entry["message"] = _clipped(change.message)
     return entry

@@ -85,9 +85,8 @@ def add_catalog_health(check: Check, info: Obj) -> None:
 
 
 def is_refusal(entry: Obj) -> bool:
-    """Whether a result, a change or a catalog tells of a missing right. A catalog's reason has to be one of OLM's."""
-    reason = entry.get("reason")
-    return reason == "Forbidden" or (reason == "RegistryServerError" and entry.get("message", "").startswith("Forbidden"))
+    """Whether a result, a change or a catalog tells of a missing right. Under one of OLM's reasons, `cause` tells."""
+    return "Forbidden" in (entry.get("reason"), entry.get("cause"))
 
 
 def check_etcd(info: Obj) -> Check:
