@@ -109,7 +109,9 @@ summary:
   type: dict
   sample: {created: 0, updated: 2, deleted: 0, unchanged: 7, skipped: 0, failed: 0}
 changes:
-  description: Every object that is not unchanged, sorted by kind, namespace and name.
+  description:
+    - Every object that is not unchanged, sorted by kind, namespace and name.
+    - Where a request failed, C(reason) is OLM's word for it and C(cause) is the request's own, such as C(Forbidden).
   returned: always
   type: list
   elements: dict

@@ -59,7 +59,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 healthy:
-  description: Whether every selected catalog is healthy.
+  description: Whether at least one catalog was selected, and every selected one is healthy.
   returned: unless the options are refused
   type: bool
 catalogs:

@@ -9,32 +9,32 @@ from ..engine.entry import Run
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, annotations_of
 from . import marks
-from .applying import apply_plans, fail
-from .config_maps import ContentUse, unprotect
-from .converge import refuse_unmarked, removal
-from .diagnosis import is_ready, timestamp
+from .applying import apply_plans, fail_unread
+from .clock import rounds, timestamp
+from .health.pod_status import is_ready
+from .health.rollout import is_our_pod
 from .job import Job
-from .model import CATALOG_SOURCE, REGISTRY_SERVER_ERROR, SERVICE
+from .model import CATALOG_SOURCE, SERVICE
 from .modes import OLM_PASS_SECONDS, STANDALONE, last_mode
 from .observe import refresh
-from .rollout import is_our_pod
+from .planning.config_maps import ContentUse, unprotect
+from .planning.converge import refuse_unmarked, removal
+from .planning.status import plan_status
 from .scope import Scope
 from .selection import Selection, select
-from .status import plan_status
-from .watching import rounds
 
 
 def remove(run: Run) -> None:
     options = run.options
     if all(options[option] is None for option in ("src", "definition", "name", "label_selector")):
         raise InvalidInput("state", "absent needs src, definition, name or label_selector.")
-    selection = select(run, with_content=False)
+    selection = select(run, removing=True)
     run.outcomes += selection.manifests.rejected
     refusals: dict[Job, Change | None] = {}
     for job in selection.jobs:
         job.mode, job.on_conflict = last_mode(job.catalog, job.scope), options["on_conflict"]
         if unread := job.scope.failure or _unread_kind(job):
-            fail(run, job, Failure(REGISTRY_SERVER_ERROR, unread.message))
+            fail_unread(run, job, unread)
         else:
             refusals[job] = refuse_unmarked(job.catalog.ref, job.source, job.on_conflict)
             job.problem = Failure("Conflict", "") if refusals[job] else None

@@ -9,9 +9,9 @@ from ..engine.change import FAILED, SKIPPED, Change, failed
 from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Ref
-from .converge import note_admission
 from .job import Job
 from .model import CATALOG_SOURCE, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR
+from .planning.admission import note_admission
 
 
 def apply_plans(run: Run, plans: Mapping[Job, Sequence[Change]]) -> None:
@@ -41,11 +41,19 @@ def apply_plans(run: Run, plans: Mapping[Job, Sequence[Change]]) -> None:
 
 
 def _with_catalog_reason(outcome: Change) -> Change:
+    """A catalog fails with one of OLM's reasons. The request's own, such as Forbidden, becomes the `cause`."""
     if outcome.action != FAILED or outcome.reason == "Conflict":
         return outcome
-    return replace(outcome, reason=CONFIG_MAP_ERROR if outcome.ref.resource == CONFIG_MAP else REGISTRY_SERVER_ERROR)
+    reason = CONFIG_MAP_ERROR if outcome.ref.resource == CONFIG_MAP else REGISTRY_SERVER_ERROR
+    return outcome if outcome.reason == reason else replace(outcome, reason=reason, cause=outcome.reason)
 
 
 def fail(run: Run, job: Job, failure: Failure) -> None:
     job.problem = failure
     run.outcomes.append(failed(job.catalog.ref, failure))
+
+
+def fail_unread(run: Run, job: Job, failure: Failure) -> None:
+    """For a read that failed."""
+    job.problem = Failure(REGISTRY_SERVER_ERROR, failure.message)
+    run.outcomes.append(_with_catalog_reason(failed(job.catalog.ref, failure)))

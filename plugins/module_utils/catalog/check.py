@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-from dataclasses import replace
-
 from ..engine.change import CREATED, DELETED, UNCHANGED, Change
 from ..engine.entry import Run
 from ..engine.parallel import parallel
 from ..engine.wording import first_few
 from ..kube.errors import Failure
-from ..kube.portforward import forward
 from ..kube.resources import CONFIG_MAP
 from . import marks
-from .config_maps import ContentUse
-from .converge import pruned
-from .deployment import served_content
-from .diagnosis import CRASH_LOOPING, DRIFTED, NOT_SERVING, OBJECT_MISSING, STALE_CONTENT, STARTING, Diagnosis
+from .comparing import alike
+from .health.diagnosis import CRASH_LOOPING, DRIFTED, OBJECT_MISSING, STALE_CONTENT, STARTING, Diagnosis
+from .health.rollout import our_rollout, served_content, was_edited
+from .health.waiting import judge
 from .job import Job
-from .model import ADDRESS, CONFIG_MAP_ERROR, REPLICA_SET
+from .model import CONFIG_MAP_ERROR, REPLICA_SET
 from .modes import AUTO, OLM, STANDALONE, last_mode
-from .query import list_packages
-from .registry import plan_registry
+from .planning.config_maps import ContentUse
+from .planning.registry import plan_registry
+from .planning.sources import plan_sources
 from .results import catalog_entries
-from .rollout import our_rollout, was_edited
 from .selection import select
-from .sources import plan_sources
 from .vetting import Vetting
-from .watching import judge
 
 
 def check(run: Run) -> None:
@@ -44,15 +38,17 @@ def check(run: Run) -> None:
         elif drift := _drift(job, use[job.scope]):
             pod = job.health.diagnosis
             also = f" Also {pod.reason}: {pod.message}" if pod and pod.reason not in (STARTING, OBJECT_MISSING, DRIFTED) else ""
-            job.health = replace(job.health, diagnosis=replace(drift, message=drift.message + also))
+            job.health = job.health._replace(diagnosis=drift._replace(message=drift.message + also))
     if run.options["query"]:
+        from .health.query import add_packages  # Late, since only this option needs gRPC and port-forwarding.
+
         run.progress.start("querying catalogs")
-        parallel(lambda job: _query(run, job), jobs, run.client.connection.concurrency)
+        parallel(lambda job: add_packages(run, job), jobs, run.client.connection.concurrency)
     catalogs = catalog_entries(jobs, selection.manifests.rejected)
     healthy = sum(entry["healthy"] for entry in catalogs)
-    run.result.update(
-        healthy=healthy == len(catalogs), catalogs=catalogs, msg=f"{healthy} of {len(catalogs)} catalogs are healthy."
-    )
+    # A mistyped selector, or a namespace that has lost its catalogs, must not pass for health.
+    words = f"{healthy} of {len(catalogs)} catalogs are healthy." if catalogs else "No catalog was selected, so none is healthy."
+    run.result.update(healthy=0 < healthy == len(catalogs), catalogs=catalogs, msg=words)
 
 
 def _prepare(run: Run, job: Job, vetting: Vetting) -> None:
@@ -103,7 +99,7 @@ def _is_drift(job: Job, change: Change) -> bool:
     if change.before and change.ref in (job.catalog.ref, job.catalog.content) and not marks.is_marked(change.before):
         if change.ref.resource == CONFIG_MAP:
             return bool(change.changed_keys)
-        return change.after is not None and pruned(change.after["spec"]) != pruned(change.before["spec"])
+        return change.after is not None and not alike(change.after["spec"], change.before["spec"])
     return True
 
 
@@ -113,20 +109,3 @@ def _describe(change: Change) -> str:
     if not change.writes:
         return f"{change.ref}: {change.message}"
     return f"{change.ref} differs in {', '.join(change.changed_keys) or 'its metadata'}."
-
-
-def _query(run: Run, job: Job) -> None:
-    health, timeout = job.health, run.client.connection.timeout
-    job.packages = []
-    reachable = health.endpoint or job.catalog.source == ADDRESS
-    if not (reachable and health.answering) or (health.diagnosis and health.diagnosis.reason not in (DRIFTED, STALE_CONTENT)):
-        return
-    try:
-        with ExitStack() as stack:
-            port = stack.enter_context(forward(run.client, *health.endpoint, timeout)) if health.endpoint else None
-            job.packages = list_packages(f"127.0.0.1:{port}" if port else job.catalog.address, timeout)
-    except Failure as failure:
-        if failure.reason in ("Forbidden", "LibraryMissing", "Unauthorized", "Unreachable"):
-            run.failures.append(failure)
-        elif not health.diagnosis:
-            job.health = replace(health, diagnosis=Diagnosis(NOT_SERVING, failure.message))

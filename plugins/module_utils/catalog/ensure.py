@@ -11,24 +11,21 @@ from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import POD, Obj
 from . import marks
-from .absent import remove
-from .applying import apply_plans, fail
-from .diagnosis import STARTING, timestamp
-from .health import assess, olm_status
+from .applying import apply_plans, fail, fail_unread
+from .clock import timestamp
+from .health.assessing import assess, olm_status
+from .health.diagnosis import STARTING
+from .health.waiting import judge, wait_until_settled
 from .job import Job
-from .model import REGISTRY_SERVER_ERROR
-from .modes import AUTO, OLM, STANDALONE, Cluster, choose_mode, last_mode
+from .modes import AUTO, BESIDE_OLM, OLM, STANDALONE, OlmPresence, choose_mode, last_mode
 from .observe import can_sleep_before_stop, look_for_olm, refresh
-from .polling import plan_poll_record, poll
-from .registry import Plan, plan_registry
+from .planning.registry import Plan, plan_registry
+from .planning.retrying import plan_retry
+from .planning.sources import plan_sources
+from .planning.status import plan_status
 from .results import catalog_entries, conditions
-from .retrying import plan_retry
 from .selection import Selection, select
-from .sources import plan_sources
-from .status import plan_status
-from .takeover import drain_olm_pods, release_from_olm
 from .vetting import Vetting
-from .watching import judge, wait_until_settled
 
 
 def ensure(run: Run) -> None:
@@ -40,6 +37,8 @@ def ensure(run: Run) -> None:
     run.result["catalogs"] = []
     run.finishers.append(finish)
     if run.options["state"] == "absent":
+        from .absent import remove  # Like the other late imports here, it is compiled only by a run that needs it.
+
         remove(run)
         judged = []
         return
@@ -60,9 +59,9 @@ def _active(jobs: Sequence[Job]) -> list[Job]:
 def _prepare(run: Run, selection: Selection) -> None:
     options, jobs = run.options, _active(selection.jobs)
     known = {job: last_mode(job.catalog, job.scope) if options["mode"] == AUTO else options["mode"] for job in jobs}
-    cluster = Cluster()
+    olm = OlmPresence()
     if {"", STANDALONE} & set(known.values()):
-        cluster = look_for_olm(run.client, has_crd=jobs[0].scope.has_crd)
+        olm = look_for_olm(run.client, has_crd=jobs[0].scope.has_crd)
     drain = set(known.values()) <= {OLM} or can_sleep_before_stop(run.client)
     # A run that only repairs must not move a registry from the user's mirror back to the default image.
     repairing = options["src"] is None and options["definition"] is None
@@ -71,10 +70,10 @@ def _prepare(run: Run, selection: Selection) -> None:
         job.settings = job.settings_from({**options, "drain": drain}, remembering=repairing)
         job.on_conflict = options["on_conflict"]
         try:
-            job.mode = choose_mode(known[job], cluster, has_crd=job.scope.has_crd)
+            job.mode = choose_mode(known[job], olm, has_crd=job.scope.has_crd)
             vetting.vet(job)
             if job.mode != OLM and job.scope.forbidden:
-                raise Failure(REGISTRY_SERVER_ERROR, next(iter(job.scope.forbidden.values())).message)
+                fail_unread(run, job, next(iter(job.scope.forbidden.values())))
         except Failure as failure:
             fail(run, job, job.catalog.problem or failure)
 
@@ -103,7 +102,10 @@ def _rehearse(run: Run, selection: Selection) -> list[Job]:
 
 
 def _write(run: Run, selection: Selection, jobs: Sequence[Job]) -> dict[Job, Plan]:
-    release_from_olm(run, jobs)
+    if any(job.mode == BESIDE_OLM for job in jobs):
+        from .takeover import release_from_olm
+
+        release_from_olm(run, jobs)
     complaints = {job: olm_status(job).get("message", "") for job in jobs}
     apply_plans(run, {job: plan_sources(job) for job in _active(jobs)})
     for job in jobs:
@@ -112,6 +114,11 @@ def _write(run: Run, selection: Selection, jobs: Sequence[Job]) -> dict[Job, Pla
 
 
 def _follow_tags(run: Run, selection: Selection, deadline: float) -> dict[Job, Plan]:
+    # A killed run may have left its polling pod, even if the catalog is polled no longer.
+    if not any(job.catalog.poll.seconds or job.scope.pods("") for job in _active(selection.jobs)):
+        return {}
+    from .polling import plan_poll_record, poll
+
     poll(run, _active(selection.jobs), deadline)
     moved = [job for job in selection.jobs if job.new_digest]
     plans = _apply_registries(run, selection, moved)
@@ -152,7 +159,10 @@ def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, as
     use = selection.content_use() if jobs else {}
     plans = {job: plan_registry(job, use[job.scope], assume_serving=assume_serving) for job in _active(jobs)}
     changes = {job: plan.changes for job, plan in plans.items()}
-    drain_olm_pods(run, changes)
+    if any(change.ref.resource == POD for own in changes.values() for change in own):
+        from .takeover import drain_olm_pods
+
+        drain_olm_pods(run, changes)
     apply_plans(run, changes)
     return plans
 
@@ -162,7 +172,7 @@ def _conclude(run: Run, jobs: Sequence[Job]) -> None:
     for job in jobs:
         found = job.health.diagnosis
         if job.scope.failure and not job.problem:
-            fail(run, job, Failure(REGISTRY_SERVER_ERROR, job.scope.failure.message))
+            fail_unread(run, job, job.scope.failure)
         elif job.problem:
             job.health = assess(job, time.time())  # An earlier version may still serve.
         elif found and found.certain and run.options["wait"] and not (run.check_mode and job.written):

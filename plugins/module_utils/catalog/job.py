@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
 from . import marks
-from .diagnosis import Diagnosis
+from .health.diagnosis import Diagnosis
 from .model import ADDRESS, Catalog
 from .modes import OLM, STANDALONE
-from .pod import Settings
+from .planning.pod import Settings
 from .scope import Scope
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(NamedTuple):
     diagnosis: Diagnosis | None = None  # None while the wanted version serves.
     pod: Obj | None = None  # The pod that was judged.
     answering: bool = False  # Some version serves.
@@ -48,12 +48,12 @@ class Job:
     @property
     def runs_here(self) -> bool:
         """Whether the registry is a Deployment of ours."""
-        return self.mode != OLM and self.catalog.source != ADDRESS
+        return self.mode != OLM and self.catalog.source_type != ADDRESS
 
     def settings_from(self, options: Obj, *, remembering: bool) -> Settings:
         """The task's, then, if `remembering`, those that the registry was last given, then the defaults."""
         remembered = marks.recalled(self.scope.get(self.catalog.deployment), marks.SETTINGS) if remembering else {}
-        settings = asdict(Settings())
+        settings = Settings()._asdict()
         for name, default in settings.items():
             candidates = (options.get(name), remembered.get(name), default)
             settings[name] = next(value for value in candidates if type(value) is type(default))

@@ -83,8 +83,10 @@ def encode(value: Any) -> str:
 
 def recalled(obj: Obj | None, annotation: str) -> Obj:
     """The mapping that we stored in an annotation; empty if it is missing or damaged."""
+    if annotation not in annotations_of(obj):
+        return {}
     try:
-        value = json.loads(annotations_of(obj).get(annotation, "{}"))
+        value = json.loads(annotations_of(obj)[annotation])
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
@@ -92,3 +94,7 @@ def recalled(obj: Obj | None, annotation: str) -> Obj:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(encode(value).encode()).hexdigest()[:20]
+
+
+def carried(live: Obj | None, *annotations: str) -> dict[str, str]:
+    return {key: value for key, value in annotations_of(live).items() if key in annotations}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..engine.durations import parse_duration
 from ..kube.errors import Failure
@@ -17,6 +18,7 @@ SERVICE = Resource("v1", "Service", "services")
 SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 
 CONFIGMAP, IMAGE, ADDRESS = "configmap", "image", "address"
+CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = ("customResourceDefinitions", "clusterServiceVersions", "packages")
 PORT = 50051
 DEFAULT_POLL_SECONDS = 15 * 60
 
@@ -24,6 +26,11 @@ SPEC_INVALID = "SpecInvalidError"
 CONFIG_MAP_ERROR = "ConfigMapError"
 REGISTRY_SERVER_ERROR = "RegistryServerError"
 INVALID_INTERVAL = "InvalidIntervalError"
+
+
+class Poll(NamedTuple):
+    seconds: float = 0  # Between polls; 0 for none.
+    complaint: str = ""  # What is wrong with the given interval.
 
 
 @dataclass(frozen=True)
@@ -39,14 +46,14 @@ class Catalog:
     problem: Failure | None = None
 
     @property
-    def source(self) -> str:
+    def source_type(self) -> str:
         if self.spec.get("sourceType") in ("configmap", "internal"):
             return CONFIGMAP
         return IMAGE if self.spec.get("image") else ADDRESS
 
     @property
     def config_map(self) -> str:
-        return self.spec.get("configMap", "") if self.source == CONFIGMAP else ""
+        return self.spec.get("configMap", "") if self.source_type == CONFIGMAP else ""
 
     @property
     def pod_config(self) -> Obj:
@@ -54,21 +61,20 @@ class Catalog:
 
     @property
     def pull_secrets(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.spec.get("secrets", [])))) if self.source == IMAGE else []
+        return list(dict.fromkeys(filter(None, self.spec.get("secrets", [])))) if self.source_type == IMAGE else []
 
     @property
     def account_name(self) -> str:
-        return self.configmap_account.name if self.source == CONFIGMAP else self.name
+        return self.configmap_account.name if self.source_type == CONFIGMAP else self.name
 
     @property
     def address(self) -> str:
-        return self.spec.get("address", "") if self.source == ADDRESS else f"{self.service.name}.{self.namespace}.svc:{PORT}"
+        return self.spec.get("address", "") if self.source_type == ADDRESS else f"{self.service.name}.{self.namespace}.svc:{PORT}"
 
     @property
-    def poll(self) -> tuple[float, str]:
-        """The seconds between polls, or 0 for none; and what is wrong with the given interval, if anything."""
-        if self.source != IMAGE or "updateStrategy" not in self.spec:
-            return 0, ""
+    def poll(self) -> Poll:
+        if self.source_type != IMAGE or "updateStrategy" not in self.spec:
+            return Poll()
         text = self.spec["updateStrategy"]["registryPoll"].get("interval", "")
         try:
             seconds = parse_duration(text)
@@ -76,8 +82,8 @@ class Catalog:
                 raise ValueError(f'duration "{text}" is not positive')
         except ValueError as error:
             advice = "error parsing spec.updateStrategy.registryPoll.interval. Using the default value of 15m0s instead."
-            return DEFAULT_POLL_SECONDS, f"{advice} Error: time: {error}"
-        return seconds, ""
+            return Poll(DEFAULT_POLL_SECONDS, f"{advice} Error: time: {error}")
+        return Poll(seconds)
 
     def sibling(self, resource: Resource, suffix: str = "") -> Ref:
         return Ref(resource, self.namespace, self.name + suffix)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..kube.errors import Failure
 from ..kube.resources import annotations_of
@@ -16,9 +16,8 @@ MODES = (STANDALONE, BESIDE_OLM, OLM)
 OLM_PASS_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Cluster:
-    olm_sign: str = ""  # What shows that OLM runs here.
+class OlmPresence(NamedTuple):
+    sign: str = ""  # What shows that OLM runs here.
     blind: str = ""  # Why its absence cannot be told.
 
 
@@ -35,14 +34,14 @@ def last_mode(catalog: Catalog, scope: Scope) -> str:
     return OLM if marks.is_owned_by(service, source) else ""
 
 
-def choose_mode(known: str, cluster: Cluster, *, has_crd: bool) -> str:
+def choose_mode(known: str, olm: OlmPresence, *, has_crd: bool) -> str:
     """`known` is the mode that was asked for or remembered, if any."""
-    if not known and cluster.blind and not cluster.olm_sign:
-        raise Failure(SPEC_INVALID, f"mode: set it, because this user cannot see whether OLM runs here. {cluster.blind}")
-    mode = known or (OLM if cluster.olm_sign else STANDALONE)
-    if mode == STANDALONE and cluster.olm_sign:
+    if not known and olm.blind and not olm.sign:
+        raise Failure(SPEC_INVALID, f"mode: set it, because this user cannot see whether OLM runs here. {olm.blind}")
+    mode = known or (OLM if olm.sign else STANDALONE)
+    if mode == STANDALONE and olm.sign:
         advice = "Set mode to beside_olm or olm."
-        raise Failure(SPEC_INVALID, f"mode: standalone would fight with OLM, and the cluster has {cluster.olm_sign}. {advice}")
+        raise Failure(SPEC_INVALID, f"mode: standalone would fight with OLM, and the cluster has {olm.sign}. {advice}")
     if mode != STANDALONE and not has_crd:
         raise Failure(SPEC_INVALID, f"mode: {mode} needs OLM, and the cluster has no CatalogSource API.")
     return mode

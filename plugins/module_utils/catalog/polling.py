@@ -7,25 +7,27 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from ..engine.change import CREATED, UNCHANGED, Change, decide
+from ..engine.change import CREATED, SKIPPED, UNCHANGED, Change, decide
 from ..engine.entry import Run
 from ..engine.ownership import owner_labels
 from ..kube.errors import Failure
 from ..kube.resources import POD, Obj, Ref, annotations_of, is_terminating
 from . import marks
 from .applying import apply_plans, fail
-from .converge import annotate, owner_reference, removal
-from .diagnosis import STARTING, Diagnosis, diagnose, seconds_since, timestamp
+from .clock import rounds, seconds_since, timestamp
+from .health.diagnosis import OBJECT_MISSING, STARTING, Diagnosis
+from .health.pod_faults import diagnose
+from .health.pod_status import image_id
+from .health.rollout import our_rollout
 from .job import Job
 from .observe import read_events, refresh
-from .rollout import image_id, our_rollout
-from .watching import rounds
+from .planning.converge import annotate, owner_reference, removal
 
 _SERVING_ONLY = ("startupProbe", "readinessProbe", "livenessProbe", "lifecycle")
 
 
-def is_due(job: Job, now: float) -> bool:
-    interval, deployment = job.catalog.poll[0], job.scope.get(job.catalog.deployment)
+def _is_due(job: Job, now: float) -> bool:
+    interval, deployment = job.catalog.poll.seconds, job.scope.get(job.catalog.deployment)
     if not (interval and job.runs_here and deployment) or "@" in job.catalog.spec["image"]:
         return False
     in_status = ((job.source or {}).get("status") or {}).get("latestImageRegistryPoll")
@@ -37,10 +39,13 @@ def poll(run: Run, jobs: Sequence[Job], deadline: float) -> None:
     """Sets `polled_at` and `new_digest` on the jobs that are due."""
     now = time.time()
     _remove_pods(run, _left_by_other_runs(jobs))
-    running = {job: _digest(_serving_pod(job)) for job in jobs if is_due(job, now)}
+    rollouts = {
+        job: our_rollout(job.catalog, job.scope, job.scope.get(job.catalog.deployment)) for job in jobs if _is_due(job, now)
+    }
+    running = {job: _digest(rollout.pod) for job, rollout in rollouts.items()}
     for job, digest in running.items():
-        if not digest and job.catalog.deployment in job.written:
-            job.polled_at = timestamp(now)  # The pod that this run starts pulls the tag anyway.
+        if not digest and not rollouts[job].serving:
+            job.polled_at = timestamp(now)  # The pod that is about to start pulls the tag anyway.
     # A new name each time: a kubelet that is still stopping the last pod confuses the two.
     pods = {job: job.catalog.sibling(POD, f"-poll-{os.urandom(3).hex()}") for job, digest in running.items() if digest}
     if pods and run.check_mode:
@@ -54,6 +59,9 @@ def poll(run: Run, jobs: Sequence[Job], deadline: float) -> None:
         _remove_pods(run, {job: [pod] for job, ref in pods.items() if (pod := job.scope.get(ref))})
         for job, digest in found.items():
             job.polled_at, job.new_digest = timestamp(now), digest != running[job]
+        words = "Its polling pod was removed before it had pulled the tag; the poll stays due."
+        lost = (job for job in pods if job not in found and not job.problem and not job.scope.failure)
+        run.outcomes += [Change(SKIPPED, job.catalog.ref, reason=OBJECT_MISSING, message=words) for job in lost]
 
 
 def plan_poll_record(job: Job) -> list[Change]:
@@ -72,10 +80,6 @@ def _left_by_other_runs(jobs: Sequence[Job]) -> dict[Job, list[Obj]]:
             if job := by_name.get((scope, marks.marked_catalog(pod))):
                 left.setdefault(job, []).append(pod)
     return left
-
-
-def _serving_pod(job: Job) -> Obj | None:
-    return our_rollout(job.catalog, job.scope, job.scope.get(job.catalog.deployment)).pod
 
 
 def _digest(pod: Obj | None) -> str:
@@ -115,7 +119,7 @@ def _wait_for_digests(run: Run, refs: Mapping[Job, Ref], deadline: float) -> dic
         refresh(run.client, {(job.scope, POD) for job in pending})
         pods = {job: job.scope.get(refs[job]) for job in pending if not job.scope.failure}
         found.update({job: digest for job, pod in pods.items() if (digest := _digest(pod))})
-        # A pod that goes was removed by a run that overlaps this one, and does the same poll.
+        # A pod that goes was most likely removed by a run that overlaps this one and does the same poll, so that is no failure.
         pending = {job: pod for job, pod in pods.items() if job not in found and pod and not is_terminating(pod)}
         _fail_stuck(run, pending, final=False)
         pending = {job: pod for job, pod in pending.items() if not job.problem}

@@ -8,14 +8,14 @@ from ..engine.change import Change
 from ..engine.conditions import Condition, condition
 from ..engine.wording import first_few
 from ..kube.resources import Obj
-from .diagnosis import STARTING
+from .health.diagnosis import NOT_SERVING, STARTING
+from .health.pod_status import image_id
 from .job import Job
 from .model import ADDRESS, CONFIGMAP, INVALID_INTERVAL
-from .rollout import image_id
 
 AVAILABLE, PROGRESSING, DEGRADED = (f"CatalogRegistry{word}" for word in ("Available", "Progressing", "Degraded"))
 NOT_CHECKED = {"type": AVAILABLE, "status": "Unknown", "reason": "NotChecked"}
-_MAX_NAMES = 5
+_MAX_LINES = 5
 
 
 def catalog_entries(jobs: Sequence[Job], rejected: Sequence[Change]) -> list[Obj]:
@@ -29,7 +29,7 @@ def catalog_entries(jobs: Sequence[Job], rejected: Sequence[Change]) -> list[Obj
 
 def _entry(job: Job) -> Obj:
     catalog, cause = job.catalog, job.problem or job.health.diagnosis
-    complaint = "" if catalog.problem else catalog.poll[1]
+    complaint = "" if catalog.problem else catalog.poll.complaint
     reason, message = (cause.reason, cause.message) if cause else (INVALID_INTERVAL if complaint else "", complaint)
     return {
         "name": catalog.name,
@@ -46,8 +46,8 @@ def _entry(job: Job) -> Obj:
 
 
 def _image(job: Job) -> str:
-    if job.catalog.source != CONFIGMAP:
-        return "" if job.catalog.source == ADDRESS else job.catalog.spec["image"]
+    if job.catalog.source_type != CONFIGMAP:
+        return "" if job.catalog.source_type == ADDRESS else job.catalog.spec["image"]
     if job.runs_here:
         return job.settings.configmap_server_image
     return job.health.pod["spec"]["containers"][0]["image"] if job.health.pod else ""
@@ -56,15 +56,15 @@ def _image(job: Job) -> str:
 def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
     """`jobs` is None if the run ended before it could judge them. `result` is the task's, without conditions."""
     diagnosed = [(job, job.health.diagnosis) for job in jobs or () if job.health.diagnosis and not job.problem]
-    starting = [job for job, found in diagnosed if found.reason == STARTING and not found.certain]
-    stuck = [(job, found) for job, found in diagnosed if found.certain or found.reason != STARTING]
+    starting = [job for job, found in diagnosed if found.is_starting]
+    stuck = [(job, found) for job, found in diagnosed if not found.is_starting]
     down = [job for job in jobs or () if not job.health.answering]
 
     if result.get("failed"):
         reason = result.get("reason") or next(change["reason"] for change in result["changes"] if change["action"] == "failed")
         degraded = condition(DEGRADED, True, reason, result["msg"])
     elif stuck:
-        lines = [f"{job.catalog.ref}: {found.reason}: {found.message}" for job, found in stuck[:_MAX_NAMES]]
+        lines = [f"{job.catalog.ref}: {found.reason}: {found.message}" for job, found in stuck[:_MAX_LINES]]
         degraded = condition(DEGRADED, True, stuck[0][1].reason, "\n".join(lines))
     else:
         degraded = condition(DEGRADED, False)
@@ -72,7 +72,7 @@ def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
         available = NOT_CHECKED
     else:
         available = (
-            condition(AVAILABLE, False, "NotServing", f"Not serving: {_names(down)}.") if down else condition(AVAILABLE, True)
+            condition(AVAILABLE, False, NOT_SERVING, f"Not serving: {_names(down)}.") if down else condition(AVAILABLE, True)
         )
     progressing = (
         condition(PROGRESSING, True, STARTING, f"Starting: {_names(starting)}.") if starting else condition(PROGRESSING, False)

@@ -17,6 +17,7 @@ class Scope:
     name: str
     namespace: Obj | None = None
     has_crd: bool = True
+    in_crowd: bool = False  # The task reads so many of the cluster's namespaces that one list can serve them all.
     failure: Failure | None = None  # A read failed, so nothing here may be acted on.
     forbidden: dict[Resource, Failure] = field(default_factory=dict)  # Kinds that a catalog run by OLM can do without.
     objects: dict[Resource, dict[str, Obj]] = field(default_factory=dict)

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from ..engine.entry import Run
 from ..engine.names import check_name, check_namespace
 from ..engine.selectors import Selector, parse_selector
 from ..engine.wording import first_few
 from ..kube.errors import Failure, InvalidInput
-from ..kube.resources import DEPLOYMENT, Ref, labels_of
+from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Ref, annotations_of, labels_of
 from . import marks
-from .config_maps import ContentUse
-from .diagnosis import OBJECT_MISSING
+from .health.diagnosis import OBJECT_MISSING
 from .job import Job
-from .manifests import Manifests, read_manifests, remembered_catalog, stored_catalog
+from .manifests.reading import Manifests, read_manifests, remembered_catalog, stored_catalog
 from .model import CATALOG_SOURCE, SERVICE, Catalog
-from .observe import observe, read_config_maps
+from .observe import observe, refresh
+from .planning.config_maps import ContentUse
 from .scope import Scope
 
 _MAX_SECONDS = 24 * 3600
 
 
-@dataclass
-class Selection:
+class Selection(NamedTuple):
     jobs: list[Job]
     manifests: Manifests
     existing: dict[Scope, dict[str, Catalog]]  # All of each namespace's catalogs, selected or not.
@@ -39,7 +38,7 @@ class Selection:
         return {scope: ContentUse(scope, (c for each in named.values() for c in each), listed) for scope, named in users.items()}
 
 
-def select(run: Run, *, with_content: bool = True) -> Selection:
+def select(run: Run, *, removing: bool = False) -> Selection:
     options = run.options
     for option in ("wait_timeout", "startup_timeout"):
         if options.get(option) is not None and not 1 <= options[option] <= _MAX_SECONDS:
@@ -52,23 +51,20 @@ def select(run: Run, *, with_content: bool = True) -> Selection:
         raise InvalidInput("namespace", "is required when neither src nor definition is given.")
 
     scopes = observe(run.client, [namespace] if manifests is None else sorted({ref.namespace for ref in manifests.catalogs}))
-    existing = {scope: _existing(scope) for scope in scopes.values()}
+    existing = {scope: _existing(scope, manifests.catalogs if manifests else {}) for scope in scopes.values()}
     if manifests is None:
         scope = scopes[namespace]
         if scope.failure:
             raise scope.failure
-        if scope.namespace is None and with_content and not name:
+        if scope.namespace is None and not removing and not name:
             raise InvalidInput("namespace", f"{namespace} does not exist.")
-        catalogs = _narrowed(scope, existing[scope], name, selector)
+        catalogs = _narrowed(scope, existing[scope], name, selector, removing=removing)
     else:
         catalogs = list(manifests.catalogs.values())
     jobs = [Job(catalog, scopes[catalog.namespace]) for catalog in sorted(catalogs, key=lambda catalog: catalog.ref)]
 
-    wanted: dict[Scope, set[str]] = {scope: set() for scope in scopes.values()}
-    for job in jobs:
-        if with_content and job.catalog.config_map:
-            wanted[job.scope].add(job.catalog.config_map)
-    read_config_maps(run.client, wanted)
+    content = {job.catalog.content for job in jobs if job.catalog.config_map and not removing}
+    refresh(run.client, [(scope, CONFIG_MAP) for scope in scopes.values()], content)
     return Selection(jobs, manifests or Manifests(), existing)
 
 
@@ -87,18 +83,24 @@ def _manifests(run: Run, namespace: str) -> Manifests | None:
     return manifests
 
 
-def _existing(scope: Scope) -> dict[str, Catalog]:
+def _existing(scope: Scope, given: Mapping[Ref, Catalog]) -> dict[str, Catalog]:
     catalogs = {}
     for obj in [*scope.all(SERVICE), *scope.all(DEPLOYMENT)]:
         if (name := marks.marked_catalog(obj)) and (manifest := marks.recalled(obj, marks.MANIFEST)):
             catalogs[name] = remembered_catalog(Ref(CATALOG_SOURCE, scope.name, name), manifest)
     for source in scope.all(CATALOG_SOURCE):
-        catalogs[source["metadata"]["name"]] = stored_catalog(Ref.of(CATALOG_SOURCE, source), source)
+        ref = Ref.of(CATALOG_SOURCE, source)
+        # A given catalog that is stored as given need not be parsed again: only its spec is asked about.
+        as_given = ref in given and given[ref].spec == source.get("spec") and marks.ORIGINAL_SPEC not in annotations_of(source)
+        catalogs[ref.name] = given[ref] if as_given else stored_catalog(ref, source)
     return catalogs
 
 
-def _narrowed(scope: Scope, existing: dict[str, Catalog], name: str, selector: Selector | None) -> list[Catalog]:
-    if name and name not in existing and not selector:
+def _narrowed(
+    scope: Scope, existing: dict[str, Catalog], name: str, selector: Selector | None, *, removing: bool
+) -> list[Catalog]:
+    # What a missing catalog has left behind is removed by its name, but has no labels for a selector to match.
+    if name and name not in existing and not (selector and removing):
         return [Catalog(scope.name, name, problem=Failure(OBJECT_MISSING, "There is no such catalog."))]
     named = (catalog for catalog in existing.values() if name in ("", catalog.name))
     return [catalog for catalog in named if not selector or selector.matches(labels_of(scope.get(catalog.ref)) or catalog.labels)]

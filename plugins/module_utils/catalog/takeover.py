@@ -10,12 +10,12 @@ from ..engine.entry import Run
 from ..kube.resources import POD, Obj, labels_of
 from . import marks
 from .applying import apply_plans
-from .diagnosis import is_ready
+from .health.pod_status import is_ready
 from .job import Job
 from .modes import BESIDE_OLM, OLM, OLM_PASS_SECONDS, last_mode
 from .observe import KINDS, refresh
-from .pod import DRAIN_SECONDS
-from .sources import plan_sources
+from .planning.pod import DRAIN_SECONDS
+from .planning.sources import plan_sources
 
 
 def release_from_olm(run: Run, jobs: Sequence[Job]) -> None:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.resources import Obj, is_terminating
 from . import marks
-from .addresses import service_at
-from .content import ContentReport, check_content
-from .deployment import served_content
+from .address import service_at
+from .health.rollout import served_content
 from .job import Job
-from .manifests import Manifests
-from .model import ADDRESS, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR, SPEC_INVALID
+from .manifests.quantities import parse_memory
+from .manifests.reading import Manifests
+from .model import ADDRESS, CONFIG_MAP_ERROR, CONFIGMAP, IMAGE, REGISTRY_SERVER_ERROR, SPEC_INVALID, Catalog
 from .modes import OLM
-from .sources import content_digest
-from .validation import check_fit_for_olm, check_images, check_pod
+from .planning.pod import ENFORCE_LABEL, Settings, is_restricted
+from .planning.sources import content_digest
+
+if TYPE_CHECKING:
+    from .content.rules import ContentReport
 
 
 class Vetting:
@@ -30,17 +35,17 @@ class Vetting:
             raise catalog.problem
         if namespace is None or is_terminating(namespace):
             raise Failure(REGISTRY_SERVER_ERROR, f"The namespace {catalog.namespace} does not exist, or is being deleted.")
-        check_pod(catalog, namespace)
-        names_itself = catalog.source == ADDRESS and service_at(catalog.address) == catalog.service
+        _check_pod(catalog, namespace)
+        names_itself = catalog.source_type == ADDRESS and service_at(catalog.address) == catalog.service
         if names_itself and marks.marked_catalog(job.scope.get(catalog.service)) == catalog.name:
             advice = "Apply the manifest that has its image or ConfigMap."
             raise Failure(SPEC_INVALID, f"spec.address: names this catalog's own registry, which would be removed. {advice}")
         if job.mode == OLM:
-            check_fit_for_olm(catalog)
-        elif catalog.source != ADDRESS:
-            check_images(catalog, job.settings)
-        if catalog.poll[1]:
-            self._warnings.append(f"{catalog.ref}: {catalog.poll[1]}")
+            _check_fit_for_olm(catalog)
+        elif catalog.source_type != ADDRESS:
+            _check_images(catalog, job.settings)
+        if catalog.poll.complaint:
+            self._warnings.append(f"{catalog.ref}: {catalog.poll.complaint}")
         if catalog.config_map:
             self._vet_content(job)
 
@@ -56,9 +61,40 @@ class Vetting:
         if job.content_digest == served_content(job.scope.get(job.catalog.deployment)):
             return  # It was checked when it was rolled out, and parsing it is most of a quiet run's work.
         if job.content_digest not in self._reports:
+            from .content.rules import check_content  # Late for the same reason.
+
             self._reports[job.content_digest] = check_content(config_map.get("data") or {})
         report = self._reports[job.content_digest]
         if report.errors:
             raise Failure(CONFIG_MAP_ERROR, f"{ref} would crash the server: {first_few(report.errors, '; ')}.")
         if report.warnings:
             self._warnings.append(f"{ref}: {first_few(report.warnings, '; ')}.")
+
+
+def _check_pod(catalog: Catalog, namespace: Obj | None) -> None:
+    if (
+        catalog.source_type != ADDRESS
+        and is_restricted(namespace)
+        and catalog.pod_config.get("securityContextConfig") == "legacy"
+    ):
+        cause = f"legacy pods are not admitted where {ENFORCE_LABEL} is restricted; remove the field."
+        raise Failure(REGISTRY_SERVER_ERROR, f"spec.grpcPodConfig.securityContextConfig: {cause}")
+
+
+def _check_images(catalog: Catalog, settings: Settings) -> None:
+    extracts = catalog.source_type == IMAGE and "extractContent" in catalog.pod_config
+    needed = ["configmap_server_image"] if catalog.source_type == CONFIGMAP else ["opm_image", "util_image"] if extracts else []
+    for option in needed:
+        if not getattr(settings, option).strip():
+            raise Failure(REGISTRY_SERVER_ERROR, f"{option}: is empty, so there is no image for the registry.")
+
+
+def _check_fit_for_olm(catalog: Catalog) -> None:
+    """What we can run but OLM cannot."""
+    if catalog.source_type == CONFIGMAP and "." in catalog.name:
+        raise Failure(REGISTRY_SERVER_ERROR, "metadata.name: OLM cannot serve a ConfigMap source whose name has a dot.")
+    if catalog.source_type != ADDRESS and "memoryTarget" in catalog.pod_config:
+        memory = parse_memory(catalog.pod_config["memoryTarget"])
+        if f"{memory.quantity}B" != memory.go_limit:
+            cause = f"OLM turns {memory.quantity} into a GOMEMLIMIT that stops the server; write {memory.size >> 20}Mi."
+            raise Failure(SPEC_INVALID, f"spec.grpcPodConfig.memoryTarget: {cause}")

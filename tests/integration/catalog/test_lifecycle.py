@@ -266,6 +266,19 @@ def test_waiting_ends_at_the_timeout_with_what_is_known(place):
 
 
 @pytest.mark.one_way
+def test_waiting_fails_while_an_earlier_version_still_answers(place):
+    place.ensure(source())
+    old = f"Pod/{place.report_ready()['metadata']['name']}"
+    place.patch(old, {"metadata": {"finalizers": ["example.com/slow"]}})
+    newer = source(image="registry.example/catalog:v2")
+    place.ensure(newer)
+    place.report_ready()
+    assert "earlier version still answers" in failures(place.ensure(newer, wait=True, wait_timeout=1, fails=True))["cat"][1]
+    place.patch(old, {"metadata": {"finalizers": None}})
+    assert place.ensure(newer, wait=True)["catalogs"][0]["healthy"]
+
+
+@pytest.mark.one_way
 def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
     manifests = [item for n in range(100) for item in (source(f"c{n}", configMap=f"c{n}"), content(f"p{n}", name=f"c{n}"))]
     assert place.ensure(*manifests)["summary"]["created"] == 900

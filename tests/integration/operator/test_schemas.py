@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import schema as catalog_schema
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import schema as catalog_schema
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import CONNECTION_OPTIONS
 from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.resources import KINDS
 

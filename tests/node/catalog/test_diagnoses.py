@@ -1,7 +1,7 @@
 """Each diagnosis of a pod, from a real failure."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import retrying
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning import retrying
 
 from integration.catalog.helpers import conditions, failures, source
 from testbed.node import images, registry

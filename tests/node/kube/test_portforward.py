@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.query import health, list_packages
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.query import list_packages
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.client import Client
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
@@ -63,7 +63,7 @@ def test_threads_share_a_client_and_leave_nothing_behind(cluster, home, capfd):
 def test_one_forward_takes_many_connections_and_closes_them_on_exit(cluster, home):
     with connect(cluster) as client, forward(client, home, POD, GRPC, 60) as port:
         idle = socket.create_connection(("127.0.0.1", port), 60)
-        assert [health(f"127.0.0.1:{port}", 60) for _ in range(3)] == ["SERVING"] * 3
+        assert [list_packages(f"127.0.0.1:{port}", 60) for _ in range(3)] == [["a", "b"]] * 3
     with idle:
         idle.makefile("rb").read()  # Times out unless the connection ends.
     with pytest.raises(ConnectionRefusedError):

@@ -3,7 +3,7 @@ import random
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content import MAX_MESSAGES, check_content
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content.rules import MAX_MESSAGES, check_content
 
 from testbed.paths import ROOT
 
@@ -102,12 +102,26 @@ ALIAS_TOWER = "- &a0 x\n" + "".join(f"- &a{level + 1} [*a{level}]\n" for level i
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("[" * 500_000, "nest"), (ALIAS_TOWER, "levels deep"), (ALIAS_BOMB, "values"), ("#" * 2**21, "1 MiB"), ([], "text")],
-    ids=["nesting", "nesting by alias", "aliases", "size", "not text"],
+    [
+        ("[" * 500_000, "nest"),
+        (ALIAS_TOWER, "levels deep"),
+        (ALIAS_BOMB, "values"),
+        (f"[[{'a,' * 250_000}]]", "250,000 values"),
+        (f"[&a {'x' * 500_000}{', *a' * 20}]", "8 MiB"),
+        (f"[{'{},' * 10_001}]", "10,000 entries"),
+        ("#" * 2**21, "1 MiB"),
+        ([], "text"),
+    ],
+    ids=["nesting", "nesting by alias", "aliases", "values", "text by alias", "entries", "size", "not text"],
 )
 def test_runaway_content_is_refused(text, words):
     (error,) = check_content({**BASE, "packages": text}).errors
     assert words in error
+
+
+def test_the_keys_share_what_a_configmap_holds():
+    (error,) = check_content(dict.fromkeys(BASE, "#" * 400_000)).errors
+    assert "1 MiB" in error
 
 
 def test_damaged_content_never_raises():

@@ -1,7 +1,8 @@
 """States that are hard to arrange on the test node, and when a cause counts as certain."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.diagnosis import diagnose, timestamp
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.clock import timestamp
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.pod_faults import diagnose
 
 NOW = 2_000_000_000
 CRASH = {"terminated": {"exitCode": 1, "message": "\n".join(f"line {number}" for number in range(30))}}

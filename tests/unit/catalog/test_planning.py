@@ -6,13 +6,13 @@ import random
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.absent import plan_removal
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.config_maps import ContentUse
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.job import Job
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import read_manifests
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests.reading import read_manifests
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.model import CATALOG_SOURCE, SERVICE_ACCOUNT
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.registry import plan_registry
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning.config_maps import ContentUse
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning.registry import plan_registry
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning.sources import plan_sources
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.scope import Scope
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.sources import plan_sources
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.vetting import Vetting
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP
 
@@ -95,7 +95,7 @@ def test_a_finished_run_leaves_exactly_the_wanted_objects_and_nothing_to_do(seed
         job = random_job(rng, scope)
         run(job)
         assert run(job) == 0
-        registry = {"configmap": CONFIGMAP_OBJECTS, "image": IMAGE_OBJECTS}[job.catalog.source] if job.runs_here else set()
+        registry = {"configmap": CONFIGMAP_OBJECTS, "image": IMAGE_OBJECTS}[job.catalog.source_type] if job.runs_here else set()
         config_maps = {f"ConfigMap/{job.catalog.config_map}"} if job.catalog.config_map else set()
         assert ours(scope) == registry | config_maps | ({"CatalogSource/cat"} if scope.has_crd else set())
 

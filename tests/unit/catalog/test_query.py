@@ -3,7 +3,7 @@ import socket
 import sys
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import query
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health import query
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
 
 from testbed.node import stand_in_catalog
@@ -13,8 +13,8 @@ from testbed.node import stand_in_catalog
 def registry():
     servers = []
 
-    def start(packages, health=stand_in_catalog.SERVING):
-        server, port = stand_in_catalog.start_server("127.0.0.1:0", packages, health)
+    def start(packages):
+        server, port = stand_in_catalog.start_server("127.0.0.1:0", packages, stand_in_catalog.SERVING)
         servers.append(server)
         return f"127.0.0.1:{port}"
 
@@ -34,18 +34,13 @@ def test_packages_are_listed(registry, packages):
     assert query.list_packages(registry(packages), 60) == packages
 
 
-@pytest.mark.parametrize(("reply", "word"), [(b"\x08\x01", "SERVING"), (b"\x08\x02", "NOT_SERVING"), (b"", "UNKNOWN")])
-def test_health_is_the_servers_word(registry, reply, word):
-    assert query.health(registry([], reply), 60) == word
-
-
 def test_a_closed_port_and_a_silent_one_are_told_apart():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         assert "NotServing: The call to the registry failed (UNAVAILABLE" in failure_of(query.list_packages, address, 60)
         listener.listen()
-        assert failure_of(query.health, address, 0.2) == "NotServing: The registry gave no full answer in 0.2 s."
+        assert failure_of(query.list_packages, address, 0.2) == "NotServing: The registry gave no full answer in 0.2 s."
 
 
 def test_replies_past_the_limits_are_refused(registry, monkeypatch):
@@ -56,7 +51,7 @@ def test_replies_past_the_limits_are_refused(registry, monkeypatch):
 
 def test_a_missing_grpcio_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "grpc", None)
-    assert failure_of(query.health, "127.0.0.1:1", 1).startswith("LibraryMissing: query needs the Python package grpcio")
+    assert failure_of(query.list_packages, "127.0.0.1:1", 1).startswith("LibraryMissing: query needs the Python package grpcio")
 
 
 def varint(number):
@@ -66,7 +61,7 @@ def varint(number):
 def test_a_field_is_found_among_any_others():
     rng = random.Random(1)
     for _ in range(1000):
-        message, last = b"", {0: 0, 2: b""}
+        message, last = b"", b""
         for _ in range(rng.randrange(6)):
             number, wire_type = rng.choice([1, 2, 300]), rng.choice([0, 1, 2, 5])
             if wire_type == 0:
@@ -76,9 +71,9 @@ def test_a_field_is_found_among_any_others():
                 value = rng.randbytes({1: 8, 5: 4, 2: rng.randrange(300)}[wire_type])
                 encoded = varint(len(value)) + value if wire_type == 2 else value
             message += varint(number << 3 | wire_type) + encoded
-            if number == 1:
-                last[wire_type] = value
-        assert (query.read_field(message, 1, 0), query.read_field(message, 1, b"")) == (last[0], last[2])
+            if (number, wire_type) == (1, 2):
+                last = value
+        assert query.read_field(message, 1) == last
 
 
 def test_random_bytes_give_a_value_or_a_clear_failure():
@@ -86,7 +81,7 @@ def test_random_bytes_give_a_value_or_a_clear_failure():
     outcomes = set()
     for _ in range(5000):
         try:
-            outcomes.add(type(query.read_field(rng.randbytes(rng.randrange(24)), 1, b"")))
+            outcomes.add(type(query.read_field(rng.randbytes(rng.randrange(24)), 1)))
         except Failure as failure:
             outcomes.add(failure.reason)
     assert outcomes == {bytes, "NotServing"}

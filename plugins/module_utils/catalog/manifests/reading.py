@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..engine.change import Change, failed
-from ..engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
-from ..kube.documents import MAX_DEPTH, load_documents
-from ..kube.errors import Failure, InvalidInput
-from ..kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, labels_of
-from . import marks, schema
-from .model import CATALOG_SOURCE, CONFIG_MAP_ERROR, SPEC_INVALID, Catalog
+from ...engine.change import Change, failed
+from ...engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
+from ...kube.documents import MAX_DEPTH, load_documents
+from ...kube.errors import Failure, InvalidInput
+from ...kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, labels_of
+from .. import marks
+from ..model import CATALOG_SOURCE, CONFIG_MAP_ERROR, SPEC_INVALID, Catalog
+from . import schema
 from .validation import check_catalog
 
 MAX_MANIFESTS = 10_000

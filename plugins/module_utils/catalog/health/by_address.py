@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import re
 import socket
 from collections.abc import Sequence
-from dataclasses import replace
 
-from ..engine.parallel import parallel
-from ..kube.client import Client
-from ..kube.resources import Ref, Resource, labels_of
+from ...engine.parallel import parallel
+from ...kube.client import Client
+from ...kube.resources import Ref, Resource, labels_of
+from ..address import service_at, split_address
+from ..job import Health, Job
+from ..model import SERVICE
+from ..modes import STANDALONE
+from ..observe import refresh
+from ..scope import Scope
+from .assessing import is_draining, olm_status
 from .diagnosis import NOT_SERVING, OBJECT_MISSING, STARTING, Diagnosis
-from .health import is_draining, olm_status
-from .job import Health, Job
-from .model import SERVICE
-from .modes import STANDALONE
-from .observe import refresh
-from .scope import Scope
-from .validation import split_address
 
 ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 CONNECT_SECONDS = 3
-_SERVICE_HOST = re.compile(r"([a-z0-9-]+)\.([a-z0-9-]+)\.svc(?:\.cluster\.local\.?)?")
 
 
 def assess_addresses(client: Client, jobs: Sequence[Job], *, may_connect: bool) -> None:
@@ -35,14 +32,9 @@ def assess_addresses(client: Client, jobs: Sequence[Job], *, may_connect: bool) 
         health = _by_endpoints(job, service, scopes[service.namespace]) if service else None
         health = health or _by_olm(job) or (_by_connecting(job) if may_connect else None)
         health = health or Health(Diagnosis(STARTING, f"{job.catalog.address} was not tried, because wait is false."))
-        job.health = replace(health, draining=is_draining(job, job.scope.pods(job.catalog.name)))
+        job.health = health._replace(draining=is_draining(job, job.scope.pods(job.catalog.name)))
 
     parallel(assess, jobs, client.connection.concurrency)
-
-
-def service_at(address: str) -> Ref | None:
-    match = _SERVICE_HOST.fullmatch(split_address(address)[0])
-    return Ref(SERVICE, match[2], match[1]) if match else None
 
 
 def _by_endpoints(job: Job, ref: Ref, scope: Scope) -> Health | None:

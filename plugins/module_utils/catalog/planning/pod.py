@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..kube.resources import annotations_of, labels_of
-from .marks import CATALOG, OLM_CATALOG, OLM_MANAGED
-from .model import CONFIGMAP, PORT, Catalog
-from .quantities import parse_memory
+from ...kube.resources import annotations_of, labels_of
+from ..manifests.quantities import parse_memory
+from ..marks import CATALOG, OLM_CATALOG, OLM_MANAGED
+from ..model import CONFIGMAP, PORT, Catalog
 
 # Long enough for every node to take the pod out of the Service before it stops answering.
 DRAIN_SECONDS = 3
@@ -18,8 +18,7 @@ _PRIORITY_ANNOTATION = "operatorframework.io/priorityclass"
 _EXTRACTED = "/extracted-catalog"
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """What shapes a pod besides its catalog and its namespace."""
 
     configmap_server_image: str = "quay.io/operator-framework/configmap-operator-registry:latest"
@@ -38,7 +37,7 @@ def pod_labels(catalog: Catalog) -> dict[str, str]:
 
 
 def server_image(catalog: Catalog, settings: Settings) -> str:
-    if catalog.source == CONFIGMAP:
+    if catalog.source_type == CONFIGMAP:
         return settings.configmap_server_image
     return settings.opm_image if "extractContent" in catalog.pod_config else catalog.spec["image"]
 
@@ -88,7 +87,7 @@ def _probe(period: int, failures: int) -> dict:
 
 
 def _server(catalog: Catalog, settings: Settings) -> dict:
-    name = "configmap-registry-server" if catalog.source == CONFIGMAP else "registry-server"
+    name = "configmap-registry-server" if catalog.source_type == CONFIGMAP else "registry-server"
     requests = {"cpu": "10m", "memory": "50Mi"}
     server = {
         **_container(name, server_image(catalog, settings), read_only="extractContent" in catalog.pod_config),
@@ -98,7 +97,7 @@ def _server(catalog: Catalog, settings: Settings) -> dict:
         "readinessProbe": _probe(1, 3),
         "livenessProbe": _probe(10, 3),
     }
-    if catalog.source == CONFIGMAP:
+    if catalog.source_type == CONFIGMAP:
         server["command"] = ["configmap-server", "-c", catalog.config_map, "-n", catalog.namespace]
     if "memoryTarget" in catalog.pod_config:
         memory = parse_memory(catalog.pod_config["memoryTarget"])

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..engine.change import UNCHANGED, UPDATED, Change, decide
-from ..kube.resources import Obj
-from . import marks
-from .diagnosis import STARTING
-from .job import Job
-from .model import ADDRESS, CONFIG_MAP_ERROR, INVALID_INTERVAL, PORT, REGISTRY_SERVER_ERROR, SPEC_INVALID
+from ...engine.change import UNCHANGED, UPDATED, Change, decide
+from ...kube.resources import Obj
+from .. import marks
+from ..job import Job
+from ..model import ADDRESS, CONFIG_MAP_ERROR, INVALID_INTERVAL, PORT, REGISTRY_SERVER_ERROR, SPEC_INVALID
 
 _FIELDS = ("registryService", "configMapReference", "connectionState", "latestImageRegistryPoll", "reason", "message")
 
@@ -42,7 +41,7 @@ def _status(job: Job, old: Obj, now: str) -> Obj:
         if "serviceName" in old.get("registryService", {}) and "connectionState" in old:
             status["connectionState"] = _connection(job, old["connectionState"].get("address", ""), old, now)
         return status
-    polled = (job.polled_at or old.get("latestImageRegistryPoll")) if catalog.poll[0] else None
+    polled = (job.polled_at or old.get("latestImageRegistryPoll")) if catalog.poll.seconds else None
     return {
         **status,
         "registryService": _registry_service(job),
@@ -56,9 +55,9 @@ def _complaint(job: Job, old: Obj) -> Obj:
     if job.problem and job.problem.reason in (SPEC_INVALID, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR):
         return {"reason": job.problem.reason, "message": job.problem.message}
     found = job.health.diagnosis
-    cause = job.problem or (found if found and (found.certain or found.reason != STARTING) else None)
+    cause = job.problem or (found if found and not found.is_starting else None)
     if cause is None:
-        message = job.catalog.poll[1]
+        message = job.catalog.poll.complaint
         return {"reason": INVALID_INTERVAL if message else "", "message": message}
     # Pod names, back-off times and log lines vary while the cause stays the same.
     same_cause = old.get("message", "").startswith(f"{cause.reason}: ") and not job.written
@@ -67,9 +66,9 @@ def _complaint(job: Job, old: Obj) -> Obj:
 
 def _registry_service(job: Job) -> Obj:
     catalog = job.catalog
-    made = job.source if catalog.source == ADDRESS else job.scope.get(catalog.service)
+    made = job.source if catalog.source_type == ADDRESS else job.scope.get(catalog.service)
     service = {"protocol": "grpc", "createdAt": (made or {}).get("metadata", {}).get("creationTimestamp")}
-    if catalog.source != ADDRESS:
+    if catalog.source_type != ADDRESS:
         service.update(serviceName=catalog.service.name, serviceNamespace=catalog.namespace, port=str(PORT))
     return service
 
@@ -84,7 +83,7 @@ def _config_map_reference(job: Job, old: Obj, now: str) -> Obj | None:
 
 def _connection(job: Job, address: str, old: Obj, now: str) -> Obj:
     found = job.health.diagnosis
-    starting = found is not None and found.reason == STARTING and not found.certain and not job.problem
+    starting = found is not None and found.is_starting and not job.problem
     state = "READY" if job.health.answering else "CONNECTING" if starting else "TRANSIENT_FAILURE"
     return _stamped({"address": address, "lastObservedState": state}, old.get("connectionState"), "lastConnect", now)
 

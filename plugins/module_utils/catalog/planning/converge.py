@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Callable
+from collections.abc import Mapping
+from typing import Any, Callable, NamedTuple
 
-from ..engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, decide
-from ..engine.content import changed_keys
-from ..engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_module, refuse_foreign
-from ..kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, is_terminating
-from . import marks
-from .model import REGISTRY_SERVER_ERROR
+from ...engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, decide
+from ...engine.content import changed_keys
+from ...engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_module, refuse_foreign
+from ...kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, is_terminating
+from .. import marks
+from ..comparing import differing_paths
+from ..model import REGISTRY_SERVER_ERROR
 
 _MAX_PATHS = 10
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     fields: Obj  # Top-level fields, compared whole. None removes one.
-    labels: Mapping[str, str] = field(default_factory=dict)
-    annotations: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
     owner: Obj | None = None
     recreate: bool = False  # A field that cannot be updated differs.
 
@@ -43,7 +42,7 @@ def converge(ref: Ref, live: Obj | None, wanted: Wanted, *, stage: int = 0, need
         return Change(CREATED, ref, after=after, stage=stage, needs=needs)
     if after == live:
         return Change(UNCHANGED, ref, live)
-    keys = changed_keys(live, after) if ref.resource == CONFIG_MAP else tuple(_differences(live, after, ""))[:_MAX_PATHS]
+    keys = changed_keys(live, after) if ref.resource == CONFIG_MAP else tuple(differing_paths(live, after))[:_MAX_PATHS]
     return Change(UPDATED, ref, live, after, changed_keys=keys, recreate=wanted.recreate, stage=stage, needs=needs)
 
 
@@ -62,51 +61,6 @@ def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
         kept = [entry for entry in marks.owners(live) if (entry["kind"], entry["name"]) != (owner["kind"], owner["name"])]
         metadata["ownerReferences"] = [*kept, owner]
     return {key: value for key, value in metadata.items() if value != {}}
-
-
-def _differences(old: Any, new: Any, path: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old.keys() | new.keys()):
-            yield from _differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, pair in enumerate(zip(old, new)):
-            yield from _differences(pair[0], pair[1], f"{path}[{index}]")
-    elif old != new and (old or new):
-        yield path
-
-
-def pruned(value: Any) -> Any:
-    """Without empty fields, which the API server adds and drops as it likes."""
-    if isinstance(value, list):
-        return [pruned(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kept = {}
-    for key, item in value.items():
-        inner = pruned(item) if isinstance(item, (dict, list)) else item
-        if inner or inner == 0:
-            kept[key] = inner
-    return kept
-
-
-def admitted_spec(spec: Obj, live: Obj | None) -> tuple[Obj, dict[str, str]]:
-    """The spec to want, and the annotations that go with it: the stored one, if it is what admission made of `spec`."""
-    note = annotations_of(live).get(marks.ADMITTED)
-    if live and note and note == _admission(spec, live["spec"]):
-        return live["spec"], {marks.ADMITTED: note}
-    return spec, {}
-
-
-def note_admission(outcome: Change) -> Change | None:
-    """Records that a webhook rewrote the spec we sent, which would otherwise look like drift for ever."""
-    sent, stored = (outcome.after or {}).get("spec"), outcome.stored
-    if not (outcome.writes and sent and stored) or pruned(sent) == pruned(stored["spec"]):
-        return None
-    return annotate(outcome.ref, stored, {marks.ADMITTED: _admission(sent, stored["spec"])})
-
-
-def _admission(sent: Obj, stored: Obj) -> str:
-    return f"{marks.digest(pruned(sent))}/{marks.digest(pruned(stored))}"
 
 
 def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
@@ -137,13 +91,3 @@ def owner_reference(resource_ref: Ref, owner: Obj | None, *, controller: bool = 
     resource = resource_ref.resource
     identity = {"apiVersion": resource.api_version, "kind": resource.kind, "name": resource_ref.name, "uid": marks.uid_of(owner)}
     return {**identity, "controller": controller, "blockOwnerDeletion": False}
-
-
-def manifest_keys(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[str, str]:
-    """The annotation through which a label or annotation that leaves the manifest also leaves the object."""
-    keys = pruned({"labels": sorted(labels), "annotations": sorted(annotations)})
-    return {marks.MANIFEST_KEYS: marks.encode(keys)} if keys else {}
-
-
-def carried(live: Obj | None, *annotations: str) -> dict[str, str]:
-    return {key: value for key, value in annotations_of(live).items() if key in annotations}

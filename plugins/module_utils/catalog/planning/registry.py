@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
-from ..engine.change import UNCHANGED, Change, decide
-from ..engine.ownership import conflict, owner_labels
-from ..kube.resources import DEPLOYMENT, POD, Obj, Ref, annotations_of
-from . import marks
+from ...engine.change import UNCHANGED, Change, decide
+from ...engine.ownership import conflict, owner_labels
+from ...kube.resources import DEPLOYMENT, POD, Obj, Ref, annotations_of
+from .. import marks
+from ..health.assessing import judge_rollout
+from ..health.rollout import Rollout, config_map_of, olm_rollout, our_rollout, was_edited
+from ..job import Job
+from ..manifests.reading import as_manifest
+from ..model import ADDRESS, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
+from ..modes import OLM
 from .config_maps import ContentUse
 from .converge import Wanted, converge, owner_reference, refuse_unmarked, removal
 from .deployment import wanted_deployment
-from .health import judge_rollout
-from .job import Job
-from .manifests import as_manifest
-from .model import ADDRESS, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
-from .modes import OLM
-from .objects import Builder, supporting_objects
 from .retrying import BACKS_OFF
-from .rollout import Rollout, config_map_of, olm_rollout, our_rollout, was_edited
+from .supporting import Builder, supporting_objects
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     changes: list[Change]
     held: list[Change]  # What must wait, because an old version still needs it and is the only one that serves.
 
@@ -37,7 +36,7 @@ def plan_registry(job: Job, use: ContentUse, *, assume_serving: bool = False) ->
         final = [deployment]
         rollout = our_rollout(catalog, job.scope, deployment.current)
     else:
-        rollout = Rollout([], []) if catalog.source == ADDRESS else olm_rollout(catalog, job.scope)
+        rollout = Rollout([], []) if catalog.source_type == ADDRESS else olm_rollout(catalog, job.scope)
     wanted = {*supporting_objects(catalog, reads), *(change.ref for change in final)}
     leftovers = _leftovers(job, wanted) + use.release(job, stage=2, needs=frozenset(wanted))
     if assume_serving or rollout.serving or not rollout.old_answering:
@@ -80,7 +79,7 @@ def _ensure(job: Job, ref: Ref, build: Builder, needs: frozenset[Ref], live: Obj
     if not job.scope.has_crd and ref.resource in (DEPLOYMENT, SERVICE):
         annotations[marks.MANIFEST] = marks.encode(as_manifest(catalog))
     owner = owner_reference(catalog.ref, job.source, controller=ref.resource == DEPLOYMENT)
-    wanted = replace(wanted, labels=labels, annotations=annotations, owner=owner)
+    wanted = wanted._replace(labels=labels, annotations=annotations, owner=owner)
     return converge(ref, live, wanted, stage=1 if needs else 0, needs=needs)
 
 
@@ -115,7 +114,7 @@ def _needs_new_pod(job: Job, deployment: Obj, support: list[Change]) -> bool:
 def _leftovers(job: Job, wanted: set[Ref]) -> list[Change]:
     catalog, is_ours = job.catalog, partial(_is_ours, job)
     found = [(ref, job.scope.get(ref)) for ref in catalog.possible_objects if ref not in wanted]
-    if job.mode != OLM or catalog.source == ADDRESS:
+    if job.mode != OLM or catalog.source_type == ADDRESS:
         # An empty label is that of OLM's polling pod, or of a pod that a killed run had taken out of the Service.
         pods = [*job.scope.pods(catalog.name), *job.scope.pods("")]
         found += [(Ref.of(POD, pod), pod) for pod in pods if marks.is_owned_by(pod, job.source)]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import Any, Callable
 
-from ..engine.change import UNCHANGED, UPDATED, Change, decide
-from ..kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, annotations_of, is_terminating
-from . import marks
+from ...engine.change import UNCHANGED, UPDATED, Change, decide
+from ...kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, annotations_of, is_terminating
+from .. import marks
+from ..job import Job
+from ..model import CATALOG_SOURCE, Catalog
+from ..scope import Scope
 from .converge import annotate, owner_reference, removal
-from .job import Job
-from .model import CATALOG_SOURCE, Catalog
-from .scope import Scope
 
 
 class ContentUse:

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from ..engine.change import Change
-from ..kube.resources import POD, Ref
-from . import marks
+from ...engine.change import Change
+from ...kube.resources import POD, Ref
+from .. import marks
+from ..clock import seconds_since, timestamp
+from ..health.assessing import judge_rollout
+from ..health.diagnosis import CRASH_LOOPING, IMAGE_PULL_FAILED, OUT_OF_MEMORY, POD_REJECTED
+from ..health.pod_status import is_ready
+from ..health.rollout import our_rollout
+from ..job import Job
 from .converge import annotate, removal
-from .diagnosis import (
-    CRASH_LOOPING,
-    IMAGE_PULL_FAILED,
-    OUT_OF_MEMORY,
-    POD_REJECTED,
-    is_ready,
-    seconds_since,
-    timestamp,
-)
-from .health import judge_rollout
-from .job import Job
-from .rollout import our_rollout
 
 BACKS_OFF = (POD_REJECTED, IMAGE_PULL_FAILED, CRASH_LOOPING, OUT_OF_MEMORY)
 # Until a failure is this old, Kubernetes soon tries again by itself.

@@ -8,17 +8,14 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True)
-class MapOf:
+class MapOf(NamedTuple):
     values: Any
 
 
-@dataclass(frozen=True)
-class Scalar:
+class Scalar(NamedTuple):
     """A type that decodes itself. `pattern` matches the JSON that it takes."""
 
     noun: str

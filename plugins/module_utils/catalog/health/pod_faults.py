@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime, timezone
 
-from ..engine.timestamps import format_time, parse_time
-
-OBJECT_MISSING = "ObjectMissing"
-DRIFTED = "Drifted"
-STALE_CONTENT = "StaleContent"
-POD_REJECTED = "PodRejected"
-UNSCHEDULABLE = "Unschedulable"
-IMAGE_PULL_FAILED = "ImagePullFailed"
-STARTING = "Starting"
-CRASH_LOOPING = "CrashLooping"
-OUT_OF_MEMORY = "OutOfMemory"
-NODE_LOST = "NodeLost"
-NOT_SERVING = "NotServing"
+from ...engine.parallel import attempt
+from ...kube.client import Client
+from ...kube.errors import Failure
+from ...kube.resources import POD, Obj, Ref, is_terminating
+from ..clock import seconds_since
+from .diagnosis import (
+    CRASH_LOOPING,
+    IMAGE_PULL_FAILED,
+    NODE_LOST,
+    NOT_SERVING,
+    OUT_OF_MEMORY,
+    POD_REJECTED,
+    STARTING,
+    UNSCHEDULABLE,
+    Diagnosis,
+)
+from .pod_status import condition_of, container_statuses, is_ready, is_serving
 
 AUTOSCALER_SECONDS = 12  # An autoscaler looks for unschedulable pods every 10 s.
 PULL_RETRY_SECONDS = 40  # By then the kubelet has tried three times.
@@ -33,71 +34,42 @@ _NODE_GONE = {"NodeLost", "NodeShutdown", "Shutdown", "Terminated", "DeletionByT
 _NODE_COMING = {"TriggeredScaleUp", "Nominated"}
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """`certain` means that waiting longer is not expected to help. `unread_log` names a container that left no last words."""
-
-    reason: str
-    message: str
-    certain: bool = False
-    unread_log: str = ""
-
-
-def timestamp(now: float) -> str:
-    return format_time(datetime.fromtimestamp(now, timezone.utc))
-
-
-def seconds_since(moment: str | None, now: float) -> float:
-    """0 if there is no such moment, and infinity if it cannot be read."""
-    if not moment:
-        return 0.0
-    then = parse_time(moment)
-    return now - then.timestamp() if then else math.inf
-
-
-def condition(obj: dict, kind: str) -> dict:
-    return next((entry for entry in obj.get("status", {}).get("conditions") or [] if entry["type"] == kind), {})
-
-
-def is_ready(pod: dict) -> bool:
-    return condition(pod, "Ready").get("status") == "True"
-
-
-def is_leaving(pod: dict) -> bool:
-    return "deletionTimestamp" in pod["metadata"] or pod.get("status", {}).get("phase") in ("Failed", "Succeeded")
-
-
-def container_statuses(pod: dict) -> list[dict]:
-    status = pod.get("status", {})
-    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-
-
-def last_lines(text: str) -> str:
+def _last_lines(text: str) -> str:
     return "\n".join(text.strip().splitlines()[-LOG_LINES:])[-_WORDS_LIMIT:]
 
 
-def diagnose(pod: dict, events: Sequence[dict], now: float) -> Diagnosis | None:
+def diagnose(pod: Obj, events: Sequence[Obj], now: float) -> Diagnosis | None:
     """None if `pod` serves. `events` are that pod's, oldest first."""
-    if is_ready(pod) and not is_leaving(pod):
+    if is_serving(pod):
         return None
     containers = (_of_container(status, pod, events, now) for status in container_statuses(pod))
     found = _lost(pod, events) or _deleted(pod) or _unscheduled(pod, events, now)
     found = found or next(filter(None, containers), None) or _idle(pod, events)
-    return Diagnosis(found.reason, f"pod {pod['metadata']['name']}: {found.message}", found.certain, found.unread_log)
+    return found._replace(message=f"pod {pod['metadata']['name']}: {found.message}")
 
 
-def _latest(events: Sequence[dict], *reasons: str) -> str:
+def with_log(client: Client, pod: Obj, diagnosis: Diagnosis) -> Diagnosis:
+    """Adds the end of the log that the diagnosis calls unread, if it can be had."""
+    status = next(status for status in container_statuses(pod) if status["name"] == diagnosis.unread_log)
+    query = {"container": status["name"], "tailLines": LOG_LINES, "limitBytes": 16384}
+    log = attempt(lambda: client.text(Ref.of(POD, pod), "log", {**query, "previous": "terminated" not in status["state"]}))
+    if isinstance(log, Failure) or not log.strip():
+        return diagnosis
+    return diagnosis._replace(message=f"{diagnosis.message}; last log lines:\n{_last_lines(log)}")
+
+
+def _latest(events: Sequence[Obj], *reasons: str) -> str:
     """The newest of the kubelet's warnings that says more than the name of a state."""
     messages = (event.get("message", "") for event in reversed(events) if not reasons or event.get("reason") in reasons)
     return next((message.strip()[:_WORDS_LIMIT] for message in messages if not re.fullmatch(r"Error: \w+", message)), "")
 
 
-def _lost(pod: dict, events: Sequence[dict]) -> Diagnosis | None:
-    status, disruption = pod.get("status", {}), condition(pod, "DisruptionTarget")
+def _lost(pod: Obj, events: Sequence[Obj]) -> Diagnosis | None:
+    status, disruption = pod.get("status", {}), condition_of(pod, "DisruptionTarget")
     node = pod["spec"].get("nodeName")
     words = status.get("message") or disruption.get("message") or _latest(events, "NodeNotReady")
     # The node controller clears Ready for a silent node, and leaves the rest of the status as the kubelet last reported it.
-    abandoned = condition(pod, "ContainersReady").get("status") == "True" and not is_ready(pod)
+    abandoned = condition_of(pod, "ContainersReady").get("status") == "True" and not is_ready(pod)
     gone = _NODE_GONE & {status.get("reason"), disruption.get("reason") if disruption.get("status") == "True" else None}
     if gone or status.get("phase") == "Unknown" or (abandoned and not pod["spec"].get("readinessGates")):
         return Diagnosis(NODE_LOST, f"node {node} is lost: {words or 'it has stopped reporting'}", certain=True)
@@ -107,14 +79,12 @@ def _lost(pod: dict, events: Sequence[dict]) -> Diagnosis | None:
     return None
 
 
-def _deleted(pod: dict) -> Diagnosis | None:
-    return (
-        Diagnosis(STARTING, "it is shutting down and has no replacement yet") if "deletionTimestamp" in pod["metadata"] else None
-    )
+def _deleted(pod: Obj) -> Diagnosis | None:
+    return Diagnosis(STARTING, "it is shutting down and has no replacement yet") if is_terminating(pod) else None
 
 
-def _unscheduled(pod: dict, events: Sequence[dict], now: float) -> Diagnosis | None:
-    scheduled = condition(pod, "PodScheduled")
+def _unscheduled(pod: Obj, events: Sequence[Obj], now: float) -> Diagnosis | None:
+    scheduled = condition_of(pod, "PodScheduled")
     if scheduled.get("reason") != "Unschedulable" or scheduled.get("status") != "False":
         return None
     room_is_coming = pod["status"].get("nominatedNodeName") or _latest(events, *_NODE_COMING)
@@ -122,7 +92,7 @@ def _unscheduled(pod: dict, events: Sequence[dict], now: float) -> Diagnosis | N
     return Diagnosis(UNSCHEDULABLE, scheduled.get("message", "")[:_WORDS_LIMIT], certain)
 
 
-def _of_container(status: dict, pod: dict, events: Sequence[dict], now: float) -> Diagnosis | None:
+def _of_container(status: Obj, pod: Obj, events: Sequence[Obj], now: float) -> Diagnosis | None:
     waiting = status.get("state", {}).get("waiting", {})
     state, words = waiting.get("reason"), waiting.get("message", "")[:_WORDS_LIMIT]
     if state in _PULL_ERRORS | _FINAL_PULL_ERRORS:
@@ -137,7 +107,7 @@ def _of_container(status: dict, pod: dict, events: Sequence[dict], now: float) -
     return _ended(status, pod, events)
 
 
-def _ended(status: dict, pod: dict, events: Sequence[dict]) -> Diagnosis | None:
+def _ended(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | None:
     state, name = status.get("state", {}), status["name"]
     end = state.get("terminated") or status.get("lastState", {}).get("terminated")
     if not end:
@@ -145,7 +115,7 @@ def _ended(status: dict, pod: dict, events: Sequence[dict]) -> Diagnosis | None:
     finished_its_job = end["exitCode"] == 0 and status in pod["status"].get("initContainerStatuses", [])
     if finished_its_job or (status.get("started") and _latest(events, "Unhealthy").startswith("Readiness")):
         return None
-    log = last_lines(end.get("message", ""))
+    log = _last_lines(end.get("message", ""))
     tail, unread = (f"; last log lines:\n{log}", "") if log else ("", name)
     if end.get("reason") == "OOMKilled":
         limits = [c.get("resources", {}).get("limits", {}).get("memory") for c in pod["spec"]["containers"] if c["name"] == name]
@@ -159,7 +129,7 @@ def _ended(status: dict, pod: dict, events: Sequence[dict]) -> Diagnosis | None:
     return Diagnosis(CRASH_LOOPING, f"container {name} exited with code {end['exitCode']}{tail}", certain, unread)
 
 
-def _idle(pod: dict, events: Sequence[dict]) -> Diagnosis:
+def _idle(pod: Obj, events: Sequence[Obj]) -> Diagnosis:
     """Nothing has failed outright: the pod is on its way, or runs and fails its probe."""
     statuses = pod.get("status", {}).get("containerStatuses", [])
     probe = _latest(events, "Unhealthy")

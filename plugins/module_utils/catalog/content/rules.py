@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import content_shapes as shapes
+from ..model import CONTENT_KEYS, CRDS_KEY, CSVS_KEY, PACKAGES_KEY
+from . import shapes
 from .go_yaml import Unreadable, load_first
 
-CRDS_KEY = "customResourceDefinitions"
-CSVS_KEY = "clusterServiceVersions"
-PACKAGES_KEY = "packages"
 MAX_BYTES = 1024 * 1024  # The API server stores no larger ConfigMap.
+MAX_ENTRIES = 10_000
 MAX_MESSAGES = 50
 
 _NUMBER = r"(0|[1-9][0-9]*)"
@@ -35,10 +34,12 @@ class ContentReport:
 
 def check_content(data: Mapping[str, str]) -> ContentReport:
     """Judge the `data` of a catalog's ConfigMap. No content makes it raise."""
+    if sum(len(text) for text in data.values() if isinstance(text, str)) > MAX_BYTES:
+        return ContentReport(["the data is larger than the 1 MiB that a ConfigMap holds"])
     report = ContentReport()
-    crds, csvs, packages = (_read_list(data, key, report) for key in (CRDS_KEY, CSVS_KEY, PACKAGES_KEY))
+    crds, csvs, packages = (_read_list(data, key, report) for key in CONTENT_KEYS)
     if not report.errors:
-        _Catalog(report).check(crds, csvs, packages)
+        _Checker(report).check(crds, csvs, packages)
     return ContentReport(_shortened(report.errors), _shortened(report.warnings), [] if report.errors else report.packages)
 
 
@@ -57,9 +58,6 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
     if not isinstance(text, str):
         report.errors.append(f"key {key} must be text that holds a YAML list; write it as a block after '{key}: |'")
         return []
-    if len(text) > MAX_BYTES:
-        report.errors.append(f"key {key} is larger than the 1 MiB that a ConfigMap holds")
-        return []
     try:
         document = load_first(text)
     except Unreadable as error:
@@ -67,6 +65,9 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
         return []
     if document.followed_by_more:
         report.warnings.append(f"key {key} holds more than one YAML document; the server drops all but the first")
+    if isinstance(document.value, list) and len(document.value) > MAX_ENTRIES:
+        report.errors.append(f"key {key} has more than the limit of {MAX_ENTRIES:,} entries")
+        return []
     return shapes.decode(document.value, [object], f"key {key}", report.errors)
 
 
@@ -87,7 +88,7 @@ def _is_range(text: str) -> bool:
     return True
 
 
-class _Catalog:
+class _Checker:
     """Takes in CRDs, CSVs and packages in the server's order, as each refers to the one before."""
 
     def __init__(self, report: ContentReport) -> None:
@@ -96,6 +97,7 @@ class _Catalog:
         self._replaces: dict[str, str] = {}
         self._package_of: dict[str, str] = {}
         self._skipped: set[str] = set()
+        self._seen_properties: set[str] = set()
 
     def check(self, crds: list[Any], csvs: list[Any], packages: list[Any]) -> None:
         for index, crd in enumerate(crds):
@@ -185,10 +187,19 @@ class _Catalog:
             self._fail(subject, "the server refuses the annotation olm.substitutesFor")
         if annotations.get("olm.skipRange") and not _is_range(annotations["olm.skipRange"]):
             self._warn(subject, "olm.skipRange is not a version range such as '>=1.0.0 <1.2.0'")
+        # Once for each text: through an alias, thousands of CSVs can share a long one.
+        if (properties := annotations.get("olm.properties", "[]")) not in self._seen_properties:
+            self._seen_properties.add(properties)
+            self._check_properties(properties, subject)
+
+    def _check_properties(self, text: str, subject: str) -> None:
         try:
-            properties = json.loads(annotations.get("olm.properties", "[]"), parse_constant=_refuse_constant)
+            properties = json.loads(text, parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
             self._fail(subject, f"olm.properties is not JSON: {error}")
+            return
+        if isinstance(properties, list) and len(properties) > MAX_ENTRIES:
+            self._fail(subject, f"olm.properties has more than the limit of {MAX_ENTRIES:,} entries")
             return
         for index, item in enumerate(self._decode(properties, shapes.PROPERTIES, subject, "olm.properties")):
             shape = shapes.PROPERTY_VALUES.get(item.get("type"), object)

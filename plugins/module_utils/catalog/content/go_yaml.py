@@ -10,14 +10,18 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..kube import documents
-from ..kube.documents import MAX_DEPTH, MAX_VALUES
-from ..kube.errors import Failure
+from ...kube import documents
+from ...kube.documents import MAX_DEPTH
+from ...kube.errors import Failure
 
 if documents.HAS_YAML:
     import yaml
+
+# With aliases expanded. A full ConfigMap of dense JSON schemas has about 170,000 values.
+MAX_VALUES = 250_000
+MAX_CHARACTERS = 8 * 1024 * 1024
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, Any] = {
@@ -38,8 +42,7 @@ class Unreadable(Exception):
     """The text is not YAML that the server can turn into JSON."""
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     value: Any
     followed_by_more: bool
 
@@ -102,6 +105,7 @@ class _Open:
 
     start: Any
     values_before: int
+    characters_before: int
     items: list[Any] = field(default_factory=list)
     height: int = 1
 
@@ -113,29 +117,33 @@ class _Builder:
         self.value: Any = None
         self._text = text
         self._open: list[_Open] = []
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._values = 0
+        self._anchors: dict[str, tuple[Any, int, int, int]] = {}
+        self._values = self._characters = 0
 
     def feed(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
             self._values += 1
+            self._characters += len(event.value)
+            self._check_limits(event, 0)
             self._check_spelling(event)
-            self._add(event.anchor, _scalar(event), 1, 0)
+            self._add(event.anchor, _scalar(event), 1, len(event.value), 0)
         elif isinstance(event, yaml.CollectionStartEvent):
-            self._open.append(_Open(event, self._values))
+            self._open.append(_Open(event, self._values, self._characters))
             self._values += 1
             self._check_limits(event, 0)
         elif isinstance(event, yaml.CollectionEndEvent):
             done = self._open.pop()
             value = _mapping(done) if isinstance(event, yaml.MappingEndEvent) else [_value(done, item) for item in done.items]
-            self._add(done.start.anchor, value, self._values - done.values_before, done.height)
+            values, characters = self._values - done.values_before, self._characters - done.characters_before
+            self._add(done.start.anchor, value, values, characters, done.height)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _fault(event, f"unknown anchor {event.anchor!r}")
-            value, size, height = self._anchors[event.anchor]
-            self._values += size
+            value, values, characters, height = self._anchors[event.anchor]
+            self._values += values
+            self._characters += characters
             self._check_limits(event, height)
-            self._add(None, value, size, height)
+            self._add(None, value, values, characters, height)
         elif isinstance(event, yaml.DocumentStartEvent) and event.version not in (None, (1, 1)):
             raise _fault(event, "the server reads only YAML 1.1; remove the %YAML directive")
 
@@ -150,12 +158,13 @@ class _Builder:
     def _check_limits(self, event: Any, height: int) -> None:
         if len(self._open) + height > MAX_DEPTH:
             raise _fault(event, f"nested more than {MAX_DEPTH} levels deep")
-        if self._values > MAX_VALUES:
-            raise _fault(event, f"more than {MAX_VALUES} values once aliases are expanded")
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MiB"
+            raise _fault(event, f"more than the limit of {limits}, with aliases expanded,")
 
-    def _add(self, anchor: str | None, value: Any, size: int, height: int) -> None:
+    def _add(self, anchor: str | None, value: Any, values: int, characters: int, height: int) -> None:
         if anchor:
-            self._anchors[anchor] = (value, size, height)
+            self._anchors[anchor] = (value, values, characters, height)
         if not self._open:
             self.value = "<<" if value is _MERGE else value
             return

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Callable, Optional
 
-from ..kube.resources import Obj, Ref, annotations_of
-from . import marks
+from ...kube.resources import Obj, Ref, annotations_of
+from .. import marks
+from ..model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
 from .converge import Wanted
-from .model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
 
 Builder = Callable[[Optional[Obj]], Wanted]
 
@@ -22,7 +22,7 @@ _ASSIGNED_TO_SERVICES = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolic
 
 def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref, Builder]:
     """Each builder takes the live object. `config_maps` are those that the catalog's pods must be able to read."""
-    if catalog.source == ADDRESS:
+    if catalog.source_type == ADDRESS:
         return {}
     builders: dict[Ref, Builder] = {
         catalog.server_policy: lambda _live: _server_policy(catalog, reaches_api=bool(config_maps)),
@@ -30,7 +30,7 @@ def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref
         Ref(SERVICE_ACCOUNT, catalog.namespace, catalog.account_name): partial(_service_account, catalog),
         catalog.service: partial(_service, catalog),
     }
-    if catalog.source == CONFIGMAP:
+    if catalog.source_type == CONFIGMAP:
         builders[catalog.role] = lambda _live: _role(config_maps)
         builders[catalog.role_binding] = partial(_role_binding, catalog)
     return builders
@@ -66,7 +66,7 @@ def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
         names = catalog.pull_secrets + [name for name in names if name not in ours]
     annotations = {marks.PULL_SECRETS: ",".join(catalog.pull_secrets)} if catalog.pull_secrets else {}
     fields: Obj = {"imagePullSecrets": [{"name": name} for name in names] or None}
-    if catalog.source == CONFIGMAP:
+    if catalog.source_type == CONFIGMAP:
         fields["automountServiceAccountToken"] = None  # The server reads its content with that token.
     return Wanted(fields, annotations=annotations)
 
@@ -88,7 +88,10 @@ def _service(catalog: Catalog, live: Obj | None) -> Wanted:
     headless = stored.get("clusterIP") == "None"
     spec = {
         "type": "ClusterIP",
-        "selector": {marks.OLM_CATALOG: catalog.name, **({} if catalog.source == CONFIGMAP else {marks.OLM_MANAGED: "true"})},
+        "selector": {
+            marks.OLM_CATALOG: catalog.name,
+            **({} if catalog.source_type == CONFIGMAP else {marks.OLM_MANAGED: "true"}),
+        },
         "ports": [{"name": "grpc", "port": PORT, "targetPort": PORT, "protocol": "TCP"}],
         "sessionAffinity": "None",
         "internalTrafficPolicy": "Cluster",

@@ -4,27 +4,16 @@ from __future__ import annotations
 
 import re
 
-from ..kube.resources import Obj, labels_of
-from . import marks
-from .diagnosis import (
-    DRIFTED,
-    NOT_SERVING,
-    OBJECT_MISSING,
-    POD_REJECTED,
-    STALE_CONTENT,
-    STARTING,
-    Diagnosis,
-    condition,
-    diagnose,
-    is_leaving,
-    is_ready,
-    seconds_since,
-)
-from .job import Health, Job
-from .model import CONFIGMAP, INVALID_INTERVAL, PORT
-from .modes import OLM, STANDALONE
+from ...kube.resources import Obj, labels_of
+from .. import marks
+from ..clock import seconds_since
+from ..job import Health, Job
+from ..model import CONFIGMAP, INVALID_INTERVAL, PORT
+from ..modes import OLM, STANDALONE
+from ..scope import Scope
+from .diagnosis import DRIFTED, NOT_SERVING, OBJECT_MISSING, POD_REJECTED, STALE_CONTENT, STARTING, Diagnosis
+from .pod_status import condition_of, is_leaving, is_ready, is_serving
 from .rollout import OLM_CONTENT_VERSION, Rollout, images, is_our_pod, olm_rollout, our_rollout
-from .scope import Scope
 
 REJECTION_SECONDS = 3  # A new quota or account refuses pods for a moment, until its controller has caught up.
 RECONNECT_SECONDS = 150  # gRPC tries again at least every 120 s.
@@ -46,7 +35,7 @@ def assess(job: Job, now: float) -> Health:
     return Health(
         diagnosis,
         pod,
-        answering=routed and any(is_ready(other) and not is_leaving(other) for other in scope.pods(catalog.name)),
+        answering=routed and any(map(is_serving, scope.pods(catalog.name))),
         draining=is_draining(job, rollout.others),
         endpoint=(catalog.namespace, pod["metadata"]["name"], PORT) if pod else None,
     )
@@ -59,11 +48,15 @@ def is_draining(job: Job, old_pods: list[Obj]) -> bool:
 
 
 def judge_rollout(rollout: Rollout, scope: Scope, now: float) -> Diagnosis | None:
-    pod, rejection = rollout.pod, condition(rollout.replica_set or {}, "ReplicaFailure")
+    pod, rejection = rollout.pod, condition_of(rollout.replica_set, "ReplicaFailure")
     if rejection.get("reason") == "FailedCreate" and (pod is None or is_leaving(pod)):
         return Diagnosis(POD_REJECTED, rejection.get("message", ""), rollout.rejected_for(now) > REJECTION_SECONDS)
     if pod is None:
         return Diagnosis(STARTING, "The Deployment has no pod of the wanted version yet.")
+    if is_serving(pod):
+        return None
+    from .pod_faults import diagnose  # Late, since most runs find every pod serving.
+
     return diagnose(pod, scope.events.get(marks.uid_of(pod), []), now)
 
 
@@ -84,7 +77,7 @@ def _without_olm_pod(job: Job, rollout: Rollout) -> Diagnosis:
     if old is None:
         return Diagnosis(OBJECT_MISSING, "There is no registry pod; is OLM's catalog operator running?")
     name = old["metadata"]["name"]
-    if catalog.source == CONFIGMAP and OLM_CONTENT_VERSION in labels_of(old):
+    if catalog.source_type == CONFIGMAP and OLM_CONTENT_VERSION in labels_of(old):
         noticed = labels_of(job.scope.get(catalog.content)).get(marks.OLM_MANAGED) == "true"
         advice = "" if noticed else " OLM sees edits at once only in a ConfigMap labelled olm.managed=true."
         return Diagnosis(STALE_CONTENT, f"pod {name} loaded an earlier version of {catalog.content}.{advice}")
@@ -101,7 +94,7 @@ def _unreachable(job: Job, pod: Obj, now: float) -> Diagnosis | None:
     if not selector or not selector.items() <= labels_of(pod).items():
         return Diagnosis(DRIFTED, f"{ref} does not select pod {name}.", certain=job.runs_here)
     connection = olm_status(job).get("connectionState", {})
-    long_ready = seconds_since(condition(pod, "Ready").get("lastTransitionTime"), now) > RECONNECT_SECONDS
+    long_ready = seconds_since(condition_of(pod, "Ready").get("lastTransitionTime"), now) > RECONNECT_SECONDS
     long_failing = seconds_since(connection.get("lastConnect"), now) > RECONNECT_SECONDS
     if connection.get("lastObservedState") == "TRANSIENT_FAILURE" and long_ready and long_failing and not job.written:
         advice = "check DNS, NetworkPolicies and proxy settings between them."

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..kube.resources import Obj, annotations_of, labels_of
-from . import marks
-from .converge import pruned
-from .diagnosis import condition, container_statuses, is_leaving, is_ready, seconds_since
-from .model import CONFIGMAP, Catalog
-from .scope import Scope
+from ...kube.resources import Obj, annotations_of, labels_of
+from .. import marks
+from ..clock import seconds_since
+from ..comparing import alike, pruned
+from ..model import CONFIGMAP, Catalog
+from ..scope import Scope
+from .pod_status import condition_of, is_leaving, is_ready, is_serving
 
 OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
 _TEMPLATE_HASH = "pod-template-hash"
 
 
-@dataclass(frozen=True)
-class Rollout:
+class Rollout(NamedTuple):
     current: list[Obj]
     others: list[Obj]
     replica_set: Obj | None = None
@@ -30,12 +30,12 @@ class Rollout:
 
     def rejected_for(self, now: float) -> float:
         """The seconds since the ReplicaSet's pods were first refused, or since we last made it try again."""
-        first = condition(self.replica_set or {}, "ReplicaFailure").get("lastTransitionTime")
+        first = condition_of(self.replica_set, "ReplicaFailure").get("lastTransitionTime")
         return min((seconds_since(moment, now) for moment in (first, self.retried_at) if moment), default=0)
 
     @property
     def serving(self) -> bool:
-        return any(is_ready(pod) and not is_leaving(pod) for pod in self.current)
+        return any(map(is_serving, self.current))
 
     @property
     def old_answering(self) -> list[Obj]:
@@ -57,7 +57,7 @@ def _has_template(replica_set: Obj, deployment: Obj) -> bool:
     labels = {key: value for key, value in labels_of(theirs).items() if key != _TEMPLATE_HASH}
     if (labels, annotations_of(theirs)) != (labels_of(ours), annotations_of(ours)):
         return False
-    return theirs["spec"] == ours["spec"] or pruned(theirs["spec"]) == pruned(ours["spec"])
+    return alike(theirs["spec"], ours["spec"])
 
 
 def olm_rollout(catalog: Catalog, scope: Scope) -> Rollout:
@@ -73,7 +73,7 @@ def is_our_pod(pod: Obj) -> bool:
 def _fits_for_olm(pod: Obj, catalog: Catalog, scope: Scope) -> bool:
     """OLM's own test is a hash of Go's making. This one looks at what the catalog asks for, to which admission may add."""
     spec, config = pod["spec"], catalog.pod_config
-    if catalog.source == CONFIGMAP:
+    if catalog.source_type == CONFIGMAP:
         content = scope.get(catalog.content) or {"metadata": {}}
         return labels_of(pod).get(OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
     return (
@@ -102,8 +102,9 @@ def config_map_of(pod: Obj) -> str:
     return command[2] if command[:2] == ["configmap-server", "-c"] and command[2:] else ""
 
 
-def image_id(pod: Obj | None) -> str:
-    """Of the container that brings the catalog; empty until the kubelet has created it."""
-    by_name = {status["name"]: status.get("imageID", "") for status in container_statuses(pod or {})}
-    names = ("extract-content", "registry-server", "configmap-registry-server")
-    return next((by_name[name] for name in names if name in by_name), "")
+def template_of(deployment: Obj | None) -> Obj | None:
+    return deployment["spec"]["template"] if deployment else None
+
+
+def served_content(deployment: Obj | None) -> str:
+    return annotations_of(template_of(deployment)).get(marks.CONTENT, "")

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-
-from ..kube.resources import Obj, Ref, annotations_of
-from . import marks
-from .converge import Wanted, admitted_spec, carried, pruned
-from .job import Job
-from .model import CONFIGMAP, SERVICE_ACCOUNT
-from .objects import pull_secret_names
+from ...kube.resources import Obj, Ref, annotations_of
+from .. import marks
+from ..comparing import alike
+from ..health.rollout import our_rollout, template_of
+from ..job import Job
+from ..model import CONFIGMAP, SERVICE_ACCOUNT
+from .admission import admitted_spec
+from .converge import Wanted
 from .pod import pod_labels, pod_spec
-from .rollout import our_rollout
+from .supporting import pull_secret_names
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KUBECTL_RESTART = "kubectl.kubernetes.io/restartedAt"
-
-
-def template_of(deployment: Obj | None) -> Obj | None:
-    return deployment["spec"]["template"] if deployment else None
 
 
 def wanted_deployment(job: Job, live: Obj | None, restart: str) -> Wanted:
@@ -36,27 +32,23 @@ def wanted_deployment(job: Job, live: Obj | None, restart: str) -> Wanted:
         },
     }
     spec, admission = admitted_spec(spec, live)
-    if live and pruned(spec) == pruned(live["spec"]):
+    if live and alike(spec, live["spec"]):
         spec = live["spec"]
-    annotations = {marks.MODE: job.mode, marks.SETTINGS: marks.encode(asdict(job.settings))}
-    annotations.update({**admission, **carried(live, marks.POLLED_AT, marks.RETRIED_AT)})
+    annotations = {marks.MODE: job.mode, marks.SETTINGS: marks.encode(job.settings._asdict())}
+    annotations.update({**admission, **marks.carried(live, marks.POLLED_AT, marks.RETRIED_AT)})
     recreate = live is not None and live["spec"]["selector"] != spec["selector"]
     return Wanted({"spec": spec}, annotations=annotations, recreate=recreate)
 
 
 def _pod_annotations(job: Job, template: Obj | None, restart: str) -> dict[str, str]:
-    annotations = {**job.catalog.annotations, _SAFE_TO_EVICT: "true", **carried(template, _KUBECTL_RESTART, marks.RESTART)}
+    annotations = {**job.catalog.annotations, _SAFE_TO_EVICT: "true", **marks.carried(template, _KUBECTL_RESTART, marks.RESTART)}
     if restart:
         annotations[marks.RESTART] = restart
-    if job.catalog.source == CONFIGMAP:
+    if job.catalog.source_type == CONFIGMAP:
         annotations[marks.CONTENT] = job.content_digest
         for holder in (template, job.scope.get(job.catalog.content)):
-            annotations.update(carried(holder, marks.REPLACED_VERSION))
+            annotations.update(marks.carried(holder, marks.REPLACED_VERSION))
     return annotations
-
-
-def served_content(deployment: Obj | None) -> str:
-    return annotations_of(template_of(deployment)).get(marks.CONTENT, "")
 
 
 def _pull_secrets(job: Job, live: Obj | None) -> Obj:

@@ -1,0 +1,73 @@
+"""What a task selects, how it reads many namespaces, and what it says of a right that it lacks."""
+
+import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.observe import FEW_NAMESPACES
+
+from integration.catalog.helpers import Place, content, source
+from testbed import definitions, manifests
+from testbed.cluster import Cluster
+from testbed.examples import page_examples
+
+pytestmark = pytest.mark.one_way
+TENANTS = [f"tenant-{number}" for number in range(FEW_NAMESPACES + 1)]
+
+
+def documented_rules():
+    return page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]
+
+
+def test_a_check_that_selects_nothing_is_not_healthy(place):
+    assert (place.info()["healthy"], place.info()["catalogs"]) == (False, [])
+    place.ensure(source(labels={"tier": "a"}))
+    place.report_ready()
+    assert place.info(label_selector="tier=a")["healthy"]
+    result = place.info(label_selector="tier=b")
+    assert (result["healthy"], result["msg"]) == (False, "No catalog was selected, so none is healthy.")
+    assert place.verdict(name="dog")["reason"] == place.verdict(name="dog", label_selector="tier=a")["reason"] == "ObjectMissing"
+
+
+@pytest.mark.parametrize(
+    ("resource", "verb", "state"),
+    [
+        ("services", "list", "present"),
+        ("roles", "list", "present"),
+        ("services", "create", "present"),
+        ("pods", "list", "absent"),
+    ],
+)
+def test_a_missing_right_is_the_cause_behind_olms_reason(cluster, place, resource, verb, state):
+    rules = [
+        {**rule, "verbs": [one for one in rule["verbs"] if one != verb]} if resource in rule["resources"] else rule
+        for rule in documented_rules()
+    ]
+    user = cluster.user(roles={place.name: rules})
+    result = place.ensure(source(), mode="standalone", state=state, kubeconfig=user.kubeconfig, fails=True)
+    assert ("RegistryServerError", "Forbidden") in {(change.get("reason"), change.get("cause")) for change in result["changes"]}
+
+
+def test_many_namespaces_are_read_together_where_that_pays(module):
+    """On a cluster of its own, since the share of all namespaces decides."""
+    catalogs = [one for name in TENANTS for one in (source(configMap="content", namespace=name), content(name, namespace=name))]
+
+    def requests_of_a_quiet_run(kubeconfig):
+        with cluster.requests() as seen:
+            result = place.ensure(*catalogs, kubeconfig=kubeconfig)
+        assert (result["summary"]["unchanged"], seen.writes) == (9 * len(TENANTS), [])
+        return len(seen.all)
+
+    with Cluster(controllers=()) as cluster:
+        definitions.install(cluster.api, "catalogsources.operators.coreos.com")
+        cluster.api.add_all(map(manifests.namespace, TENANTS))
+        cluster.api.add(source(namespace="default"))
+        place = Place(cluster.api, "default", module, wait=False, kubeconfig=cluster.kubeconfig)
+        first = place.ensure(*catalogs, source(namespace="no-such-namespace"), fails=True)
+        assert (first["summary"]["created"], first["summary"]["failed"]) == (9 * len(TENANTS), 1)
+        assert requests_of_a_quiet_run(cluster.kubeconfig) <= 15
+
+        sees_namespaces = [{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]}]
+        for cluster_rules in ([], sees_namespaces):
+            tenant = cluster.user(roles=dict.fromkeys(TENANTS, documented_rules()), cluster_rules=cluster_rules)
+            assert requests_of_a_quiet_run(tenant.kubeconfig) > 10 * len(TENANTS)
+
+        cluster.api.add_all(manifests.namespace(f"other-{number}") for number in range(4 * len(TENANTS)))
+        assert requests_of_a_quiet_run(cluster.kubeconfig) > 10 * len(TENANTS)
