@@ -88,6 +88,7 @@ notes:
     O(host) of its own.
 requirements:
   - Python 3.9 or later
-  - urllib3
   - PyYAML
+  - urllib3, for an https proxy
+  - PySocks, for a SOCKS proxy
 """

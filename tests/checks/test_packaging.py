@@ -83,7 +83,6 @@ def test_offline_sanity_checks_pass(from_tarball):
     skips = [f"--skip-test={name}" for name in ONLINE_SANITY]
     python = f"--python={sysconfig.get_python_version()}"
     collection = from_tarball / "ansible_collections/reconcile/kube"
-    shutil.copytree(ROOT / "tests/sanity", collection / "tests/sanity")
     run("ansible-test", "sanity", "--local", python, *skips, cwd=collection)
 
 

@@ -48,7 +48,7 @@ STAGES = {
         f"matrix-client-{name}": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name))
         for name in stacks.CLIENTS
     },
-    "matrix-urllib3": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")),
+    "matrix-connection": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")),
     "demo": Stage([sys.executable, "-m", "demo"]),
     "bench": Stage([sys.executable, "-m", "bench", "sync-one", "--alone", "--rounds=1"]),
     "checks": Stage([*PYTEST, "tests/checks"]),

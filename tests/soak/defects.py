@@ -7,7 +7,7 @@ from unittest import mock
 from testbed.ways import PLUGINS
 
 from .lab import HOME, TEAMS
-from .scenarios import status, sync, target
+from .scenarios import catalog, status, sync, target
 from .schedule import ALWAYS, Aim, Fault, Schedule
 
 
@@ -83,9 +83,12 @@ DEFECTS = {
         sync.REMOVAL,
         _at("403", "DELETE", COPY),
     ),
+    "stops waiting while the old version answers": Defect(
+        "catalog.health.assessing.is_draining", lambda _sound, _job, _pods: False, "success_means_done", catalog.POLLING
+    ),
     "trusts the operator's cache": Defect(
-        "kube.transport.Response",
-        lambda sound, body, _cached: sound(body, False),
+        "kube.pool._read",
+        lambda sound, *arguments: sound(*arguments)._replace(cached=False),
         "success_means_done",
         sync.REMOVAL,
         _at("operator-cache", "GET", "*", ALWAYS, 0),

@@ -89,7 +89,7 @@ def _renew(config: Stanza, environ: Mapping[str, str], timeout: float) -> dict[s
                     raise failed(f"{url} answered {answer.status}; log in again.")
                 return dict(json.loads(answer.read(_MAX_ANSWER_BYTES)))
         except (OSError, http.client.HTTPException) as error:
-            cause = no_answer(url, error, timeout, timed_out=False, via_proxy=False).message
+            cause = no_answer(url, error, timeout, via_proxy=False).message
             raise failed(cause.replace("ca_cert", "idp-certificate-authority")) from None
         except (ValueError, TypeError):
             raise failed(f"{url} does not answer as an OIDC issuer does.") from None

@@ -9,13 +9,16 @@ from urllib.parse import urlencode
 
 from .connection import Connection
 from .errors import ApiError
+from .pool import Answer, Request, TooLarge
 from .primary import with_primary
 from .resources import Obj, Ref, Resource, api_path
-from .transport import Response, TooLarge, Transport
+from .transport import Transport
 
 _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
+# As \u escapes, a full ConfigMap of non-ASCII text would be over the server's limit for a request.
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 
 PAGE_ITEMS = 2000
 # Pages are sized in bytes as well, so that a thousand 1 MiB Secrets never sit in memory together.
@@ -136,7 +139,7 @@ class Client:
             obj = with_primary(obj, self.connection.primary)
         return {**obj, "apiVersion": ref.resource.api_version, "kind": ref.resource.kind}
 
-    def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Response:
+    def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Answer:
         # Compression pays for many like objects; for a few large ones it only costs the server time.
         headers = {"Accept": accept, "Accept-Encoding": "gzip" if limit > 100 else "identity"}
         return self._send("GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None)
@@ -160,15 +163,14 @@ class Client:
         headers: Mapping[str, str] | None = None,
         body: Obj | None = None,
         max_bytes: int | None = None,
-    ) -> Response:
+    ) -> Answer:
         parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
         all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
-        # As \u escapes, a full ConfigMap of non-ASCII text would be over the server's limit for a request.
-        text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
-        encoded = None if body is None else text.encode(errors="backslashreplace")
-        return self.transport.send(method, f"{path}?{parameters}" if parameters else path, all_headers, encoded, max_bytes)
+        encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
+        target = f"{path}?{parameters}" if parameters else path
+        return self.transport.send(Request(method, target, list(all_headers.items()), encoded, max_bytes))
 
-    def _parse(self, response: Response, required_key: str) -> Obj:
+    def _parse(self, response: Answer, required_key: str) -> Obj:
         try:
             answer = json.loads(response.body)
         except ValueError:

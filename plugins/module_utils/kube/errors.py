@@ -33,3 +33,4 @@ class ApiError(Failure):
     def __init__(self, reason: str, message: str, status: int = 0) -> None:
         super().__init__(reason, message)
         self.status = status
+        self.retry_after = 0  # Seconds, if the server asked for a pause.

@@ -43,9 +43,8 @@ def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
     except ImportError:
         raise Failure("LibraryMissing", "Port-forward needs the Python package websocket-client where this task runs.") from None
     server = client.connection.server
-    # Borrowed from the transport, so that TLS and proxies work exactly as for every other request.
-    connection = client.transport.take_socket(timeout)
-    headers = client.transport.headers()
+    # From the transport, so that TLS and proxies work exactly as for every other request.
+    connection, headers = client.transport.open_socket(timeout)
     try:
         return websocket.create_connection(
             f"ws{server.removeprefix('http')}{pod.path('portforward')}?ports={port}",
@@ -62,8 +61,8 @@ def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
         failure.message = redact(failure.message, [value.partition(" ")[2] for name, value in headers if name == "Authorization"])
         raise failure from None
     except (websocket.WebSocketException, OSError) as error:
-        timed_out = isinstance(error, websocket.WebSocketTimeoutException)
-        raise no_answer(server, error, timeout, timed_out=timed_out, via_proxy=bool(client.connection.proxy)) from None
+        cause = socket.timeout() if isinstance(error, websocket.WebSocketTimeoutException) else error
+        raise no_answer(server, cause, timeout, via_proxy=bool(client.connection.proxy)) from None
 
 
 def _refused(server: str, pod: Ref, status: int, body: bytes) -> ApiError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 import ssl
 
 from .errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, ApiError
@@ -43,19 +44,16 @@ def refusal(server: str, status: int, body: bytes) -> ApiError:
     return ApiError(str(answer.get("reason") or "Refused"), words, status)
 
 
-def no_answer(server: str, error: Exception, timeout: float, *, timed_out: bool, via_proxy: bool) -> ApiError:
-    cause: BaseException = error
-    while inner := cause.__cause__ or cause.__context__ or next((a for a in cause.args if isinstance(a, Exception)), None):
-        cause = inner
+def no_answer(server: str, error: Exception, timeout: float, *, via_proxy: bool) -> ApiError:
+    cause = next((inner for inner in error.args if isinstance(inner, Exception)), error)  # urllib wraps its errors.
     route = " through the proxy" if via_proxy else ""
-    if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
-        # urllib3 1.26 reports a wrong name with errors of its own making.
-        why = getattr(cause, "verify_message", str(cause.args[0])).rstrip(".")
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        why = cause.verify_message.rstrip(".")
         whose = f"{server}, or of its proxy," if via_proxy else server
         return ApiError("TLSError", f"The certificate of {whose} is not trusted ({why}); check ca_cert and the address.")
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, (ssl.SSLEOFError, ssl.SSLZeroReturnError)):
         return ApiError("TLSError", f"TLS with {server}{route} failed ({cause.reason}); check the scheme and certificates.")
-    if timed_out:
+    if isinstance(cause, socket.timeout):
         return ApiError("Unreachable", f"{server} gave no answer{route} in {timeout:g} s.")
     why = (cause.strerror or str(cause)) if isinstance(cause, OSError) else "the connection broke"
     return ApiError("Unreachable", f"Cannot reach {server}{route}: {why[:_MAX_QUOTED]}.")

@@ -63,12 +63,16 @@ class _Tunnel(Handler):
         if self.headers.get("Proxy-Authorization") != self.server.expects:
             return self.answer(407)
         self.close_connection = True
-        with socket.create_connection((self.server.cluster.address, self.server.cluster.port)) as far, suppress(OSError):
-            self.send_response(200)
-            self.end_headers()
-            other = {far: self.connection, self.connection: far}
-            while chunk := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(chunk)
+        self.send_response(200)
+        self.end_headers()
+        _relay(self.connection, self.server.cluster)
+
+
+def _relay(near, cluster):
+    with socket.create_connection((cluster.address, cluster.port)) as far, suppress(OSError):
+        other = {far: near, near: far}
+        while chunk := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+            other[ready].sendall(chunk)
 
 
 def http_proxy(cluster, login=None, pair=None):
@@ -76,23 +80,48 @@ def http_proxy(cluster, login=None, pair=None):
     return serving(_Tunnel, pair, cluster=cluster, expects=login and basic(login))
 
 
+class _Socks(Handler):
+    def handle(self):
+        def counted():
+            return self.rfile.read(self.rfile.read(1)[0]).decode()
+
+        self.rfile.read(1), counted()  # the version and the ways to log in
+        self.wfile.write(b"\x05\x02")
+        self.rfile.read(1)
+        login = f"{counted()}:{counted()}"
+        self.wfile.write(b"\x01\x00")
+        assert self.rfile.read(4) == b"\x05\x01\x00\x03", "connect, to a name"
+        self.server.seen.append((login, f"{counted()}:{int.from_bytes(self.rfile.read(2))}"))
+        self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+        _relay(self.connection, self.server.cluster)
+
+
+def socks_proxy(cluster):
+    """Asks for a login, and leads to `cluster` whatever name it is asked for."""
+    return serving(_Socks, cluster=cluster)
+
+
 class _Gateway(Handler):
     def forward(self):
-        server, body, presented = self.server, self.body(), self.headers.get("Authorization")
+        server, body, presented = self.server, self.body(), self.headers.get(self.server.reads)
         server.seen.append(presented)
         if not server.accepts(presented):
             return self.answer(401)
         headers = {name: self.headers[name] for name in ("Accept", "Content-Type") if name in self.headers}
         headers["Authorization"] = f"Bearer {server.cluster.token}"
-        answer = server.pool.urlopen(self.command, server.cluster.url + self.path, body=body, headers=headers)
+        if not self.path.startswith(server.prefix):
+            return self.answer(404)
+        url = server.cluster.url + self.path.removeprefix(server.prefix)
+        answer = server.pool.urlopen(self.command, url, body=body, headers=headers)
         self.answer(answer.status, answer.data)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
 
 
-def gateway(cluster, accepts, pair=None):
+def gateway(cluster, accepts, pair=None, prefix="", reads="Authorization"):
     """Swaps an Authorization header that it `accepts` for the cluster's token, as the Ansible Operator's proxy does."""
-    return serving(_Gateway, pair, cluster=cluster, accepts=accepts, pool=urllib3.PoolManager(ca_certs=cluster.ca_cert))
+    pool = urllib3.PoolManager(ca_certs=cluster.ca_cert)
+    return serving(_Gateway, pair, cluster=cluster, accepts=accepts, pool=pool, prefix=prefix, reads=reads)
 
 
 class _Issuer(Handler):

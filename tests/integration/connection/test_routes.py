@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import client
 
 from integration.connection.helpers import kubeconfig, refused, works
-from integration.connection.servers import closed_port, gateway, http_proxy, silent_server
+from integration.connection.servers import basic, closed_port, gateway, http_proxy, silent_server, socks_proxy
 from testbed.certs import Authority
 
 pytestmark = pytest.mark.connection
@@ -48,6 +48,26 @@ def test_a_proxy_that_speaks_tls_is_verified(cluster, sync, tmp_path):
         assert "or of its proxy" in refused(sync(**options), "TLSError")
         assert proxy.seen == []
         assert works(sync(**options, env={"SSL_CERT_FILE": company.cert}))
+
+
+@pytest.mark.one_way("in-process")
+def test_a_socks_proxy_gets_the_login_and_resolves_the_name(cluster, sync):
+    config = kubeconfig(cluster, server=f"https://{FAR_AWAY}", tls_server_name="localhost")
+    with socks_proxy(cluster) as proxy:
+        assert works(sync(kubeconfig=config, proxy=f"socks5://me:p%40ss@127.0.0.1:{proxy.server_port}"))
+    assert set(proxy.seen) == {("me:p@ss", FAR_AWAY)}
+
+
+@pytest.mark.one_way
+def test_a_proxy_passes_on_plain_requests(cluster, sync):
+    with gateway(cluster, basic("me:secret").__eq__, prefix=f"http://{FAR_AWAY}", reads="Proxy-Authorization") as proxy:
+        assert works(sync(host=f"http://{FAR_AWAY}", proxy=proxy.url.replace("//", "//me:secret@")))
+
+
+@pytest.mark.one_way
+def test_a_server_under_a_path(cluster, sync):
+    with gateway(cluster, lambda _header: True, prefix="/k8s/clusters/z%C3%BCrich") as front:
+        assert works(sync(host=f"{front.url}/k8s/clusters/zürich/"))
 
 
 @pytest.mark.one_way
