@@ -22,3 +22,7 @@ dependencies:
 additional_build_files:
   - src: ../../reconcile-kube-*.tar.gz
     dest: tarballs
+additional_build_steps:
+  append_final:
+    # Each job starts in a new container, and would compile the collection again.
+    - RUN $PYCMD -m compileall -q /usr/share/ansible/collections/ansible_collections/reconcile
