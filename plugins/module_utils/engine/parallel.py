@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Callable, TypeVar
 
 from ..kube.errors import Failure
@@ -22,6 +24,7 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     remaining = iter(range(len(todo)))
 
     def work() -> None:
+        _wait_for_turns()
         for index in remaining:
             if errors:
                 return
@@ -45,6 +48,12 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(todo))]
+
+
+def _wait_for_turns() -> None:
+    """Tells Linux that this thread need not interrupt others when an answer wakes it: it would only queue for the GIL."""
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def attempt(function: Callable[[], R]) -> R | Failure:
