@@ -7,14 +7,12 @@
     - name: Run the roles
       ansible.builtin.import_tasks: tasks/roles.yml
       vars:
-        _site_auditing: false
+        _site_roles_to_run: "{{ _site.roles }}"
 
-    - name: Count
+    - name: Publish the counts
       reconcile.kube._site_step:
-        step: end_site
+        step: end
       register: _site_end
 
     - name: End
       ansible.builtin.import_tasks: tasks/end.yml
-      vars:
-        _site_stats: {reconcile_kube_site: "{{ _site_end.stats }}"}

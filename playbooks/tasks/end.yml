@@ -1,9 +1,4 @@
 ---
-- name: Publish the counts
-  ansible.builtin.set_stats:
-    data: "{{ _site_stats }}"
-    aggregate: false
-
 - name: Summary
   ansible.builtin.debug:
     msg: "{{ _site_end.table }}"

@@ -4,29 +4,14 @@
     step: plan
   register: _site
 
-- name: Sync
-  ansible.builtin.import_tasks: role.yml
-  vars:
-    _site_role: resource_sync
-
-- name: Catalogs
-  ansible.builtin.import_tasks: role.yml
-  vars:
-    _site_role: catalog_registry
-
-- name: Target config
-  ansible.builtin.import_tasks: role.yml
-  vars:
-    _site_role: target_config
-
-- name: Gather their conditions
-  reconcile.kube._site_step:
-    step: measure
-  register: _site
-
-- name: Status
-  ansible.builtin.import_tasks: role.yml
-  vars:
-    _site_role: cluster_operator_status
-    _site_status: "{{ _site.status }}"
-  when: _site.predictable or not _site_auditing
+# Included, so that a role that is not declared costs neither a fork nor its imports.
+- name: Run each role, and go on if it fails
+  ansible.builtin.include_role:
+    name: reconcile.kube.{{ _site_role }}
+    # The module checks the values, and its errors quote no credential.
+    rolespec_validate: false
+    apply:
+      ignore_errors: true
+  loop: "{{ _site_roles_to_run }}"
+  loop_control:
+    loop_var: _site_role

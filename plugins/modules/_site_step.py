@@ -15,11 +15,9 @@ options:
   step:
     description:
       - V(plan) refuses misspelt variables and names the roles that are declared.
-      - V(note_failure) records why a role died.
-      - V(measure) gathers the conditions and related objects for the status.
-      - V(end_site) and V(end_audit) return the table, the counts and the verdict. The latter also writes the report.
+      - V(end) publishes the counts of C(reconcile.kube.site), and returns its table and its verdict.
     type: str
-    choices: [plan, note_failure, measure, end_site, end_audit]
+    choices: [plan, end]
     required: true
 """
 
@@ -33,7 +31,7 @@ EXAMPLES = r"""
 RETURN = r"""
 roles:
   description: The roles whose variables are set.
-  returned: from every step but the last
+  returned: from V(plan)
   type: list
   elements: str
 """

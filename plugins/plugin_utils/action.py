@@ -6,25 +6,26 @@ import gc
 import os
 import re
 import sys
-from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.errors import Failure, InvalidInput
+from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..module_utils.kube.transport import HAS_URLLIB3
 from ..module_utils.runner.as_module import CONTROLLER_KEY
 from ..module_utils.runner.execute import refuse
 from .event_size import fit_event
 from .file_search import FileSearch, is_ours
-from .in_process import plain, run_in_process, variable_value
+from .in_process import run_in_process
+from .plain_data import plain
 from .shared_connection import with_shared_connection
+from .task_variables import TaskVariables
 from .ticker import ticking
 
+# With this argument, a task of our roles and playbooks takes each option from the variable ROLE_OPTION.
+_OPTIONS_FROM = "_options_from"
 # What an interpreter needs before the module can read its arguments.
 _START_UP_VARIABLE = re.compile(
     r"PYTHON[A-Z0-9]*|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PATH|HOME|LANG|LC_(ALL|CTYPE|MESSAGES)|TMPDIR|VIRTUAL_ENV|ANSIBLE_ASYNC_DIR"
@@ -42,30 +43,34 @@ class ReconcileAction(ActionBase):
         self._supports_async = True  # ansible-core 2.15 resets the class attribute on the instance.
         super().run(tmp, task_vars)
         try:
-            arguments = {str(name): plain(value, verbatim=name in self.entry.verbatim) for name, value in self._task.args.items()}
-            result = self.run_entry(self.entry, self._task.action, arguments, task_vars or {})
+            result = self._run_module(task_vars or {})
+        except Failure as failure:
+            result = refuse(self.entry, failure)
         finally:
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         # ansible-runner, which AWX and the Ansible Operator both use, sets this variable.
         return fit_event(result) if "AWX_ISOLATED_DATA_DIR" in os.environ else result
 
-    def run_entry(self, entry: Entry, module_name: str, arguments: Obj, task_vars: Obj) -> Obj:
-        local = self._connection.transport == "local"
-        search = FileSearch(self._base_directories(task_vars), self._loader._vault.decrypt, local=local)
-        try:
-            if self._in_our_role:
-                self._refuse_swallowed_variables(entry, arguments, task_vars)
-            arguments = self._with_shared_connection(arguments, task_vars)
-            search.resolve(entry.argument_spec, arguments, entry.controller_files)
-        except Failure as failure:
-            return refuse(entry, failure)
-        environment = self._task_environment()
-        with ticking(module_name) as progress:
-            if local and self._can_run_in_process(task_vars):
-                Display().vvv(f"{module_name} runs in-process")
+    def module_arguments(self, variables: TaskVariables) -> Obj:
+        entry = self.entry
+        arguments = {str(name): plain(value, verbatim=name in entry.verbatim) for name, value in self._task.args.items()}
+        ours = is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
+        if ours and (source := arguments.pop(_OPTIONS_FROM, None)):
+            names = [name for name in entry.options if name not in source.get("except", ())]
+            arguments.update(variables.options(source["role"], names, entry.verbatim))
+        return with_shared_connection(arguments, variables.get("reconcile_kube_connection"), in_our_role=ours)
+
+    def _run_module(self, task_vars: Obj) -> Obj:
+        variables, local = TaskVariables(self._templar, task_vars), self._connection.transport == "local"
+        arguments, environment = self.module_arguments(variables), self._task_environment()
+        search = FileSearch(self._base_directories(variables), self._loader._vault.decrypt, local=local)
+        search.resolve(self.entry.argument_spec, arguments, self.entry.controller_files)
+        with ticking(self._task.action) as progress:
+            if local and self._can_run_in_process(variables, task_vars):
+                Display().vvv(f"{self._task.action} runs in-process")
                 return run_in_process(
-                    entry,
+                    self.entry,
                     arguments,
                     check_mode=bool(self._task.check_mode),
                     diff=bool(self._task.diff),
@@ -74,11 +79,7 @@ class ReconcileAction(ActionBase):
                     progress=progress,
                 )
             arguments[CONTROLLER_KEY] = {"environment": environment, "files": search.texts, "cwd": os.getcwd() if local else ""}
-            result: Obj = self._execute_module(module_name, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
-            return result
-
-    def variable(self, task_vars: Obj, name: str) -> Any:
-        return variable_value(self._templar, task_vars, name)
+            return self._execute_module(self._task.action, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
 
     def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
         """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""
@@ -93,41 +94,15 @@ class ReconcileAction(ActionBase):
         super()._compute_environment_string(environment)
         return {name: str(value) for name, value in plain(environment).items()}
 
-    @property
-    def _in_our_role(self) -> bool:
-        return is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
-
-    def _checked_variable(self, task_vars: Obj, name: str) -> Any:
-        try:
-            return self.variable(task_vars, name)
-        except AnsibleError as error:
-            # Ansible's own report quotes the lines around the mistake, which may hold credentials.
-            undefined = re.search(r"'\w+' is undefined", str(error))
-            raise InvalidInput(name, f"{undefined[0] if undefined else 'a template in it fails'}.") from None
-
-    def _refuse_swallowed_variables(self, entry: Entry, arguments: Obj, task_vars: Obj) -> None:
-        """A role's `default(omit)` also drops a variable that refers to an undefined one, and with it perhaps a limit."""
-        role = self._task.action.rpartition(".")[2]
-        for option in entry.options:
-            if option not in arguments:
-                self._checked_variable(task_vars, f"{role}_{option}")
-
-    def _with_shared_connection(self, arguments: Obj, task_vars: Obj) -> Obj:
-        shared = self._checked_variable(task_vars, "reconcile_kube_connection")
-        if isinstance(shared, dict):
-            # Up to ansible-core 2.18, `omit` leaves a placeholder in a variable.
-            shared = {name: value for name, value in shared.items() if value != task_vars.get("omit", object())}
-        return with_shared_connection(arguments, shared, in_our_role=self._in_our_role)
-
-    def _base_directories(self, task_vars: Obj) -> list[str]:
-        if base := self.variable(task_vars, "reconcile_kube_base_dir"):
+    def _base_directories(self, variables: TaskVariables) -> list[str]:
+        if base := variables.get("reconcile_kube_base_dir"):
             return [os.path.expanduser(str(base))]
         places = [*self._task.get_search_path(), self._loader.get_basedir()]
         return [str(place) for place in places if not is_ours(place)] or [os.getcwd()]
 
-    def _can_run_in_process(self, task_vars: Obj) -> bool:
-        switched_off = str(self.variable(task_vars, "reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
-        if switched_off or not HAS_URLLIB3 or self._task.async_val or self._connection.become:
+    def _can_run_in_process(self, variables: TaskVariables, task_vars: Obj) -> bool:
+        switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
+        if switched_off or self._task.async_val or self._connection.become:
             return False
         if self._task.delegate_to:
             task_vars = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to, task_vars)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils.engine.entry import Entry, Progress
-from ..module_utils.engine.names import UNQUOTED
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.execute import execute
+from .plain_data import plain
 
 
 def run_in_process(
@@ -32,30 +30,3 @@ def run_in_process(
         files=files or {},
         progress=progress or Progress(),
     )
-
-
-def plain(value: Any, *, verbatim: bool = False) -> Any:
-    """The value as a module would receive it: JSON types, without Ansible's string subclasses, dates or vault objects."""
-    return json.loads(json.dumps(value, default=_verbatim if verbatim else _encodable))
-
-
-def variable_value(templar: Any, task_vars: Mapping[str, Any], name: str) -> Any:
-    """A variable's value as plain data; None if it is not set."""
-    # Inside a mapping, since `omit` is an error on its own.
-    return plain(templar.template({name: task_vars[name]})).get(name) if name in task_vars else None
-
-
-def _verbatim(value: Any) -> Any:
-    """YAML has one spelling for a date, but many for a time, and the one that was typed is gone."""
-    return UNQUOTED if isinstance(value, datetime.datetime) else _encodable(value)
-
-
-def _encodable(value: Any) -> Any:
-    if isinstance(value, datetime.date):
-        return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, Mapping):
-        return dict(value)
-    # An inline vault value is a sequence of characters to isinstance, and gives its plain text to str().
-    return list(value) if isinstance(value, (Sequence, set)) and not hasattr(value, "splitlines") else str(value)

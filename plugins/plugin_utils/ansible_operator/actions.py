@@ -13,7 +13,8 @@ from ansible.plugins.action import ActionBase
 from ...module_utils.engine.entry import Entry, Run
 from ...module_utils.kube.primary import PRIMARY_VARIABLE
 from ...module_utils.kube.resources import Obj
-from ..in_process import plain, run_in_process
+from ..in_process import run_in_process
+from ..plain_data import plain
 from .plan import plan
 from .resources import KINDS, CustomResource
 from .status import report, survey

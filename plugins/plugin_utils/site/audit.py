@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from ...module_utils.kube.resources import Obj
 from .findings import BAD, GRAVEST_FIRST, NOT_CHECKED, Check, Finding, add_catalog_health, check_etcd, check_role, is_refusal
+from .results import STATUS
 from .summary import Summary
 from .table import first_lines, table
 
 _LINES_PER_CHECK = 5
-STATUS = "cluster_operator_status"
 
 
 def can_predict_status(results: Mapping[str, Obj]) -> bool:

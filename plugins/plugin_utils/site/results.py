@@ -2,52 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
-from ...module_utils.engine.change import ACTIONS
-from ...module_utils.engine.conditions import condition
+from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.resources import Obj
+from ...module_utils.runner.execute import refuse
+from ..task_variables import TaskVariables
 
-# The condition that each module sets when it fails.
-DEGRADED = {
-    "resource_sync": "ResourceSyncControllerDegraded",
-    "catalog_registry": "CatalogRegistryDegraded",
-    "target_config": "TargetConfigControllerDegraded",
-    "cluster_operator_status": "ClusterOperatorStatusDegraded",
-}
-_MAX_CAUSE = 1000
+STATUS = "cluster_operator_status"
+ROLE_FAILED = "RoleFailed"
 
 
-def template_trouble(error: str) -> str:
-    """Ansible's own words may quote a variable, credentials and all, so only the name of an undefined one is passed on."""
-    undefined = re.search(r"'\w+' is undefined|has no attribute '\w+'", error)
-    return f"{undefined[0]}." if undefined else "a template in it fails; print it with ansible.builtin.debug to see why."
+def role_results(variables: TaskVariables) -> dict[str, Obj]:
+    """The result of each role that the plan named. A role that has not run counts as dead."""
+    registered = {role: variables.registered(f"{role}_result") for role in variables.registered("_site")["roles"]}
+    return {role: result if "summary" in result else _result_of_death(role) for role, result in registered.items()}
 
 
-def cause_of_death(failed_action: str, message: str) -> str:
-    if failed_action == "ansible.builtin.fail":
-        return message[:_MAX_CAUSE]
-    if "is undefined" in message:
-        return f"A variable is required: {template_trouble(message)}"
-    return "The role failed before its module gave a result; see that task in the log."
+def without_status(results: Mapping[str, Obj]) -> dict[str, Obj]:
+    return {role: result for role, result in results.items() if role != STATUS}
 
 
-def result_of_death(role: str, cause: str) -> Obj:
-    conditions = [condition(DEGRADED[role], True, "RoleFailed", cause)]
-    if role == "catalog_registry":
-        # With no input at all, Available would be true and the new version would be published.
-        conditions.append({"type": "CatalogRegistryAvailable", "status": "Unknown", "reason": "NotChecked"})
-    return {
-        "changed": False,
-        "failed": True,
-        "reason": "RoleFailed",
-        "msg": cause,
-        "summary": dict.fromkeys(ACTIONS, 0),
-        "changes": [],
-        "conditions": conditions,
-    }
+def _result_of_death(role: str) -> Obj:
+    """Ansible's own words may quote a variable, credentials and all, so they are not passed on."""
+    failure = Failure(ROLE_FAILED, "The role failed before its module gave a result; see that task in the log.")
+    return refuse(import_module(f"...modules.{role}", __package__).ENTRY, failure)
 
 
 def subject(entry: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...module_utils.engine.change import ACTIONS, SKIPPED
 from ...module_utils.kube.resources import Obj
-from .results import subject
+from .results import STATUS, subject
 from .table import first_lines, one_line, table
 
 _LINES_PER_ROLE = 4
@@ -18,6 +18,11 @@ class Summary(NamedTuple):
     stats: Obj
     failure: str  # Empty if the run passed.
 
+    def as_result(self, statistic: str) -> Obj:
+        """Ansible publishes `ansible_stats` from any task's result, which saves a task for set_stats."""
+        stats = {"data": {statistic: self.stats}, "per_host": False, "aggregate": False}
+        return {"table": self.table, "failure": self.failure, "ansible_stats": stats}
+
 
 def summarize_site(results: Mapping[str, Obj], *, check_mode: bool) -> Summary:
     roles = {
@@ -25,7 +30,7 @@ def summarize_site(results: Mapping[str, Obj], *, check_mode: bool) -> Summary:
         for role, result in results.items()
     }
     lines = table(["ROLE", "RESULT", *map(str.upper, ACTIONS)], [[role, *row.values()] for role, row in roles.items()])
-    notes = [line for role, result in results.items() for line in _notes(role, result)] + status_line(results)
+    notes = [line for role, result in results.items() for line in _notes(role, result)] + _status_line(results)
     failed = [role for role, result in results.items() if result.get("failed")]
     stats = {
         "ok": not failed,
@@ -37,8 +42,8 @@ def summarize_site(results: Mapping[str, Obj], *, check_mode: bool) -> Summary:
     return Summary([*lines, "", *notes] if notes else lines, stats, f"Failed: {', '.join(failed)}." if failed else "")
 
 
-def status_line(results: Mapping[str, Obj]) -> list[str]:
-    result = results.get("cluster_operator_status", {})
+def _status_line(results: Mapping[str, Obj]) -> list[str]:
+    result = results.get(STATUS, {})
     states = [
         f"{entry['type']}={entry['status']}" + (" (held back by inertia)" if entry.get("reason") == "WithinInertia" else "")
         for entry in result.get("conditions", [])

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
 
@@ -23,7 +21,6 @@ OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for
 _SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
 
 
-@cache
 def role_variables() -> dict[str, list[str]]:
     """The variables of each role, read from its argument spec so that there is no second list to keep."""
     variables = {}
@@ -33,7 +30,7 @@ def role_variables() -> dict[str, list[str]]:
     return variables
 
 
-def declared_roles(variables: Mapping[str, Any], by_role: Mapping[str, list[str]]) -> list[str]:
+def declared_roles(variables: Container[str], by_role: Mapping[str, list[str]]) -> list[str]:
     return [role for role in ROLES if any(name in variables for name in by_role[role])]
 
 

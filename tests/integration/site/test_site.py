@@ -70,11 +70,34 @@ def test_roles_that_die_never_count_as_healthy(site):
     assert run.rc == 2
     assert [row.split()[0] for row in rows(run).values()] == ["failed", "failed", "failed", "changed"]
     degraded = site.status["Degraded"]
-    assert degraded["reason"] == "CatalogRegistry_RoleFailed::ResourceSyncController_Error::TargetConfigController_RoleFailed"
-    for cause in ("Cannot reach", "catalog_registry_mode: 'no_such_mode' is undefined", "'target_config_namespace' is undefined"):
+    reasons = ["CatalogRegistry_InvalidInput", "ResourceSyncController_Error", "TargetConfigController_SynchronizationError"]
+    assert degraded["reason"].split("::") == reasons
+    for cause in ("Cannot reach", "catalog_registry_mode: 'no_such_mode' is undefined", "namespace: is required"):
         assert cause in degraded["message"] and cause in notes(run)
     assert "versions" not in site.status.status
     assert leaks(run.output, away["api_key"]) == []
+
+
+def test_a_role_that_crashes_is_reported_and_an_importing_playbooks_tags_reach_every_role(site, playbook):
+    site.keep_only("resource_sync", "cluster_operator_status")
+    interpreter = "{{ '/no/such/python' if role_name == 'resource_sync' else ansible_playbook_python }}"
+    variables = {**site.variables, "ansible_python_interpreter": interpreter}
+    run = playbook([{"import_playbook": "reconcile.kube.site", "tags": ["kube"]}], vars=variables, args=["--tags", "kube"])
+    assert run.rc == 2 and rows(run)["resource_sync"] == "failed 0 0 0 0 0 0", run
+    assert "failed before its module gave a result" in site.status["Degraded"]["message"]
+
+
+@pytest.mark.main_job
+def test_a_roles_variables_are_evaluated_once_and_text_stays_text(api, site):
+    site.keep_only("resource_sync")
+    (rule,) = site.variables["resource_sync_rules"]
+    annotations = {"sum": "is {{ 1 + 1 }}", "text": Unsafe("{{ 7*7 }}"), "passed": "{{ text }}", "gone": "{{ omit }}"}
+    rule |= {"annotations": annotations, "labels": "{{ labels }}", "include_keys": "{{ omit }}"}
+    run = site.converge({"text": Unsafe("{{ 6*6 }}"), "labels": {"kept": "{{ 'it' }}", "gone": "{{ omit }}"}})
+    assert run.rc == 0, run
+    metadata = api.get(site.copy(0))["metadata"]
+    assert [metadata["annotations"].get(key) for key in annotations] == ["is 2", "{{ 7*7 }}", "{{ 6*6 }}", None]
+    assert (metadata["labels"]["kept"], "gone" in metadata["labels"]) == ("it", False)
 
 
 def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
@@ -103,10 +126,11 @@ def test_a_bad_connection_shows_no_credential(cluster, site, tmp_path, mistake):
     assert leaks(run.output, cluster.token) == []
 
 
-def test_a_bad_template_among_the_clusters_shows_no_credential(site, tmp_path):
+@pytest.mark.parametrize(("template", "cause"), [("no_such_host", "'no_such_host' is undefined"), ("1 | bad", "a template")])
+def test_a_bad_template_among_the_clusters_shows_no_credential(site, tmp_path, template, cause):
     site.keep_only("resource_sync")
     file = tmp_path / "clusters.yml"
-    file.write_text("resource_sync_clusters: [{name: edge, api_key: marker-of-a-credential, host: '{{ no_such_host }}'}]")
+    file.write_text("resource_sync_clusters: [{name: edge, api_key: marker-of-a-credential, host: '{{ " + template + " }}'}]")
     run = site.converge(args=["-vvvv", "-e", f"@{file}"])
-    assert run.rc == 2 and "resource_sync_clusters: 'no_such_host' is undefined" in notes(run)
+    assert run.rc == 2 and f"resource_sync_clusters: {cause}" in notes(run)
     assert leaks(run.output, "marker-of-a-credential") == []

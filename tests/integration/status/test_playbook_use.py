@@ -38,4 +38,5 @@ def test_the_role_refuses_what_would_pass_for_health_or_for_another_version(clus
         run = playbook([{"hosts": "localhost", "gather_facts": False, "ignore_errors": True, "tasks": tasks}])
     messages = [result["msg"] for name, result in run.tasks if name == "Report status"]
     assert all("never_set" in message for message in messages[:2]) and seen.all == [], run
-    assert messages[2:] == ["version: must be text, but YAML read it as another type; put it in quotes."] * 3
+    assert messages[2] == "version: must be text, not a number; put it in quotes."
+    assert messages[3:] == ["version: must be text, but YAML read it as another type; put it in quotes."] * 2

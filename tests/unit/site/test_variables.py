@@ -1,18 +1,16 @@
-import importlib
-
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.related import related_objects
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import DEGRADED, cause_of_death, template_trouble
+from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import role_results
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import (
     ROLES,
     declared_roles,
     misspellings,
     role_variables,
 )
+from ansible_collections.reconcile.kube.plugins.plugin_utils.task_variables import TaskVariables
 
 from testbed.paths import ROOT
-from testbed.ways import PLUGINS
 
 BY_ROLE = role_variables()
 
@@ -63,14 +61,15 @@ def test_the_example_declares_every_role():
     assert (declared_roles(example, BY_ROLE), misspellings(example, BY_ROLE)) == (list(ROLES), [])
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_a_dead_role_sets_the_condition_of_its_module(role):
-    assert DEGRADED[role] == importlib.import_module(f"{PLUGINS}.modules.{role}").ENTRY.degraded[0]
+@pytest.mark.parametrize("registered", [None, {"failed": True, "msg": "{'api_key': 'hunter2'} is undefined"}])
+def test_a_role_that_gave_no_result_is_degraded_and_not_available_and_quotes_nothing(registered):
+    variables = TaskVariables(None, {"_site": {"roles": ["catalog_registry"]}, "catalog_registry_result": registered})
 
+    (result,) = role_results(variables).values()
 
-@pytest.mark.parametrize("message", ["{'api_key': 'hunter2', 'host': '{{ x }}'}: 'x' is undefined", "bad filter in 'hunter2'"])
-def test_ansibles_own_errors_are_not_passed_on_whole(message):
-    assert "hunter2" not in cause_of_death("reconcile.kube.resource_sync", message) + template_trouble(message)
+    states = {entry["type"]: entry["status"] for entry in result["conditions"]}
+    assert states == {"CatalogRegistryAvailable": "Unknown", "CatalogRegistryDegraded": "True"}
+    assert result["reason"] == "RoleFailed" and "hunter2" not in str(result)
 
 
 def test_related_objects_pass_over_malformed_remote_and_absent_things():
