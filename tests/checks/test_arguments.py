@@ -1,7 +1,5 @@
 """What the documentation, the roles and meta/ say about a module agrees with the module."""
 
-import re
-
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import CONNECTION_OPTIONS
@@ -36,9 +34,9 @@ def own_options(name):
 @pytest.mark.parametrize("name", ROLES)
 def test_a_role_offers_and_passes_on_every_option_of_its_module(name):
     variables = {f"{name}_{option}" for option in own_options(name)}
-    tasks = " ".join(path.read_text() for path in ROOT.glob(f"roles/{name}/tasks/*.yml"))
+    (task,) = yaml.safe_load((ROOT / f"roles/{name}/tasks/main.yml").read_text())
     assert variables - set(role_options(name)) == set()
-    assert variables - set(re.findall(r"\w+", tasks)) == set()
+    assert task[f"reconcile.kube.{name}"] == {"_options_from": {"role": name}}
 
 
 @pytest.mark.parametrize("name", ROLES)
