@@ -13,8 +13,8 @@ from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import SECRET, Obj, Ref, annotations_of
 from . import marks
-from .clusters import connect_clusters, report_observation
-from .observe import Observed, observe, read_objects
+from .clusters import read_clusters
+from .observe import Observed, read_objects
 from .payload import take, wanted_copy
 from .plan import plan_copies
 from .prune import plan_prunes
@@ -47,11 +47,9 @@ def inspect(run: Run) -> None:
     request = parse_request(run.options)
     listing = run.options["rules"] is None
     request = replace(request, prune=listing or (bool(request.sync_set) and run.options["prune"] is not False))
-    connect_clusters(run, request)
-
-    run.progress.start("reading")
-    observed = observe(request, run.client_for, every_set=listing and not request.sync_set)
-    report_observation(run, observed)
+    observed = read_clusters(run, request, every_set=listing and not request.sync_set)
+    if listing and request.sync_set and not (observed.inventory or run.failures):
+        run.warnings.append(f"No copy belongs to the sync set {request.sync_set}; check its name.")
     findings = list(_from_marks(run, request, observed) if listing else _from_rules(run, request, observed))
     findings.sort(key=lambda found: (_order(found.source), _order(found.change.ref)))
     # Drift is an answer. Only what could not be read fails the task.
@@ -106,10 +104,6 @@ def _from_marks(run: Run, request: Request, observed: Observed) -> Iterator[Find
 
 
 def _compare(ref: Ref, copy: Obj, rule: Rule, source_ref: Ref, source: Obj | Failure | None) -> Change:
-    if isinstance(source, Failure):
-        raise source
-    if source is None:
-        raise Failure("SourceMissing", f"The source {source_ref} does not exist.")
     # The copy's own labels and annotations stand in for the rule's, as they may mark an injected key.
     payload = replace(take(rule, source_ref, source), labels=copy["metadata"]["labels"], annotations=annotations_of(copy))
     wanted = wanted_copy(ref, rule, payload, "", copy)

@@ -47,6 +47,10 @@ class Namespaces:
             )
         return self._selected[selection]
 
+    def lacks_all(self, selection: Selection) -> bool:
+        """Whether it surely has no namespace that the selection's names and globs stand for, whatever their labels."""
+        return not self._unlisted and not any(map(self.exists, self._candidates(selection)))
+
     def _has_labels(self, name: str, selection: Selection) -> bool:
         namespace = self._seen.get(name)
         if selection.selector is None or namespace is None:

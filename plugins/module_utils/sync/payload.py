@@ -44,8 +44,12 @@ class Payload:
     from_secret: bool
 
 
-def take(rule: Rule, ref: Ref, source: Obj) -> Payload:
+def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
     """Raises `Failure` where the source cannot serve the rule."""
+    if isinstance(source, Failure):
+        raise Failure(source.reason, f"The source {ref} could not be read. {source.message}")
+    if source is None:
+        raise Failure("SourceMissing", f"The source {ref} does not exist.")
     if source.get("type") == _TOKEN_TYPE and not (source.get("data") or {}).get("token"):
         raise Failure("TokenNotIssued", f"The source {ref} does not have a token yet; run again once it has.")
     body = {name: _chosen(rule, source.get(name) or {}) for name in DATA_FIELDS}

@@ -31,7 +31,7 @@ class Plan:
 
 
 def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark = lambda _ref, _new: "") -> Plan:
-    plan = Plan()
+    plan = Plan(stalled=set(observed.targets.unmatched))
     for (rule, cluster), failure in observed.targets.unexpanded.items():
         where = f" in cluster {cluster}" if cluster else ""
         plan.failures.append(Failure(failure.reason, f"{rule.field} cannot select namespaces{where}. {failure.message}"))
@@ -66,10 +66,6 @@ def _payload(rule: Rule, observed: Observed, plan: Plan) -> Payload | Failure | 
         return None
     earlier = plan.changes.get(ref)
     source = earlier.current if earlier and earlier.writes else observed.objects[ref]
-    if isinstance(source, Failure):
-        return Failure(source.reason, f"The source {ref} could not be read. {source.message}")
-    if source is None:
-        return Failure("SourceMissing", f"The source {ref} does not exist.")
     return attempt(partial(take, rule, ref, source))
 
 

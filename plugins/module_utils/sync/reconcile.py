@@ -10,9 +10,9 @@ from ..engine.entry import Run
 from ..engine.operator import follow_operator
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import Ref
-from .clusters import connect_clusters, report_observation
+from .clusters import read_clusters
 from .consumers import Consumers
-from .observe import Observed, observe
+from .observe import Observed
 from .plan import plan_copies
 from .prune import plan_prunes, within_limit
 from .restarts import pending_mark, plan_rolls, plan_unmarking, restart_mark
@@ -26,11 +26,8 @@ def sync(run: Run) -> None:
     request = parse_request(run.options)
     if run.options["rules"] is None and not request.remove_set:
         raise InvalidInput("rules", "is required, unless state is absent.")
-    connect_clusters(run, request)
 
-    run.progress.start("reading")
-    observed = observe(request, run.client_for)
-    report_observation(run, observed)
+    observed = read_clusters(run, request)
     plan = plan_copies(request, observed)
     consumers = Consumers()
     if rotating := [ref for ref, change in plan.changes.items() if _changes_data(change) and _restarts(observed, ref)]:

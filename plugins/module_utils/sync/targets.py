@@ -20,12 +20,15 @@ class Targets:
     depth: dict[Rule, int] = field(default_factory=dict)
     # Rules whose namespaces could not be told in a cluster.
     unexpanded: dict[tuple[Rule, str], Failure] = field(default_factory=dict)
+    # Rules whose globs match no namespace anywhere, which is how a typo shows.
+    unmatched: list[Rule] = field(default_factory=list)
 
 
 def expand(request: Request, namespaces: Mapping[str, Namespaces]) -> Targets:
     """A cluster that is not in `namespaces` could not be read, and gets no destinations."""
     targets = Targets()
     for rule in request.rules:
+        count_before = len(targets.rule_for)
         for cluster in filter(namespaces.__contains__, rule.clusters):
             try:
                 selected = namespaces[cluster].select(rule.selection)
@@ -38,9 +41,17 @@ def expand(request: Request, namespaces: Mapping[str, Namespaces]) -> Targets:
                     raise InvalidInput(f"{rule.field}.destination", cause)
             if len(targets.rule_for) > MAX_DESTINATIONS:
                 raise InvalidInput("rules", f"select more than the limit of {MAX_DESTINATIONS:,} destinations; split the task.")
+        if len(targets.rule_for) == count_before and _matches_nothing(rule, namespaces):
+            targets.unmatched.append(rule)
     for rule in request.rules:
         _measure_depth(rule, targets)
     return targets
+
+
+def _matches_nothing(rule: Rule, namespaces: Mapping[str, Namespaces]) -> bool:
+    if rule.absent or not (rule.clusters and rule.selection.namespaces and rule.selection.namespaces.globs):
+        return False
+    return all(cluster in namespaces and namespaces[cluster].lacks_all(rule.selection) for cluster in rule.clusters)
 
 
 def _measure_depth(start: Rule, targets: Targets) -> None:

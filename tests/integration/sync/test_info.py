@@ -83,3 +83,7 @@ def test_an_unwanted_copy_that_waits_for_a_finalizer_is_orphaned(world):
     world.prune(world.rule([]))
 
     assert counts(world.info(world.rule([]), sync_set=world.sync_set)) == {"orphaned": 1}
+
+
+def test_a_set_without_copies_is_pointed_out(world):
+    assert f"No copy belongs to the sync set {world.sync_set}" in str(world.info(sync_set=world.sync_set)["warnings"])

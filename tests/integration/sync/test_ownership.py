@@ -103,6 +103,21 @@ def test_a_deletion_that_waits_for_a_finalizer_is_sent_once(world):
 
 
 @pytest.mark.core
+def test_a_mistyped_glob_prunes_nothing_but_an_empty_list_or_a_selector_does(world):
+    world.add_secret()
+    first, second = world.namespace.many(2)
+    world.prune(world.rule())
+
+    result = world.converge(world.rule([world.teams.replace("team", "taem")]), sync_set=world.sync_set, prune=True)
+    assert outcomes(result) == {first: "PruneHeld", second: "PruneHeld"}
+    assert "No namespace matches rules[0].destination.namespaces" in str(result["warnings"])
+
+    for rule in (world.rule([]), world.rule(to={"namespace_selector": "tier=nowhere"})):
+        world.prune(world.rule())
+        result = world.prune(rule)
+        assert (counts(result), result.get("warnings") or []) == ({"deleted": 2}, [])
+
+
 def test_prune_deletes_only_this_sets_unwanted_copies(world):
     kept, dropped, other_set, unnamed = world.namespace.many(4)
     world.add_secret()
