@@ -47,7 +47,7 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
         account = credentials.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
         return _build(settings, "", files, environ, environ, account)
     if "context" in settings or "host" not in settings:
-        settings.setdefault("kubeconfig", _listed_kubeconfigs(environ, files) or _default_kubeconfig(environ))
+        settings["kubeconfig"] = settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
     return _build(settings, "", files, environ, environ)
 
 
@@ -68,6 +68,13 @@ def named_connection(
 
 def _default_kubeconfig(environ: Mapping[str, str]) -> str:
     return _DEFAULT_KUBECONFIG.replace("~", environ.get("HOME") or "~")
+
+
+def _fallback(environ: Mapping[str, str], files: Files) -> str:
+    path = _default_kubeconfig(environ)
+    if not files.exists(os.path.expanduser(path)):
+        raise InvalidInput("kubeconfig", f"{path} does not exist. Name a cluster with this option, with host, or in KUBECONFIG.")
+    return path
 
 
 def _listed_kubeconfigs(environ: Mapping[str, str], files: Files) -> Any:

@@ -10,7 +10,7 @@ from .errors import Failure, InvalidInput
 from .files import MAX_FILE_BYTES
 
 MAX_DEPTH = 100
-MAX_VALUES = 1_000_000
+MAX_VALUES = 300_000  # PyYAML needs about 700 bytes for each while it reads.
 # Python takes quadratic time over a longer number.
 _MAX_NUMBER_LENGTH = 400
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")

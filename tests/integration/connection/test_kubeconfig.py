@@ -53,3 +53,7 @@ def test_the_default_file_and_a_token_file(cluster, sync, tmp_path):
     (tmp_path / ".kube/token").write_text(cluster.token + "\r\n")
     (tmp_path / ".kube/config").write_text(yaml.safe_dump(kubeconfig(cluster, {"tokenFile": "token"})))
     assert works(sync(env={"HOME": tmp_path}))
+
+
+def test_with_no_kubeconfig_at_all_the_ways_to_name_a_cluster_are_listed(sync, tmp_path):
+    assert "with host, or in KUBECONFIG" in refused(sync(env={"HOME": str(tmp_path)}), "InvalidInput")
