@@ -3,7 +3,6 @@
 import argparse
 import fnmatch
 import importlib
-import itertools
 import os
 import pkgutil
 import platform
@@ -13,83 +12,90 @@ from importlib.metadata import version
 from testbed import environment
 from testbed.programs import KUBERNETES
 
-from . import jobs
-from .contest import run_against_rivals, run_alone
-from .interfaces import INTERFACES, NotApplicable
-from .job import Bench
+from . import interfaces, jobs, tables
+from .contest import run_contest
+from .job import INTERFACES, Bench
 from .measure import RIVAL_PACKAGE, rival_environment
 
-COLUMNS = ["Job", "Through", "Ours", "Requests (writes)", "Peak memory"]
-RIVAL_COLUMNS = [
-    "kubernetes.core",
-    "Its requests (writes)",
-    "Its peak memory",
-    "Ratio",
-    "Ratio to batched",
-    "Rivals, one trial each",
-]
 
-
-def all_jobs():
+def jobs_in(group):
     files = (importlib.import_module(f"{jobs.__name__}.{file.name}") for file in pkgutil.iter_modules(jobs.__path__))
-    return {name: job for file in files for name, job in getattr(file, "JOBS", {}).items()}
+    return {name: job for file in files for name, job in getattr(file, group, {}).items()}
 
 
 def parse_options(known):
     parser = argparse.ArgumentParser(prog="bench", epilog=f"jobs: {' '.join(known)}")
-    parser.add_argument("jobs", nargs="*", default=["*"], help="names or globs")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("jobs", nargs="*", help="names or globs")
+    parser.add_argument("--matrix", action="store_true", help="every module, small and large, through every interface")
+    parser.add_argument("--rounds", type=int, help="5, or 1 for the matrix")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of each job")
     parser.add_argument("--latency", type=float, default=0, help="milliseconds added to each round trip")
-    parser.add_argument("--through", nargs="+", default=["task"], choices=INTERFACES)
-    parser.add_argument("--rival", help="try only the rivals whose name contains this")
+    parser.add_argument("--through", nargs="+", choices=INTERFACES)
+    parser.add_argument("--rival", default="", help="try only the rivals whose name contains this")
     parser.add_argument("--alone", action="store_true", help="run no rival")
     options = parser.parse_args()
     for pattern in options.jobs:
         if not fnmatch.filter(known, pattern):
             parser.error(f"no job matches {pattern}; there are: {' '.join(known)}")
+    options.jobs = options.jobs or jobs_in("MATRIX" if options.matrix else "JOBS")
+    options.rounds = options.rounds or (1 if options.matrix else 5)
+    options.through = sorted(options.through or (INTERFACES if options.matrix else ()), key=INTERFACES.index)
     return options
 
 
-def cells(figures):
-    return [f"{figures.seconds:.2f} s", f"{figures.requests:,.0f} ({figures.writes:,.0f})", f"{figures.megabytes:.0f} MB"]
+def our_playbooks(name, contest, options):
+    playbooks = {}
+    for interface in options.through or contest.interfaces[:1]:
+        try:
+            playbooks[interface] = interfaces.for_us(contest, interface)
+        except interfaces.NotApplicable as reason:
+            if not options.matrix:
+                print(f"Skipped {name} through {interface}: {reason}.", file=sys.stderr)
+    return playbooks
 
 
-def print_row(row):
-    print(f"| {' | '.join(row)} |", flush=True)
+def run_job(name, job, options):
+    """Returns its rows."""
+    with Bench(options.scale, options.latency) as bench:
+        with bench.wire.undelayed():
+            contest = job(bench)
+        ours = our_playbooks(name, contest, options)
+        if not ours:
+            return []
+        rivals = [] if options.alone else [rival for rival in contest.rivals if options.rival in rival]
+        outcome = run_contest(bench, contest, ours, rivals, options.rounds, thorough=not options.matrix)
+    if options.matrix:
+        return [tables.matrix_row(name, contest.title, outcome, options.through)]
+    return tables.detail_rows(contest.title, outcome)
 
 
-def run_job(job, interface, options):
-    with Bench(options.scale, options.latency, interface) as bench:
-        contest = job(bench)
-        if options.alone:
-            return [contest.title, interface, *cells(run_alone(bench, contest, options.rounds).ours)]
-        outcome = run_against_rivals(bench, contest, options.rounds, options.rival)
-    trials = "; ".join(f"{name} {seconds:.2f} s" for name, seconds in outcome.trials.items())
-    ratios = [f"{ratio:.1f}x" for ratio in (outcome.ratio, outcome.batched_ratio)]
-    return [contest.title, interface, *cells(outcome.ours), *cells(outcome.rival), *ratios, trials]
+def print_preamble(options):
+    runs = f"Medians of {options.rounds} runs" if options.rounds > 1 else "One run each"
+    print(
+        f"{runs} with {options.latency:g} ms of added latency, on {os.cpu_count()} {platform.machine()}"
+        f" cores (load {os.getloadavg()[0]:.1f} at the start). Python {platform.python_version()}, Kubernetes {KUBERNETES},"
+        f" ansible-core {version('ansible-core')}, kubernetes {version('kubernetes')}, kubernetes.core from {RIVAL_PACKAGE}.\n"
+    )
+    details = tables.OUR_COLUMNS + ([] if options.alone else tables.RIVAL_COLUMNS)
+    tables.print_header(tables.matrix_columns(options.through) if options.matrix else details)
 
 
 def main():
-    known = all_jobs()
+    known = {**jobs_in("JOBS"), **jobs_in("MATRIX")}
     options = parse_options(known)
     if not options.alone:
         rival_environment()  # installs it while the developer's proxy settings still hold
     environment.isolate()
-    print(
-        f"Medians of {options.rounds} runs with {options.latency:g} ms of added latency, on {os.cpu_count()} {platform.machine()}"
-        f" cores (load {os.getloadavg()[0]:.1f} at the start). Python {platform.python_version()}, Kubernetes {KUBERNETES},"
-        f" ansible-core {version('ansible-core')}, kubernetes {version('kubernetes')}, kubernetes.core from {RIVAL_PACKAGE}.\n"
-    )
-    columns = COLUMNS if options.alone else COLUMNS + RIVAL_COLUMNS
-    print_row(columns)
-    print_row(["---"] * len(columns))
-    names = [name for name in known if any(fnmatch.fnmatch(name, pattern) for pattern in options.jobs)]
-    for name, interface in itertools.product(names, options.through):
-        try:
-            print_row(run_job(known[name], interface, options))
-        except NotApplicable as reason:
-            print(f"Skipped {name} through {interface}: {reason}.", file=sys.stderr)
+    print_preamble(options)
+    failures = []
+    for name, job in known.items():
+        if any(fnmatch.fnmatch(name, pattern) for pattern in options.jobs):
+            try:
+                for row in run_job(name, job, options):
+                    tables.print_row(row)
+            except RuntimeError as error:
+                failures.append(f"\n{name}: {error}")
+    sys.exit("\n".join(failures) or None)
 
 
 main()

@@ -5,46 +5,69 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from testbed.cluster import Cluster, start_all
+from testbed.etcd_cluster import CLIENT_PORT, EtcdCluster
 from testbed.namespaces import Namespaces
 from testbed.processes import scratch_dir
 
-from .latency import delaying_proxy
+from .latency import Wire
+
+INTERFACES = ("task", "loop", "role", "site", "audit", "check", "diff", "module")
+DELAYED_ETCD_PORT = 12379
+
+
+def count_of(count, noun):
+    """For titles."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)
 class Playbook:
-    """`content` is a list of tasks, a list of plays, a path or a playbook's name. `vars` are extra variables."""
+    """`content` is a list of tasks, a list of plays, a path or a playbook's name. `vars` are extra variables.
+
+    A run has to end with one of `exit_codes`, and to print something that matches `prints`.
+    """
 
     content: list | str
     vars: dict = field(default_factory=dict)
     args: tuple = ()
+    exit_codes: tuple = (0,)
+    prints: str = ""
 
 
 @dataclass(frozen=True)
 class Contest:
     """One job, done by us and by each rival. Where a Playbook is expected, a list of tasks will do.
 
+    A rival has "batched" in its name if it always hands the work to one kubernetes.core task.
     `reset` undoes the job. `state` returns what the job is meant to achieve, without either side's own marks.
-    A `settled` job is timed with nothing left to do; any other is reset before each run.
+    A job with neither only reads. A `settled` job is timed with nothing left to do; any other is reset before each run.
+    The first of `interfaces` is the job's usual one.
     """
 
     title: str
     ours: Playbook | list
     rivals: dict[str, Playbook | list]
-    reset: Callable[[], object]
-    state: Callable[[], object]
+    reset: Callable[[], object] | None = None
+    state: Callable[[], object] | None = None
     settled: bool = False
+    interfaces: tuple = INTERFACES
+
+    @property
+    def has_work(self):
+        """Whether a timed run finds something to write."""
+        return bool(self.reset) and not self.settled
 
 
 class Bench(contextlib.ExitStack):
     """A new API server for one job. Playbooks run in `directory`, with KUBECONFIG naming `cluster`."""
 
-    def __init__(self, scale=1.0, latency_ms=0, interface="task"):
+    def __init__(self, scale=1.0, latency_ms=0):
         super().__init__()
-        self.scale, self.latency_ms, self.interface = scale, latency_ms, interface
+        self.scale, self.latency_ms = scale, latency_ms
+        self.wire = Wire(latency_ms / 1000)
         self.directory = scratch_dir("bench")
         self.clusters = []
-        self._kubeconfigs = {}
+        self._urls = {}
         (self.cluster,) = self.add_clusters(1)
         self.api = self.cluster.api
         self.namespace = Namespaces(self.api, "bench")
@@ -60,13 +83,23 @@ class Bench(contextlib.ExitStack):
         self.clusters += added
         return added
 
-    def kubeconfig(self, cluster):
+    def url(self, cluster):
         """The way to `cluster` for a playbook, with the latency that was asked for."""
+        if self.latency_ms and cluster not in self._urls:
+            port = self.enter_context(self.wire.proxy(cluster.address, cluster.port))
+            self._urls[cluster] = f"https://{cluster.address}:{port}"
+        return self._urls.get(cluster, cluster.url)
+
+    def kubeconfig(self, cluster):
+        return cluster.write_kubeconfig("bench", {"token": cluster.token}, self.url(cluster))
+
+    def add_etcd(self, members=3):
+        """Starts an etcd, and returns the `etcd` option that reaches it with the latency that was asked for."""
+        etcd = self.enter_context(EtcdCluster([f"m{number}" for number in range(members)]))
         if not self.latency_ms:
-            return cluster.kubeconfig
-        if cluster not in self._kubeconfigs:
-            port = self.enter_context(delaying_proxy(cluster.port, self.latency_ms / 1000))
-            self._kubeconfigs[cluster] = cluster.write_kubeconfig(
-                "delayed", {"token": cluster.token}, f"https://127.0.0.1:{port}"
-            )
-        return self._kubeconfigs[cluster]
+            return etcd.options
+        for member in etcd.members:
+            self.enter_context(self.wire.proxy(member.address, CLIENT_PORT, DELAYED_ETCD_PORT))
+        endpoints = [f"https://{member.address}:{DELAYED_ETCD_PORT}" for member in etcd.members]
+        # Without http_port we would also take the short cut to the URLs that the members advertise.
+        return {**etcd.options, "endpoints": endpoints, "http_port": DELAYED_ETCD_PORT}

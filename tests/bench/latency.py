@@ -32,21 +32,37 @@ class _Server(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
 
-@contextlib.contextmanager
-def delaying_proxy(port, round_trip):
-    """Yields a port that leads to `port`, `round_trip` seconds away."""
+class Wire:
+    """Makes servers seem `round_trip` seconds away."""
 
-    def relay(client, _address, _server):
-        time.sleep(round_trip)  # TCP's own handshake
-        with socket.create_connection(("127.0.0.1", port)) as upstream:
-            answers = threading.Thread(target=_forward, args=(upstream, client, round_trip / 2), daemon=True)
-            answers.start()
-            _forward(client, upstream, round_trip / 2)
-            answers.join()
+    def __init__(self, round_trip):
+        self._round_trip = round_trip
 
-    with _Server(("127.0.0.1", 0), relay) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    @contextlib.contextmanager
+    def undelayed(self):
+        """For runs that are not timed. It holds for the connections that the block opens."""
+        usual, self._round_trip = self._round_trip, 0
         try:
-            yield server.server_address[1]
+            yield
         finally:
-            server.shutdown()
+            self._round_trip = usual
+
+    @contextlib.contextmanager
+    def proxy(self, address, port, listen_port=0):
+        """Yields another port of `address`, which leads to `port`."""
+
+        def relay(client, _address, _server):
+            one_way = self._round_trip / 2
+            time.sleep(2 * one_way)  # TCP's own handshake
+            with socket.create_connection((address, port)) as upstream:
+                answers = threading.Thread(target=_forward, args=(upstream, client, one_way), daemon=True)
+                answers.start()
+                _forward(client, upstream, one_way)
+                answers.join()
+
+        with _Server((address, listen_port), relay) as server:
+            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+            try:
+                yield server.server_address[1]
+            finally:
+                server.shutdown()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def rival_environment():
 
 
 def measure(bench, side, env=None):
-    """Runs a Playbook or a list of tasks, which must succeed."""
+    """Runs a Playbook or a list of tasks, which must end as it says."""
     playbook = as_playbook(side)
     variables = bench.directory / "vars.yml"
     variables.write_text(to_yaml(playbook.vars))
@@ -57,7 +58,9 @@ def measure(bench, side, env=None):
             check=True,
         )
     code, seconds, kibibytes = done.stdout.split()
-    if code != "0":
+    if int(code) not in playbook.exit_codes:
         raise RuntimeError(f"ansible-playbook exited with {code}:\n{done.stderr[-4000:]}")
+    if not re.search(playbook.prints, done.stderr):
+        raise RuntimeError(f"ansible-playbook did not print {playbook.prints}:\n{done.stderr[-4000:]}")
     requests, writes = sum(len(each.all) for each in seen), sum(len(each.writes) for each in seen)
     return Figures(float(seconds), requests, writes, int(kibibytes) * 1024 / 1e6)

@@ -1,30 +1,21 @@
 """kubernetes.core playbooks for the job of reconcile.kube.site.
 
-Each builds every manifest in one Jinja expression and writes them in one batched task. kubernetes.core cannot write a status
-subresource, so `uri` does that. They report a fixed status and judge no catalog's health, which is in their favour.
+Each builds every manifest in one Jinja expression and writes them in one batched task. They report a fixed status and judge
+no catalog's health, which is in their favour.
 """
 
-from bench.sync_rivals import SERVER_SIDE
+from .rivals import SERVER_SIDE, query
+from .status_rivals import NOW, write_status
 
-CLUSTER_OPERATOR = "/apis/config.openshift.io/v1/clusteroperators"
 # The benchmark has no node, so its catalogs are for ever starting.
 STATUS = {"Degraded": "False", "Progressing": "True", "Available": "False", "Upgradeable": "True"}
 
 
-def rivals(cluster, source, home, pods, name, registries):
+def rivals(bench, source, home, pods, name, registries):
     """Lists of tasks by name. They take the variable `image`, and read the catalogs' ready-made objects from a file."""
-    conditions = [{"type": key, "status": value, "lastTransitionTime": "2024-06-01T12:00:00Z"} for key, value in STATUS.items()]
-    report = {
-        "ansible.builtin.uri": {
-            "url": f"{cluster.url}{CLUSTER_OPERATOR}/{name}/status",
-            "method": "PATCH",
-            "ca_path": str(cluster.ca_cert),
-            "headers": {"Authorization": f"Bearer {cluster.token}", "Content-Type": "application/merge-patch+json"},
-            "body_format": "json",
-            "body": {"status": {"conditions": conditions}},
-        }
-    }
-    kinds = [("v1", "Secret"), ("v1", "ConfigMap", home), ("config.openshift.io/v1", "ClusterOperator")]
+    conditions = [{"type": key, "status": value, "lastTransitionTime": NOW} for key, value in STATUS.items()]
+    report = write_status(bench, name, {"conditions": conditions})
+    kinds = [("v1", "Secret", None), ("v1", "ConfigMap", home), ("config.openshift.io/v1", "ClusterOperator", None)]
     kinds += sorted({(item["apiVersion"], item["kind"], item["metadata"]["namespace"]) for item in registries})
     everything = {"definition": _manifests(source, home, pods, name, kinds=())}
     return {
@@ -37,24 +28,19 @@ def rivals(cluster, source, home, pods, name, registries):
     }
 
 
-def _query(api_version, kind, namespace=None):
-    scope = f", namespace='{namespace}'" if namespace else ""
-    return f"query('kubernetes.core.k8s', api_version='{api_version}', kind='{kind}'{scope})"
-
-
 def _manifests(source, home, pods, name, kinds):
     """An expression for the manifests that differ from the stored objects of `kinds`."""
     reads = "".join(
-        f"{{% for found in {_query(*kind)} %}}"
-        f"{{% set _ = have.update({{('{kind[1]}', found.metadata.get('namespace'), found.metadata.name): found}}) %}}"
+        f"{{% for found in {query(kind, api_version=api_version, namespace=namespace)} %}}"
+        f"{{% set _ = have.update({{('{kind}', found.metadata.get('namespace'), found.metadata.name): found}}) %}}"
         "{% endfor %}"
-        for kind in kinds
+        for api_version, kind, namespace in kinds
     )
-    teams = f"{_query('v1', 'Namespace')} | map(attribute='metadata.name') | select('match', 'bench-team-') | list"
+    teams = f"{query('Namespace')} | map(attribute='metadata.name') | select('match', 'bench-team-') | list"
     return (
         f"{{% set have = {{}} %}}{{% set out = [] %}}{reads}"
         f"{{% set teams = {teams} %}}"
-        f"{{% for source in {_query('v1', 'Secret', source)} %}}{{% set name, data = source.metadata.name, source.data %}}"
+        f"{{% for source in {query('Secret', namespace=source)} %}}{{% set name, data = source.metadata.name, source.data %}}"
         "{% for team in teams if have.get(('Secret', team, name), {}).get('data') != data %}"
         "{% set _ = out.append({'apiVersion': 'v1', 'kind': 'Secret', 'type': source.type, 'data': data,"
         " 'metadata': {'namespace': team, 'name': name}}) %}{% endfor %}{% endfor %}"

@@ -1,11 +1,11 @@
-"""kubernetes.core playbooks that copy Secrets.
+"""kubernetes.core playbooks that copy Secrets and ConfigMaps.
 
-Each reads with the k8s lookup, which runs on the controller and so saves a k8s_info task, and writes in one batched k8s task.
+Each reads with the k8s lookup and writes in one batched k8s task.
 """
 
 from dataclasses import dataclass
 
-SERVER_SIDE = {"apply": True, "server_side_apply": {"field_manager": "ansible", "force_conflicts": True}}
+from .rivals import SERVER_SIDE, query
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Copy:
     names: list[str]
     namespaces: list[str] | str
     kubeconfig: str | None = None
+    kinds: tuple = ("Secret",)
 
 
 def rivals(copies):
@@ -39,26 +40,34 @@ def _write_what_differs(copy):
     ]
 
 
-def _query(kind, kubeconfig=None, **arguments):
-    words = [f"{name}={value!r}" for name, value in {"kind": kind, **arguments}.items() if value]
-    return f"query('kubernetes.core.k8s', {', '.join(words)}{f', kubeconfig={kubeconfig}' if kubeconfig else ''})"
-
-
 def _definitions(copy, only_differing=False):
-    by_name = f"metadata.name={copy.names[0]}" if len(copy.names) == 1 else None
     namespaces = repr(copy.namespaces)
     if isinstance(copy.namespaces, str):
         pattern = copy.namespaces.replace("*", ".*") + "$"
-        namespaces = f"{_query('Namespace', copy.kubeconfig)} | map(attribute='metadata.name') | select('match', '{pattern}')"
-    existing = _query("Secret", copy.kubeconfig, field_selector=by_name) if only_differing else "[]"
+        namespaces = f"{query('Namespace', copy.kubeconfig)} | map(attribute='metadata.name') | select('match', '{pattern}')"
     return (
-        f"{{% set namespaces = {namespaces} | list %}}{{% set have = {{}} %}}{{% set out = [] %}}"
-        f"{{% for found in {existing} %}}"
-        "{% set _ = have.update({found.metadata.namespace ~ '/' ~ found.metadata.name: found.data}) %}"
-        "{% endfor %}"
-        f"{{% for source in {_query('Secret', namespace=copy.source, field_selector=by_name)} %}}"
+        f"{{% set namespaces = {namespaces} | list %}}{{% set out = [] %}}"
+        + "".join(_append_copies(copy, kind, only_differing) for kind in copy.kinds)
+        + "{{ out }}"
+    )
+
+
+def _append_copies(copy, kind, only_differing):
+    by_name = f"metadata.name={copy.names[0]}" if len(copy.names) == 1 else None
+    existing = query(kind, copy.kubeconfig, field_selector=by_name) if only_differing else "[]"
+    secret_type = " 'type': source.type," if kind == "Secret" else ""
+    return (
+        f"{index_data(existing)}{{% for source in {query(kind, namespace=copy.source, field_selector=by_name)} %}}"
         "{% for namespace in namespaces if have.get(namespace ~ '/' ~ source.metadata.name) != source.data %}"
-        "{% set _ = out.append({'apiVersion': 'v1', 'kind': 'Secret', 'type': source.type, 'data': source.data,"
+        f"{{% set _ = out.append({{'apiVersion': 'v1', 'kind': '{kind}',{secret_type} 'data': source.data,"
         " 'metadata': {'namespace': namespace, 'name': source.metadata.name}}) %}"
-        "{% endfor %}{% endfor %}{{ out }}"
+        "{% endfor %}{% endfor %}"
+    )
+
+
+def index_data(objects):
+    """Statements that set `have` to the data of `objects`, by namespace/name."""
+    return (
+        f"{{% set have = {{}} %}}{{% for one in {objects} %}}"
+        "{% set _ = have.update({one.metadata.namespace ~ '/' ~ one.metadata.name: one.get('data')}) %}{% endfor %}"
     )

@@ -1,13 +1,13 @@
-"""The objects of 100 ConfigMap catalogs, without waiting for pods. bench.catalog_startup times a pod."""
+"""The objects of catalogs, without waiting for pods. bench.catalog_startup times a pod."""
 
 import json
 from functools import partial
 
 import yaml
 
-from bench.job import Contest
+from bench.job import Contest, count_of
 from bench.measure import measure
-from bench.sync_rivals import SERVER_SIDE
+from bench.rivals import SERVER_SIDE, query
 from integration.catalog.helpers import IN_EVERY_NAMESPACE, ROOTS, content, source
 from testbed import definitions
 
@@ -37,9 +37,7 @@ def rivals(namespace, manifests):
     """They are handed every object ready-made, set no owner and no status, and write in one task."""
     wanted = "lookup('file', 'objects.json') | from_json"
     kinds = {(manifest["apiVersion"], manifest["kind"]) for manifest in manifests}
-    lists = " + ".join(
-        f"query('kubernetes.core.k8s', api_version='{v}', kind='{k}', namespace='{namespace}')" for v, k in sorted(kinds)
-    )
+    lists = " + ".join(query(kind, api_version=version, namespace=namespace) for version, kind in sorted(kinds))
     differing = (
         "{% set have = {} %}{% set out = [] %}"
         f"{{% for found in {lists} %}}{{% set _ = have.update({{found.kind ~ found.metadata.name: found}}) %}}{{% endfor %}}"
@@ -57,21 +55,37 @@ def rivals(namespace, manifests):
     }
 
 
-def many_catalogs(bench, settled=False):
-    api, namespace, names = bench.api, bench.namespace("olm"), [f"catalog-{number}" for number in range(bench.scaled(100))]
-    definitions.install(api, "catalogsources.operators.coreos.com")
-    manifests = [manifest for name in names for manifest in (source(name, configMap=name), content(name, name=name))]
+def add_catalogs(bench, count, mixed):
+    """Creates them with our module, and returns its arguments. If `mixed`, every third one serves an image."""
+    definitions.install(bench.api, "catalogsources.operators.coreos.com")
+    manifests = []
+    for number in range(count):
+        name = f"catalog-{number}"
+        packages = [f"{name}-{extra}" for extra in range(number % 5)] if mixed else []
+        by_image = mixed and number % 3 == 1
+        manifests += [source(name)] if by_image else [source(name, configMap=name), content(name, *packages, name=name)]
     (bench.directory / "catalogs.yaml").write_text(yaml.safe_dump_all(manifests))
-    ours = [{"reconcile.kube.catalog_registry": {"src": "catalogs.yaml", "namespace": namespace, "wait": False}}]
+    arguments = {"src": "catalogs.yaml", "namespace": bench.namespace("olm"), "wait": False}
+    measure(bench, [{"reconcile.kube.catalog_registry": arguments}])
+    return arguments
+
+
+def many_catalogs(bench, count=100, mixed=False, settled=False):
+    api, count = bench.api, bench.scaled(count)
+    arguments = add_catalogs(bench, count, mixed)
+    ours, namespace = [{"reconcile.kube.catalog_registry": arguments}], arguments["namespace"]
 
     def reset():
         api.delete_all([api.path(manifest) for manifest in stored(api, namespace)])
 
-    measure(bench, ours)
     objects = stored(api, namespace)
     (bench.directory / "objects.json").write_text(json.dumps(objects))
-    title = f"{len(names):,} catalogs" + (", nothing to do" if settled else "")
+    title = count_of(count, "catalog") + (", nothing to do" if settled else "")
     return Contest(title, ours, rivals(namespace, objects), reset, partial(stored, api, namespace), settled)
 
 
 JOBS = {"catalog-first": many_catalogs, "catalog-settled": partial(many_catalogs, settled=True)}
+MATRIX = {
+    "catalog_registry-small": partial(many_catalogs, count=1),
+    "catalog_registry-large": partial(many_catalogs, count=29, mixed=True),
+}

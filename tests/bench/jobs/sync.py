@@ -5,7 +5,7 @@ from functools import partial
 
 from bench.job import Contest, Playbook
 from bench.sync_rivals import Copy, rivals
-from testbed.manifests import secret
+from testbed.manifests import configmap, secret
 
 NAME = "regcred"
 TEAMS = "bench-team-*"
@@ -17,8 +17,24 @@ def add_sources(bench, names):
     return source
 
 
-def rule(source, name, **destination):
-    return {"kind": "Secret", "source": {"namespace": source, "name": name}, "destination": destination}
+def add_mixed_sources(bench, secrets, configmaps):
+    """Sources with two to seven keys of uneven sizes. Returns their namespace, and each one's kind by name."""
+    source, chance = bench.namespace("source"), random.Random(0)
+
+    def data():
+        return {f"key-{number}": chance.randbytes(chance.randint(9, 700)).hex() for number in range(chance.randint(2, 7))}
+
+    manifests = [
+        make(source, f"{make.__name__}-{number}", data())
+        for make, count in ((secret, secrets), (configmap, configmaps))
+        for number in range(count)
+    ]
+    bench.api.add_all(manifests)
+    return source, {manifest["metadata"]["name"]: manifest["kind"] for manifest in manifests}
+
+
+def rule(source, name, kind="Secret", **destination):
+    return {"kind": kind, "source": {"namespace": source, "name": name}, "destination": destination}
 
 
 def sync_task(rules, **options):
@@ -26,20 +42,25 @@ def sync_task(rules, **options):
 
 
 def copies(cluster):
-    found = cluster.api.list("/api/v1/secrets", labelSelector="!unrelated")
-    return [item for item in found if item["metadata"]["namespace"].startswith("bench-team-")]
+    """The data and type of each copy, by its path."""
+    return {
+        f"/api/v1/namespaces/{item['metadata']['namespace']}/{plural}/{item['metadata']['name']}": (
+            item["data"],
+            item.get("type"),
+        )
+        for plural in ("secrets", "configmaps")
+        for item in cluster.api.list(f"/api/v1/{plural}", labelSelector="!unrelated")
+        if item["metadata"]["namespace"].startswith("bench-team-")
+    }
 
 
 def contest(title, ours, their_playbooks, clusters, settled=False):
     def reset():
         for cluster in clusters:
-            cluster.api.delete_all([cluster.api.path({**item, "apiVersion": "v1", "kind": "Secret"}) for item in copies(cluster)])
+            cluster.api.delete_all(copies(cluster))
 
     def state():
-        return [
-            {(item["metadata"]["namespace"], item["metadata"]["name"]): (item["type"], item["data"]) for item in copies(cluster)}
-            for cluster in clusters
-        ]
+        return [copies(cluster) for cluster in clusters]
 
     return Contest(f"{title}, nothing to do" if settled else title, ours, their_playbooks, reset, state, settled)
 
@@ -86,6 +107,13 @@ def many_rules(bench, settled=False):
     return contest(title, ours, rivals([Copy(source, names, TEAMS)]), [bench.cluster], settled)
 
 
+def mixed_kinds(bench, secrets, configmaps, namespaces):
+    (source, kinds), teams = add_mixed_sources(bench, secrets, configmaps), bench.namespace.many(bench.scaled(namespaces))
+    ours = [sync_task([rule(source, name, kind, namespaces=[TEAMS]) for name, kind in kinds.items()])]
+    theirs = rivals([Copy(source, list(kinds), TEAMS, kinds=("Secret", "ConfigMap"))])
+    return contest(f"{len(kinds) * len(teams):,} copies of {len(kinds)} Secrets and ConfigMaps", ours, theirs, [bench.cluster])
+
+
 def fleet(bench, settled=False):
     source, count = add_sources(bench, [NAME]), bench.scaled(300)
     clusters = dict(zip(("a", "b", "c"), [bench.cluster, *bench.add_clusters(2)], strict=True))
@@ -117,4 +145,8 @@ JOBS = {
     "sync-rules-settled": partial(many_rules, settled=True),
     "sync-fleet-first": fleet,
     "sync-fleet-settled": partial(fleet, settled=True),
+}
+MATRIX = {
+    "resource_sync-small": partial(mixed_kinds, secrets=1, configmaps=1, namespaces=3),
+    "resource_sync-large": partial(mixed_kinds, secrets=5, configmaps=4, namespaces=41),
 }

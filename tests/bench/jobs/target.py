@@ -1,13 +1,10 @@
 """Rendering the example etcd pod into ConfigMaps behind the gate, with three real etcd members."""
 
-import shlex
 from functools import partial
 
 from bench.job import Contest, Playbook
-from bench.sync_rivals import SERVER_SIDE
-from testbed.etcd_cluster import EtcdCluster
+from bench.rivals import SERVER_SIDE, healthy_members, query
 from testbed.paths import ROOT
-from testbed.programs import program
 
 TEMPLATE = ROOT / "examples" / "templates" / "etcd-pod.yaml"
 IMAGE = "registry.example/etcd:3.5"
@@ -41,17 +38,10 @@ def rival_tasks(namespace, names, etcd):
         "{% if stored.get(name) != data %}{% set _ = out.append({'apiVersion': 'v1', 'kind': 'ConfigMap', 'data': data,"
         f" 'metadata': {{'namespace': '{namespace}', 'name': name}}}}) %}}{{% endif %}}{{% endfor %}}{{{{ out }}}}"
     )
-    existing = f"query('kubernetes.core.k8s', kind='ConfigMap', namespace='{namespace}')"
+    existing = query("ConfigMap", namespace=namespace)
     pairs = "found | map(attribute='metadata.name') | zip(found | map(attribute='data'))"
     stored = f"{{% set found = {existing} %}}{{% set stored = dict({pairs}) %}}"
-    flags = {
-        "endpoints": ",".join(etcd["endpoints"]),
-        "cacert": etcd["ca_cert"],
-        "cert": etcd["client_cert"],
-        "key": etcd["client_key"],
-    }
-    etcdctl = shlex.join([str(program("etcdctl")), "endpoint", "health", *(f"--{flag}={value}" for flag, value in flags.items())])
-    by_etcdctl = f"lookup('pipe', {etcdctl + ' 2>&1'!r}).count(' is healthy') == 3"
+    by_etcdctl = f"{healthy_members(etcd, repr(etcd['endpoints']))} == 3"
     by_uri = {
         "ansible.builtin.uri": {
             "url": "{{ item }}/health",
@@ -74,7 +64,7 @@ def rival_tasks(namespace, names, etcd):
 
 
 def gated_configmaps(bench, count, settled=False):
-    etcd = bench.enter_context(EtcdCluster()).options
+    etcd = bench.add_etcd()
     namespace, names = bench.namespace("etcd"), add_templates(bench, max(2, bench.scaled(count)))
     collection = f"/api/v1/namespaces/{namespace}/configmaps"
     entries = [{"name": name, "src": f"{name}.yaml"} for name in names]
@@ -97,3 +87,4 @@ JOBS = {
     "target-many": partial(gated_configmaps, count=200),
     "target-many-settled": partial(gated_configmaps, count=200, settled=True),
 }
+MATRIX = {"target_config-small": partial(gated_configmaps, count=3), "target_config-large": partial(gated_configmaps, count=113)}
