@@ -134,6 +134,10 @@ class Client:
                 return []
             raise
 
+    def serves(self, resource: Resource) -> bool:
+        """For after a 403: the server checks rights before it looks for the API, so it also forbids what it does not have."""
+        return any(entry["name"] == resource.plural for entry in self.api_resources(resource.api_version))
+
     def _body(self, ref: Ref, obj: Obj) -> Obj:
         if self.connection.primary and ref.namespace:
             obj = with_primary(obj, self.connection.primary)
