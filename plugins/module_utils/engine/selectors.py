@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..kube.errors import InvalidInput
 from .names import check_label_key, check_label_value, quoted
@@ -25,8 +25,7 @@ _OPERATORS = {"=": "in", "==": "in", "!=": "notin"}
 _INTEGER = re.compile(r"[0-9]{1,18}")
 
 
-@dataclass(frozen=True)
-class Requirement:
+class Requirement(NamedTuple):
     key: str
     operator: str  # exists, absent, in, notin, < or >
     values: frozenset[str] = frozenset()
@@ -43,8 +42,7 @@ class Requirement:
         return int(value) < bound if self.operator == "<" else int(value) > bound
 
 
-@dataclass(frozen=True)
-class Selector:
+class Selector(NamedTuple):
     text: str
     requirements: tuple[Requirement, ...]
 

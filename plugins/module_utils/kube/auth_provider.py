@@ -16,7 +16,6 @@ import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from urllib.parse import quote_plus, urlencode, urlsplit
 
 from .documents import dump_document, load_documents
@@ -64,7 +63,7 @@ def _config(user: Stanza, values: Obj) -> Stanza:
     if not isinstance(provider, dict) or provider.get("name") != "oidc" or not isinstance(provider.get("config"), dict):
         advice = "use the cloud's exec plugin, such as gke-gcloud-auth-plugin or kubelogin"
         raise InvalidInput(user.field, f"auth-provider must have the name oidc and a config; for any other, {advice}.")
-    return replace(user, values=provider["config"])
+    return user._replace(values=provider["config"])
 
 
 def _is_current(token: str) -> bool:

@@ -6,8 +6,7 @@ import base64
 import binascii
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .documents import load_documents
 from .errors import InvalidInput
@@ -17,8 +16,7 @@ from .resources import Obj
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 
 
-@dataclass(frozen=True)
-class Stanza:
+class Stanza(NamedTuple):
     """One cluster, user or context of a kubeconfig."""
 
     field: str
@@ -51,8 +49,7 @@ class Stanza:
         return self.files.read(f"{self.field} {key}", path)
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     name: str
     cluster: Stanza
     user: Stanza

@@ -46,7 +46,7 @@ class Finding(NamedTuple):
 def inspect(run: Run) -> None:
     request = parse_request(run.options)
     listing = run.options["rules"] is None
-    request = replace(request, prune=listing or (bool(request.sync_set) and run.options["prune"] is not False))
+    request = request._replace(prune=listing or (bool(request.sync_set) and run.options["prune"] is not False))
     observed = read_clusters(run, request, every_set=listing and not request.sync_set)
     if listing and request.sync_set and not (observed.inventory or run.failures):
         run.warnings.append(f"No copy belongs to the sync set {request.sync_set}; check its name.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, failed
 from ..engine.content import changed_keys
@@ -69,8 +69,7 @@ def _payload(rule: Rule, observed: Observed, plan: Plan) -> Payload | Failure | 
     return attempt(partial(take, rule, ref, source))
 
 
-@dataclass(frozen=True)
-class _RulePlanner:
+class _RulePlanner(NamedTuple):
     request: Request
     observed: Observed
     rule: Rule

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..engine import names
 from ..engine.ownership import MANAGED_BY_LABEL, PREFIX
@@ -17,13 +18,12 @@ MAX_CLUSTERS = 500
 KINDS = {"Secret": SECRET, "ConfigMap": CONFIG_MAP}
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """Which namespaces a rule means."""
 
     namespaces: Patterns | None
     selector: Selector | None = None
-    exclude: Patterns = field(default_factory=Patterns)
+    exclude: Patterns = Patterns()
 
     @property
     def names(self) -> frozenset[str]:
@@ -62,8 +62,7 @@ class Rule:
         return None if self.absent else self.source
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     rules: tuple[Rule, ...]
     clusters: tuple[str, ...] = ("",)  # Those that may hold copies.
     sync_set: str = ""
