@@ -15,9 +15,9 @@ from ..module_utils.kube.errors import Failure, InvalidInput
 from ..module_utils.kube.files import Files
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.options import validate
+from ..plugin_utils.awx_survey import OPTIONS, PREFIX, as_text, survey_variables
 from ..plugin_utils.file_search import FileSearch
 from ..plugin_utils.plain_data import plain
-from ..plugin_utils.site.survey import OPTIONS, PREFIX, as_text, survey_variables
 
 _FILE = "kube_job_file"
 _SETTINGS = {_FILE: {"type": "path"}, "kube_job_may_set": {"type": "list", "elements": "str", "default": ["*"]}}

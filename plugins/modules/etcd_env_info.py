@@ -48,9 +48,10 @@ dropped_ciphers:
 
 from ..module_utils.engine.entry import Entry
 from ..module_utils.runner.as_module import run_as_module
-from ..module_utils.target.env_info import OPTIONS, env_info
+from ..module_utils.target.env_info import env_info
+from ..module_utils.target.options import ENV_INFO_OPTIONS
 
-ENTRY = Entry(OPTIONS, env_info, writes=False)
+ENTRY = Entry(ENV_INFO_OPTIONS, env_info, writes=False)
 
 
 def main() -> None:

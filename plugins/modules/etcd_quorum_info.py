@@ -79,9 +79,10 @@ members:
 
 from ..module_utils.engine.entry import Entry
 from ..module_utils.runner.as_module import run_as_module
-from ..module_utils.target.quorum_info import OPTIONS, quorum_info
+from ..module_utils.target.options import QUORUM_INFO_OPTIONS
+from ..module_utils.target.quorum_info import quorum_info
 
-ENTRY = Entry(OPTIONS, quorum_info, writes=False)
+ENTRY = Entry(QUORUM_INFO_OPTIONS, quorum_info, writes=False)
 
 
 def main() -> None:

@@ -164,11 +164,11 @@ quorum:
 
 from ..module_utils.engine.entry import Entry
 from ..module_utils.runner.as_module import run_as_module
-from ..module_utils.target.options import OPTIONS
+from ..module_utils.target.options import TARGET_OPTIONS
 from ..module_utils.target.reconcile import reconcile
 
 ENTRY = Entry(
-    OPTIONS,
+    TARGET_OPTIONS,
     reconcile,
     degraded=("TargetConfigControllerDegraded", "SynchronizationError"),
     controller_files={"configmaps.src": "templates"},

@@ -22,13 +22,13 @@ class Spell(NamedTuple):
     ended: datetime | None = None
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     status: str
     memory: Obj  # To store, and to hand to the next run.
     due: datetime | None  # When a fault that is held back will count, if it lasts.
 
 
-def judge(bad: Sequence[Reading], memory: Any, *, reported: str, inertia: timedelta, now: datetime) -> Verdict:
+def judge(bad: Sequence[Reading], memory: Any, *, reported: str, inertia: timedelta, now: datetime) -> Ruling:
     """`reported` is the status that Degraded has now. What it already admits to is not held back again."""
     # Definite faults have their own clock, so that a long-standing Unknown does not let a new True skip the wait.
     faults = {"degraded": [reading for reading in bad if reading.status == "True"], "notHealthy": bad}
@@ -39,9 +39,9 @@ def judge(bad: Sequence[Reading], memory: Any, *, reported: str, inertia: timede
         spell = spells[key]
         if spell and not spell.ended:
             if reported in ("True", status) or now - spell.since > inertia:
-                return Verdict(status, kept, due)
+                return Ruling(status, kept, due)
             due = spell.since + inertia
-    return Verdict("False", kept, due)
+    return Ruling("False", kept, due)
 
 
 def _advanced(spell: Spell | None, faults: Sequence[Reading], inertia: timedelta, now: datetime) -> Spell | None:

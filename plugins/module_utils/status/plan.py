@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ..engine.change import CREATED, FAILED, UNCHANGED, UPDATED, Change
 from ..engine.ownership import owner_labels, owning_module, refuse_foreign
-from ..kube.resources import Obj, Ref, Resource
+from ..kube.resources import Obj, Ref, Resource, labels_of
 from .options import Report
 from .wanted import wanted_status
 
@@ -28,7 +28,7 @@ def plan_claim(report: Report, now: datetime, observed: Obj | None) -> Change:
         return refusal
     if owning_module(observed) == MODULE:
         return Change(UNCHANGED, ref, observed)
-    metadata = {**observed["metadata"], "labels": {**(observed["metadata"].get("labels") or {}), **labels}}
+    metadata = {**observed["metadata"], "labels": {**labels_of(observed), **labels}}
     return Change(UPDATED, ref, observed, {**observed, "metadata": metadata}, reason="Adopted")
 
 

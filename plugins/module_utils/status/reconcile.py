@@ -13,6 +13,7 @@ from ..engine.names import quoted
 from ..engine.operator import Operator, read_operator, record_event
 from ..engine.timestamps import format_time, utc_now
 from ..engine.transitions import stored_conditions
+from ..engine.wording import first_few
 from ..kube.client import Client
 from ..kube.errors import ApiError, Failure, InvalidInput
 from ..kube.resources import Obj
@@ -53,7 +54,7 @@ def publish_status(run: Run) -> None:
 
 def _warn_of_unused(run: Run, report: Report) -> None:
     if unused := sorted({reading.type for reading in report.readings if not reading.type.endswith(tuple(GOOD_STATUS))}):
-        names = ", ".join(map(quoted, unused[:5]))
+        names = first_few([quoted(type_) for type_ in unused])
         run.warnings.append(f"A condition counts only if its type ends in one of {', '.join(GOOD_STATUS)}. Left out: {names}.")
 
 
@@ -78,8 +79,7 @@ def _with_operator(run: Run, report: Report) -> tuple[Operator | None, Report]:
 
 def _api_is_missing(client: Client, error: ApiError) -> bool:
     if error.reason == "Forbidden":
-        # RBAC answers before routing does, so a cluster without the API refuses a narrow token too.
-        return all(entry["name"] != CLUSTER_OPERATOR.plural for entry in client.api_resources(CLUSTER_OPERATOR.api_version))
+        return not client.serves(CLUSTER_OPERATOR)
     # Any web server at a wrong address says 404. Only an API server knows its version.
     return error.reason == "ApiMissing" and bool(client.version())
 

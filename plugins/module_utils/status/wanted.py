@@ -10,7 +10,7 @@ from ..engine.ownership import PREFIX
 from ..engine.timestamps import format_time
 from ..engine.transitions import with_conditions
 from ..kube.resources import Obj
-from .inertia import Verdict, judge
+from .inertia import Ruling, judge
 from .options import Report
 from .union import GOOD_STATUS, bad_for, joined_message, joined_reason, relevant_to, worst_status
 
@@ -38,15 +38,15 @@ def wanted_status(report: Report, stored: Obj, now: datetime) -> Wanted:
         return Wanted(_with_memory({**stored, "conditions": with_conditions(existing, unknown, now)}, {}))
 
     conditions = {output: _union(report, output) for output in GOOD_STATUS}
-    verdict = _degraded_verdict(report, stored, now)
-    if verdict:
-        conditions["Degraded"] = _held_back(conditions["Degraded"], verdict)
+    ruling = _degraded_ruling(report, stored, now)
+    if ruling:
+        conditions["Degraded"] = _held_back(conditions["Degraded"], ruling)
     status = {**stored, "conditions": with_conditions(existing, conditions.values(), now)}
     if conditions["Available"]["status"] == "True":
         status["versions"] = _with_version(stored.get("versions") or [], report.version)
     if _unordered(stored.get("relatedObjects") or []) != _unordered(list(report.related_objects)):
         status["relatedObjects"] = list(report.related_objects)
-    return Wanted(_with_memory(status, verdict.memory if verdict else {}), verdict.due if verdict else None)
+    return Wanted(_with_memory(status, ruling.memory if ruling else {}), ruling.due if ruling else None)
 
 
 def _union(report: Report, output: str) -> Condition:
@@ -62,7 +62,7 @@ def _union(report: Report, output: str) -> Condition:
     return {key: value for key, value in fields.items() if value}
 
 
-def _degraded_verdict(report: Report, stored: Obj, now: datetime) -> Verdict | None:
+def _degraded_ruling(report: Report, stored: Obj, now: datetime) -> Ruling | None:
     if not report.inertia:
         return None
     measured = (old for old in stored.get("conditions") or [] if old["type"] == "Degraded" and old.get("reason") != "Unmanaged")
@@ -71,11 +71,11 @@ def _degraded_verdict(report: Report, stored: Obj, now: datetime) -> Verdict | N
     return judge(bad_for("Degraded", report.readings), memory, reported=reported, inertia=report.inertia, now=now)
 
 
-def _held_back(degraded: Condition, verdict: Verdict) -> Condition:
-    if verdict.status != "False" or not verdict.due:
-        return {**degraded, "status": verdict.status}
+def _held_back(degraded: Condition, ruling: Ruling) -> Condition:
+    if ruling.status != "False" or not ruling.due:
+        return {**degraded, "status": ruling.status}
     cause = degraded.get("message") or degraded.get("reason", "")
-    message = f"Counts as degraded if it lasts beyond {format_time(verdict.due)}:\n{cause}"
+    message = f"Counts as degraded if it lasts beyond {format_time(ruling.due)}:\n{cause}"
     return {"type": "Degraded", "status": "False", "reason": "WithinInertia", "message": message}
 
 

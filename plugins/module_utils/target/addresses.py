@@ -1,4 +1,4 @@
-"""The IP addresses in a cluster's objects, and how they are written in a URL. Private to the collection."""
+"""The IP addresses in a cluster's objects, and how they are written in a URL."""
 
 from __future__ import annotations
 

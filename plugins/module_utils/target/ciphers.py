@@ -1,4 +1,4 @@
-"""The cipher suite names that etcd accepts. Any other name stops it from starting. Private to the collection."""
+"""The cipher suite names that etcd accepts. Any other name stops it from starting."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bring the ConfigMaps to their wanted data: the ungated ones, then the gate, then the gated ones. Private to the collection."""
+"""Bring the ConfigMaps to their wanted data: the ungated ones, then the gate, then the gated ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ways to etcd's members over the network. Private to the collection."""
+"""Ways to etcd's members over the network."""
 
 from __future__ import annotations
 

@@ -1,10 +1,9 @@
-"""Compute etcd's environment from an OpenShift cluster's objects. Pure. Private to the collection."""
+"""Compute etcd's environment from an OpenShift cluster's objects. Pure."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..kube.documents import load_documents
 from ..kube.errors import Failure
@@ -12,7 +11,6 @@ from ..kube.resources import Obj
 from .addresses import cluster_family, endpoint_urls, family_of, internal_addresses, url_host
 from .ciphers import KNOWN_CIPHERS
 
-PROFILE_OPTION = {"type": "str", "choices": ["etcd-3.5", "etcd-3.6"], "default": "etcd-3.5"}
 _CERTS = "/etc/kubernetes/static-pod-certs"
 _DEFAULT_QUOTA_GIB = 8
 _HEARTBEAT_AND_ELECTION = {"Standard": ("100", "1000"), "Slower": ("500", "2500")}
@@ -20,8 +18,7 @@ _TLS_FLOOR = {"": "TLS1.2", **{f"VersionTLS1{minor}": "TLS1.2" for minor in "012
 _UNSUPPORTED_ARCHITECTURES = ("arm64", "s390x")
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(NamedTuple):
     etcd: Obj
     infrastructure: Obj
     network: Obj
@@ -30,8 +27,7 @@ class Sources:
     nodes: list[Obj]  # Those that Etcd lists.
 
 
-@dataclass(frozen=True)
-class Computed:
+class Computed(NamedTuple):
     env: dict[str, str]
     dropped_ciphers: list[str]
 

@@ -1,19 +1,16 @@
-"""etcd_env_info: read the cluster's objects and compute etcd's environment. Private to the collection."""
+"""etcd_env_info: read the cluster's objects and compute etcd's environment."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 from ..engine.entry import Run
 from ..engine.parallel import parallel
 from ..kube.client import Client
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import Obj, Ref
-from .env import PROFILE_OPTION, Computed, Sources, compute_env
+from .env import Computed, Sources, compute_env
 from .openshift import CLUSTER_CONFIG, ENDPOINTS, ETCD, INFRASTRUCTURE, NETWORK, NODE, find, node_names
-
-OPTIONS: dict[str, Any] = {"image": {"type": "str", "required": True}, "profile": PROFILE_OPTION}
 
 
 def env_info(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""The few calls we make to one etcd member, through its JSON gateway. Private to the collection."""
+"""The few calls we make to one etcd member, through its JSON gateway."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The `etcd` option, which says how to reach the members. Private to the collection."""
+"""The `etcd` option, which says how to reach the members."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The certificates that we trust and present when we speak to etcd. Private to the collection."""
+"""The certificates that we trust and present when we speak to etcd."""
 
 from __future__ import annotations
 

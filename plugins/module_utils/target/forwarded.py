@@ -1,4 +1,4 @@
-"""Ways to etcd's members through the API server's port-forward. Private to the collection."""
+"""Ways to etcd's members through the API server's port-forward."""
 
 from __future__ import annotations
 

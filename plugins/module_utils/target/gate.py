@@ -1,4 +1,4 @@
-"""The quorum gate: whether it is on, and whether it is open. Private to the collection."""
+"""The quorum gate: whether it is on, and whether it is open."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from ..engine.parallel import attempt
 from ..kube.errors import Failure
 from ..kube.resources import Obj
 from .etcd_options import etcd_options
-from .health import check_health, not_checked
 from .openshift import ENDPOINTS, ETCD, ETCD_NAMESPACE, INFRASTRUCTURE, find
-from .quorum import Verdict, allow_exceptions
+from .quorum import Verdict, allow_exceptions, not_checked
 
 # A write that has to be planned again later than this asks etcd again.
 OPEN_FOR_SECONDS = 5.0
@@ -53,6 +52,8 @@ class Gate:
             return self._verdict
 
     def _decide(self) -> Verdict:
+        from .health import check_health  # Most runs change nothing, and so never speak to etcd.
+
         try:
             verdict = check_health(self._run, self._options, self._namespace)
         except Failure as failure:

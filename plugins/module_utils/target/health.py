@@ -1,4 +1,4 @@
-"""Find etcd's members and ask them how they are. Private to the collection."""
+"""Find etcd's members and ask them how they are."""
 
 from __future__ import annotations
 
@@ -21,11 +21,6 @@ def check_health(run: Run, options: EtcdOptions, namespace: str) -> Verdict:
     if verdict.reason == "Unreachable" and tls.shortfall:
         raise Failure(tls.shortfall.reason, f"{tls.shortfall.message} {verdict.message}")
     return verdict
-
-
-def not_checked(failure: Failure) -> Verdict:
-    reason = "ApiUnreachable" if failure.reason == "Unreachable" else failure.reason
-    return Verdict(False, reason, f"etcd's health is unknown. {failure.message}", checked=False)
 
 
 def _directly(run: Run, options: EtcdOptions, namespace: str) -> tuple[Verdict, Tls]:

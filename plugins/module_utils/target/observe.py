@@ -1,4 +1,4 @@
-"""What target_config reads from the cluster. Private to the collection."""
+"""What target_config reads from the cluster."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where OpenShift keeps what concerns etcd. Private to the collection."""
+"""Where OpenShift keeps what concerns etcd."""
 
 from __future__ import annotations
 
@@ -26,13 +26,8 @@ def find(client: Client, ref: Ref) -> Obj | None:
     try:
         return client.get(ref, fresh=True)
     except Failure as failure:
-        if failure.reason == "ApiMissing":
+        if failure.reason == "ApiMissing" or (failure.reason == "Forbidden" and not client.serves(ref.resource)):
             return None
-        # The server checks rights before it looks for the API, so it also forbids what it does not have.
-        if failure.reason == "Forbidden":
-            served = {entry["name"] for entry in client.api_resources(ref.resource.api_version)}
-            if ref.resource.plural not in served:
-                return None
         raise
 
 

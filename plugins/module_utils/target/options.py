@@ -1,25 +1,19 @@
-"""The options of target_config, checked. Private to the collection."""
+"""The argument specs of target_config, etcd_quorum_info and etcd_env_info."""
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
 from typing import Any
 
-from ..engine.names import check_data_key, check_name, check_text, quoted
 from ..engine.operator import OPERATOR_OPTION
 from ..engine.ownership import ON_CONFLICT_OPTION
-from ..kube.errors import InvalidInput
-from ..kube.files import Files
-from ..kube.resources import Obj
-from .env import PROFILE_OPTION
 from .etcd_options import ETCD_OPTION
-from .render import OPTION_OF, VARIABLE_NAME
+from .openshift import ETCD_NAMESPACE
 
-MAX_ENTRIES = 10_000
-REASON_KEY, VERSION_KEY = "forceRedeploymentReason", "version"
+_PROFILE = {"type": "str", "choices": ["etcd-3.5", "etcd-3.6"], "default": "etcd-3.5"}
 
-OPTIONS: dict[str, Any] = {
+ENV_INFO_OPTIONS: dict[str, Any] = {"image": {"type": "str", "required": True}, "profile": _PROFILE}
+QUORUM_INFO_OPTIONS: dict[str, Any] = {"etcd": ETCD_OPTION, "namespace": {"type": "str", "default": ETCD_NAMESPACE}}
+TARGET_OPTIONS: dict[str, Any] = {
     "namespace": {"type": "str", "required": True},
     "configmaps": {
         "type": "list",
@@ -37,7 +31,7 @@ OPTIONS: dict[str, Any] = {
     "operator_image": {"type": "str"},
     "env": {"type": "dict"},
     "compute_env": {"type": "bool", "default": False},
-    "profile": PROFILE_OPTION,
+    "profile": _PROFILE,
     "variables": {"type": "dict"},
     "version": {"type": "str", "default": ""},
     "log_level": {"type": "str"},
@@ -49,79 +43,3 @@ OPTIONS: dict[str, Any] = {
     "on_conflict": ON_CONFLICT_OPTION,
     "operator": OPERATOR_OPTION,
 }
-
-
-@dataclass(frozen=True)
-class Template:
-    """One entry of `configmaps`."""
-
-    field: str
-    name: str
-    key: str
-    gated: bool
-    text: str  # Empty when the ConfigMap is to be deleted.
-
-
-def templates_of(options: Obj, files: Files) -> list[Template]:
-    entries = options["configmaps"]
-    if len(entries) > MAX_ENTRIES:
-        raise InvalidInput("configmaps", f"has {len(entries):,} entries; the limit is {MAX_ENTRIES:,}.")
-    rendering = options["state"] == "present"
-    templates = []
-    taken: dict[tuple[str, str], str] = {}
-    for index, entry in enumerate(entries):
-        field = f"configmaps[{index}]"
-        name, key = check_name(f"{field}.name", entry["name"]), check_data_key(f"{field}.key", entry["key"])
-        if key in (REASON_KEY, VERSION_KEY):
-            raise InvalidInput(f"{field}.key", f"{key} is a key that every ConfigMap gets already.")
-        if rendering and taken.setdefault((name, key), field) != field:
-            raise InvalidInput(field, f"fills the key {key} of {name}, as {taken[name, key]} does.")
-        templates.append(Template(field, name, key, entry["gated"], _text_of(field, entry, files) if rendering else ""))
-    return templates
-
-
-def check_env(env: Obj | None) -> dict[str, str]:
-    texts = _texts("env", env or {})
-    if "" in texts:
-        raise InvalidInput("env", "has a variable with an empty name.")
-    return texts
-
-
-def check_variables(variables: Obj | None) -> dict[str, str]:
-    texts = _texts("variables", variables or {})
-    for name in texts:
-        if name in OPTION_OF:
-            raise InvalidInput(f"variables.{name}", f"is a built-in placeholder; set it with the option {OPTION_OF[name]}.")
-        if not re.fullmatch(VARIABLE_NAME, name):
-            raise InvalidInput("variables", f"{quoted(name)} is not a name of letters, digits, '_', '-' and '.'.")
-    return texts
-
-
-def check_unicode(field: str, text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InvalidInput(field, f"is not valid Unicode text at character {error.start + 1}.") from None
-    return text
-
-
-def _texts(field: str, mapping: Obj) -> dict[str, str]:
-    for name, value in mapping.items():
-        if check_unicode(field, name) in ("true", "false", "null"):
-            raise InvalidInput(field, f"has the name {name}, as YAML reads a bare ON or NO; put the name in quotes.")
-        check_unicode(f"{field}.{name[:80]}", check_text(f"{field}.{name[:80]}", value))
-    return mapping
-
-
-def _text_of(field: str, entry: Obj, files: Files) -> str:
-    if bool(entry["src"]) == (entry["template"] is not None):
-        raise InvalidInput(field, "needs src or template, and not both.")
-    field += ".src" if entry["src"] else ".template"
-    if isinstance(entry["template"], (dict, list)):
-        # Before 2.19 Ansible turns templated JSON into data, and its spelling is lost.
-        raise InvalidInput(field, "must be text, but arrived as data. Use src, or end the Jinja expression with '| string'.")
-    text = files.read(field, entry["src"]) if entry["src"] else check_unicode(field, check_text(field, entry["template"]))
-    # An empty file is valid YAML, and as a static pod it stops the member.
-    if not text.strip():
-        raise InvalidInput(field, "is empty.")
-    return text

@@ -1,4 +1,4 @@
-"""Decide what to do with one ConfigMap. Pure. Private to the collection."""
+"""Decide what to do with one ConfigMap. Pure."""
 
 from __future__ import annotations
 

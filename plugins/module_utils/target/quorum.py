@@ -1,9 +1,10 @@
-"""Decide whether etcd can spare a member. Pure. Private to the collection."""
+"""Decide whether etcd can spare a member. Pure."""
 
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 
+from ..kube.errors import Failure
 from ..kube.resources import Obj
 from .openshift import node_names
 
@@ -52,6 +53,11 @@ class Verdict:
             "quorum": self.quorum,
             "members": [asdict(member) for member in self.members],
         }
+
+
+def not_checked(failure: Failure) -> Verdict:
+    reason = "ApiUnreachable" if failure.reason == "Unreachable" else failure.reason
+    return Verdict(False, reason, f"etcd's health is unknown. {failure.message}", checked=False)
 
 
 def count_voters(members: tuple[Member, ...]) -> Verdict:

@@ -1,17 +1,13 @@
-"""etcd_quorum_info: the voter arithmetic, with no exceptions. Private to the collection."""
+"""etcd_quorum_info: the voter arithmetic, with no exceptions."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ..engine.entry import Run
 from ..engine.names import check_namespace
 from ..kube.errors import Failure
-from .etcd_options import ETCD_OPTION, etcd_options
-from .health import check_health, not_checked
-from .openshift import ETCD_NAMESPACE
-
-OPTIONS: dict[str, Any] = {"etcd": ETCD_OPTION, "namespace": {"type": "str", "default": ETCD_NAMESPACE}}
+from .etcd_options import etcd_options
+from .health import check_health
+from .quorum import not_checked
 
 
 def quorum_info(run: Run) -> None:

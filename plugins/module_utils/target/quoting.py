@@ -1,4 +1,4 @@
-"""Double-quote text as Go's %q does. Private to the collection.
+"""Double-quote text as Go's %q does.
 
 The result is a YAML scalar that Go, libyaml and PyYAML all read back unchanged. JSON quoting is not: Go refuses its
 surrogate pairs, and a raw U+0085 is read as a line break.

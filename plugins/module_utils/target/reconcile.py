@@ -1,4 +1,4 @@
-"""target_config from options to result. Private to the collection."""
+"""target_config from options to result."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ from ..engine.names import check_namespace, quoted
 from ..engine.operator import follow_operator
 from ..kube.resources import CONFIG_MAP, Obj, Ref
 from .converge import Convergence
-from .env_info import read_env
 from .gate import Gate, not_asked
+from .inputs import REASON_KEY, VERSION_KEY, Template, check_env, check_unicode, check_variables, templates_of
 from .observe import read_ip_family
-from .options import REASON_KEY, VERSION_KEY, Template, check_env, check_unicode, check_variables, templates_of
 from .render import LOG_LEVELS, Values, uses_addresses
 from .wanted import render_all
 
@@ -48,6 +47,8 @@ def _render(run: Run, templates: Sequence[Template], operator_spec: Obj) -> dict
 
     env, variables = check_env(run.options["env"]), check_variables(run.options["variables"])
     if run.options["compute_env"]:
+        from .env_info import read_env  # Only this option needs it.
+
         env = {**read_env(run, text("image"), run.options["profile"]).env, **env}
     if text("log_level") not in ("", *LOG_LEVELS):
         run.warnings.append(f"log_level {quoted(text('log_level'))} is none of {', '.join(LOG_LEVELS)}, so it counts as Normal.")

@@ -1,10 +1,9 @@
-"""Replace a template's placeholders, in one pass. Pure. Private to the collection."""
+"""Replace a template's placeholders, in one pass. Pure."""
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .quoting import quote
@@ -25,7 +24,8 @@ VARIABLE_NAME = r"[A-Za-z0-9_.-]+"
 
 _ADDRESSES = {"ipv4": ("0.0.0.0", "127.0.0.1"), "ipv6": ("[::]", "[::1]")}
 _UPSTREAM_INDENT = " " * 6
-_PLACEHOLDER = re.compile(rf"^(?P<indent> +)\$\{{COMPUTED_ENV_VARS\}}|\$\{{(?P<name>{VARIABLE_NAME})\}}", re.MULTILINE)
+_ENV = "COMPUTED_ENV_VARS"
+_PLACEHOLDER = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
 
 
 class RenderError(Exception):
@@ -57,32 +57,35 @@ class Renderer:
             "IMAGE": values.image,
             "OPERATOR_IMAGE": values.operator_image,
             "VERBOSITY": "debug" if values.log_level in DEBUG_LEVELS else "info",
-            "COMPUTED_ENV_VARS": self._env_block(_UPSTREAM_INDENT),
+            _ENV: "\n".join(_UPSTREAM_INDENT + line for line in self._env_lines),
         }
+        self._sizes = {name: byte_size(text) for name, text in self._replacements.items()}
 
     def render(self, template: str) -> str:
+        pieces = _PLACEHOLDER.split(template)  # Text and the names of placeholders, in turn.
+        slots = {place: (pieces[place], _env_indent(pieces, place)) for place in range(1, len(pieces), 2)}
         # Measured first: a short template can repeat a long value often enough to exhaust memory.
-        size_of = functools.lru_cache(maxsize=None)(byte_size)
-        size = byte_size(template)
-        for match in _PLACEHOLDER.finditer(template):
-            self._require_value(match["name"] or "COMPUTED_ENV_VARS")
-            if match["indent"]:
-                size += self._env_bytes + len(self._env_lines) * (len(match["indent"]) + 1) - 1 - len(match[0])
-            elif match["name"] in self._replacements:
-                size += size_of(self._replacements[match["name"]]) - len(match[0])
+        size = sum(map(byte_size, pieces[::2])) + sum(self._size(name, indent) for name, indent in slots.values())
         if size > self._max_bytes:
             raise RenderError(f"renders to {size} bytes, and a ConfigMap holds at most {self._max_bytes}")
-        return _PLACEHOLDER.sub(self._replacement, template)
+        for place, (name, indent) in slots.items():
+            pieces[place] = f"\n{indent}".join(self._env_lines) if indent else self._replacements.get(name, f"${{{name}}}")
+        return "".join(pieces)
 
-    def _require_value(self, name: str) -> None:
+    def _size(self, name: str, indent: str) -> int:
         if name in OPTION_OF and not self._replacements[name]:
             raise RenderError(f"uses ${{{name}}}, but the option {OPTION_OF[name]} is empty or not set")
+        if indent:
+            return self._env_bytes + (len(self._env_lines) - 1) * len(f"\n{indent}")
+        return self._sizes.get(name, len(f"${{{name}}}"))
 
-    def _replacement(self, match: re.Match[str]) -> str:
-        return self._env_block(match["indent"]) if match["indent"] else self._replacements.get(match["name"], match[0])
 
-    def _env_block(self, indent: str) -> str:
-        return "\n".join(indent + line for line in self._env_lines)
+def _env_indent(pieces: Sequence[str], place: int) -> str:
+    """The spaces before the environment's placeholder, if nothing else precedes it on its line."""
+    if pieces[place] != _ENV:
+        return ""
+    _, line_break, before = pieces[place - 1].rpartition("\n")
+    return before if (line_break or place == 1) and not before.strip(" ") else ""
 
 
 def byte_size(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Turn what each way into etcd showed into one verdict. Pure. Private to the collection.
+"""Turn what each way into etcd showed into one verdict. Pure.
 
 Members are told apart by the id in their own answers, never by address, so two ways to one member count once.
 """

@@ -1,4 +1,4 @@
-"""Ask every etcd member at once, under one deadline. Private to the collection."""
+"""Ask every etcd member at once, under one deadline."""
 
 from __future__ import annotations
 

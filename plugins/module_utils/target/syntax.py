@@ -1,4 +1,4 @@
-"""Check that a rendering parses as what its key says it is. Pure. Private to the collection."""
+"""Check that a rendering parses as what its key says it is. Pure."""
 
 from __future__ import annotations
 

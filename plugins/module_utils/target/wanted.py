@@ -1,4 +1,4 @@
-"""Render every template into the data of its ConfigMap, or refuse them all. Pure. Private to the collection."""
+"""Render every template into the data of its ConfigMap, or refuse them all. Pure."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from ..kube.errors import InvalidInput
-from .options import Template
+from .inputs import Template
 from .render import Renderer, RenderError, Values, byte_size
 from .syntax import check_syntax
 

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site import survey
+from ansible_collections.reconcile.kube.plugins.plugin_utils import awx_survey as survey
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import role_variables
 
 from integration.awx.helpers import read_shipped

@@ -3,7 +3,7 @@ import sys
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.target.options import Template
+from ansible_collections.reconcile.kube.plugins.module_utils.target.inputs import Template
 from ansible_collections.reconcile.kube.plugins.module_utils.target.quoting import quote
 from ansible_collections.reconcile.kube.plugins.module_utils.target.render import OPTION_OF, Renderer, RenderError, Values
 from ansible_collections.reconcile.kube.plugins.module_utils.target.wanted import render_all
