@@ -16,6 +16,7 @@
         - name: Run the role
           ansible.builtin.import_role:
             name: reconcile.kube.catalog_registry
+            rolespec_validate: false # The CRD and the module check the values.
           when: plan.apply
 
         - name: Remove the catalogs that are no longer declared

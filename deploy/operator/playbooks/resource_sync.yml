@@ -16,6 +16,7 @@
         - name: Run the role
           ansible.builtin.import_role:
             name: reconcile.kube.resource_sync
+            rolespec_validate: false # The CRD and the module check the values.
           when: plan.apply
 
         - name: Remove the copies in the operator's own cluster

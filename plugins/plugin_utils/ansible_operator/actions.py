@@ -15,9 +15,10 @@ from ...module_utils.kube.primary import PRIMARY_VARIABLE
 from ...module_utils.kube.resources import Obj
 from ..in_process import run_in_process
 from ..plain_data import plain
+from .overview import overview
 from .plan import plan
 from .resources import KINDS, CustomResource
-from .status import report, survey
+from .status import report
 
 
 class _Step(ActionBase):
@@ -44,6 +45,6 @@ class ReportAction(_Step):
         report(run, resource, [plain(variables.get(name, {})) for name in ("plan", f"{resource.kind.role}_result", "removal")])
 
 
-class SurveyAction(_Step):
+class OverviewAction(_Step):
     def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
-        survey(run, resource, removed=variables["report"]["removed"])
+        overview(run, resource, removed=variables["report"]["removed"])

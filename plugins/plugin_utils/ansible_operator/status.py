@@ -1,4 +1,4 @@
-"""After the role: the resource's status, written only when it differs, and what a ClusterOperator needs of all resources.
+"""After the role: the resource's status, written only when it differs.
 
 ansible-operator's own manageStatus writes twice in every run, so it is off.
 """
@@ -14,11 +14,10 @@ from ...module_utils.engine.operator import event_message, record_event
 from ...module_utils.engine.timestamps import utc_now
 from ...module_utils.engine.transitions import stored_conditions, with_conditions
 from ...module_utils.kube.resources import Obj
-from ...module_utils.status.options import MAX_RELATED_OBJECTS
 from ...module_utils.status.union import GOOD_STATUS
 from .claims import ungated_names
 from .dependents import list_dependents, start_watches
-from .resources import GROUP, KINDS, TARGET_CONFIG, CustomResource, list_resources
+from .resources import TARGET_CONFIG, CustomResource
 
 READY = "Ready"
 REMOVAL_FAILED = "RemovalFailed"
@@ -127,23 +126,3 @@ def _unmanaged_status(resource: CustomResource) -> Obj:
 def _still_to_remember(resource: CustomResource, *, settled: bool) -> list[str]:
     names = ungated_names(resource)
     return sorted(names & {entry["name"] for entry in resource.spec["configmaps"]} if settled else names)
-
-
-def survey(run: Run, resource: CustomResource, *, removed: bool) -> None:
-    """The conditions of all resources, and the resources themselves as related objects."""
-    listed = [each for kind in KINDS for each in list_resources(run.client, kind)]
-    # No later run would take a resource off the list once it has gone.
-    staying = [each for each in listed if not ((removed and each.ref == resource.ref) or _is_leaving(each))]
-    run.result["conditions"] = [
-        {**entry, "message": f"{each.ref}: {entry['message']}" if entry.get("message") else ""}
-        for each in staying
-        for entry in stored_conditions(each.observed)
-        if entry["type"] != READY
-    ]
-    run.result["related_objects"] = [
-        {"group": GROUP, "resource": each.ref.resource.plural, "name": each.ref.name} for each in staying[:MAX_RELATED_OBJECTS]
-    ]
-
-
-def _is_leaving(resource: CustomResource) -> bool:
-    return resource.deleting and all(entry.get("reason") != REMOVAL_FAILED for entry in stored_conditions(resource.observed))

@@ -109,7 +109,8 @@ def test_a_resource_sync_through_a_kubeconfig_secret(cluster, api, namespace, re
 def test_the_sample_target_config_settles_and_leaves_its_gated_configmap(cluster, api, reconcile, finalize):
     path, configmaps = "/apis/reconcile.kube/v1alpha1/targetconfigs/sample", "/api/v1/namespaces/sample-platform/configmaps"
     gated = {"name": "pod", "key": "text", "template": JINJA}
-    api.patch(path, [{"op": "add", "path": "/spec/configmaps/-", "value": gated}])
+    additions = {"/spec/configmaps/-": gated, "/spec/version": "[1]"}
+    api.patch(path, [{"op": "add", "path": place, "value": value} for place, value in additions.items()])
 
     reconcile(path)
     assert api.get(f"{configmaps}/site")["data"]["site.conf"] == "listen 0.0.0.0:8080;\nerror_log stderr debug;\n"
@@ -120,7 +121,7 @@ def test_the_sample_target_config_settles_and_leaves_its_gated_configmap(cluster
 
     finalize(path)
     assert api.find(f"{configmaps}/site") is None
-    assert api.get(f"{configmaps}/pod")["data"]["text"] == JINJA
+    assert api.get(f"{configmaps}/pod")["data"] == {"text": JINJA, "version": "[1]", "forceRedeploymentReason": ""}
 
 
 def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile, finalize):

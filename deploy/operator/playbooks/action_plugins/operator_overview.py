@@ -1,0 +1,7 @@
+from __future__ import annotations
+
+from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.actions import OverviewAction
+
+
+class ActionModule(OverviewAction):
+    pass

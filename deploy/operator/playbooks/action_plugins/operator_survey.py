@@ -1,7 +1,0 @@
-from __future__ import annotations
-
-from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.actions import SurveyAction
-
-
-class ActionModule(SurveyAction):
-    pass
