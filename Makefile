@@ -47,7 +47,7 @@ cluster: setup
 
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
-	@$(if $(JOBS),true,$(BIN)/python -m bench.catalog_startup)
+	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.catalog_startup)
 
 soak: setup
 	@$(BIN)/python -m soak $(SEEDS) $(ARGS)

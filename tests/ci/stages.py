@@ -50,7 +50,7 @@ STAGES = {
     },
     "matrix-connection": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")),
     "demo": Stage([sys.executable, "-m", "demo"]),
-    "bench": Stage([sys.executable, "-m", "bench", "sync-one", "--alone", "--rounds=1"]),
+    "bench": Stage([sys.executable, "-m", "bench", "--matrix", "--alone", "resource_sync-small"]),
     "checks": Stage([*PYTEST, "tests/checks"]),
     "lint-ansible": Stage(["ansible-lint"], lambda: {"ANSIBLE_COLLECTIONS_PATH": BUILD / "collections"}),
     "lint-mypy": Stage(["mypy"]),
