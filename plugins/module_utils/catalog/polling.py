@@ -44,7 +44,8 @@ def poll(run: Run, jobs: Sequence[Job], deadline: float) -> None:
     }
     running = {job: _digest(rollout.pod) for job, rollout in rollouts.items()}
     for job, digest in running.items():
-        if not digest and not rollouts[job].serving:
+        rolling = job.catalog.deployment in job.written or (job.scope.pods(job.catalog.name) and not rollouts[job].serving)
+        if rolling and not digest:
             job.polled_at = timestamp(now)  # The pod that is about to start pulls the tag anyway.
     # A new name each time: a kubelet that is still stopping the last pod confuses the two.
     pods = {job: job.catalog.sibling(POD, f"-poll-{os.urandom(3).hex()}") for job, digest in running.items() if digest}

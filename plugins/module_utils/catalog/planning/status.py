@@ -15,12 +15,12 @@ _FIELDS = ("registryService", "configMapReference", "connectionState", "latestIm
 
 def plan_status(job: Job, now: str, *, removed: bool = False) -> Change:
     """With `removed`, the status of a CatalogSource that outlives the registry we ran for it."""
-    ref, uid = job.catalog.ref, marks.uid_of(job.source)
+    ref, uid, was_ours = job.catalog.ref, marks.uid_of(job.source), marks.is_marked(job.source)
 
     def planner(live: Obj | None) -> Change:
         old = {key: value for key, value in ((live or {}).get("status") or {}).items() if key in _FIELDS}
         new = {} if removed else {key: value for key, value in _status(job, old, now).items() if value}
-        if new == old or live is None or marks.uid_of(live) != uid:
+        if new == old or live is None or marks.uid_of(live) != uid or (was_ours and not marks.is_marked(live)):
             return Change(UNCHANGED, ref, live, bookkeeping=True)
         return Change(UPDATED, ref, live, patch={"status": _merge_patch(old, new)}, subresource="status", bookkeeping=True)
 
