@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 
 from .scenarios.scenario import MARKER
-from .state import RIVAL_LABEL, WORKLOADS, Key, difference, essence, is_foreign, version
+from .state import RIVAL_LABEL, WORKLOADS, Key, answering, difference, essence, is_foreign, is_stand_in, version
 
 
 @dataclass
@@ -73,8 +73,8 @@ class Judge:
         if run.result and not run.result["failed"] and not self._mischief.misled:
             if self._reference.result["failed"]:
                 yield from [] if self._mischief.harmed else ["it succeeded where a run without faults fails"]
-            else:
-                yield from self._differences(run.after, excused=self._mischief.harmed)
+            elif not self._admits_a_lost_poll(run):
+                yield from self._differences(run.after, excused=self._mischief.harmed | self._orphans(run))
 
     def changes_reported(self, run):
         if not run.result:
@@ -119,16 +119,29 @@ class Judge:
         if run.result and run.result["changed"]:
             yield "it reported a change"
 
+    def _orphans(self, run):
+        """What the garbage collector would take, since the rival has deleted its owner."""
+        gone = {
+            obj["metadata"]["uid"] for key, obj in run.before.items() if key in self._mischief.harmed and key not in run.after
+        }
+        owners = {key: obj["metadata"].get("ownerReferences", []) for key, obj in run.after.items()}
+        return {key for key in owners if any(owner["uid"] in gone for owner in owners[key])}
+
+    def _admits_a_lost_poll(self, run):
+        return run.result["summary"]["skipped"] and any(key.resource == "pods" for key in self._mischief.harmed)
+
     def _differences(self, state, excused=frozenset()):
         mischief, wanted = self._mischief, self._reference.after
         disturbed = {(key.cluster, key.namespace) for key in mischief.harmed}
         for key in sorted((state.keys() | wanted.keys()) - excused):
-            if (key.cluster, key.namespace) in mischief.terminating:
+            if (key.cluster, key.namespace) in mischief.terminating or is_stand_in(state.get(key) or wanted[key]):
                 continue
             # A workload rightly rolls once more when the rival has changed its input.
             history = not mischief.misled and not (key.resource in WORKLOADS and (key.cluster, key.namespace) in disturbed)
             if found := difference(essence(state, key, history=history), essence(wanted, key, history=history)):
                 yield f"{key}: {found}"
+        if answering(state) != answering(wanted) and not mischief.terminating:
+            yield f"the pods that answer are {answering(state)}, not {answering(wanted)}"
 
 
 EVERY_RUN = (

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 
-from testbed import definitions, manifests
+from testbed import definitions, faults, manifests
 from testbed.api import ApiError
 from testbed.cluster import Cluster
 from testbed.etcd_cluster import EtcdCluster
@@ -30,6 +30,7 @@ class Site:
         self.cluster = stack.enter_context(Cluster(controllers=()))
         self.api = self.cluster.api
         self.proxy = stack.enter_context(FaultProxy(self.cluster))
+        self.workloads = None  # A world in which pods run puts its `Workloads` here.
         self._crds = crds
         self._terminating = set()
         self._restart = None
@@ -113,6 +114,8 @@ class Lab:
 
     def run(self, module, arguments, *, time_limit=PATIENT_SECONDS, defect=None):
         """Through the proxies, with whatever faults they hold."""
+        if workloads := self.site().workloads:
+            self.site().proxy.inject(faults.first(workloads.step), workloads.is_watched, name="cluster-moves")
         ending = self._forks.run(
             module, {**arguments, "kubeconfig": self.site().proxy.kubeconfig}, time_limit=time_limit, defect=defect
         )
@@ -141,5 +144,6 @@ class Lab:
     def clear(self, state):
         for name, site in self._sites.items():
             site.proxy.heal()
+            site.workloads = None
             site.api.delete_all([key.path for key in state if key.cluster == name])
             site.revive_namespaces()

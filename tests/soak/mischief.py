@@ -30,13 +30,13 @@ class Mischief:
     def arm(self, fault):
         site, kind = self._lab.site(fault.aim.cluster), fault.kind
         inject = partial(site.proxy.inject, name=kind)
-        begun = False
+        hits = 0
 
         def aimed_at(request):
-            nonlocal begun
+            nonlocal hits
             hit = Aim.of(fault.aim.cluster, request) == fault.aim
-            begun = begun or hit
-            return begun if fault.span == FROM_THEN_ON else hit
+            hits += hit
+            return hits > fault.spared and (hit or fault.span == FROM_THEN_ON)
 
         if kind in BREAKAGES:
             inject(BREAKAGES[kind], aimed_at, _TIMES[fault.span])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from testbed import faults
 
 from .scenarios import catalog, status, sync, target
+from .state import without_random_names
 
 # Seeds take these in turn. Those with more ways to go wrong stand here more often.
 ROTATION = (
@@ -32,6 +33,10 @@ ROTATION = (
     sync.REMOVAL,
     target.ABSENT,
     catalog.REMOVAL,
+    catalog.WAITING,
+    catalog.POLLING,
+    catalog.STUCK,
+    catalog.POLLING_BESIDE_OLM,
 )
 SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
 
@@ -78,7 +83,7 @@ class Aim(NamedTuple):
     def of(cls, cluster, request):
         named = request.method == "POST" and request.resource != "events"
         dry_run = "?dryRun" if "dryRun" in request.query else ""
-        return cls(cluster, request.method, (request.object_path if named else request.path) + dry_run)
+        return cls(cluster, request.method, without_random_names(request.object_path if named else request.path) + dry_run)
 
     def __repr__(self):
         return " ".join(self)
@@ -90,9 +95,11 @@ class Fault:
     aim: Aim
     span: str = ONCE
     detail: object = None  # The size of a page, the namespace that terminates, or the moment at which a cache is stuck.
+    spared: int = 0  # How many such requests pass first. A run that waits sends the same ones in each round.
 
     def __repr__(self):
-        return f"{self.kind} at {self.aim}, {self.span}" + ("" if self.detail is None else f" ({self.detail})")
+        spared = f" after {self.spared} like it" if self.spared else ""
+        return f"{self.kind} at {self.aim}{spared}, {self.span}" + ("" if self.detail is None else f" ({self.detail})")
 
 
 @dataclass(frozen=True)
@@ -122,13 +129,16 @@ def _draw_fault(chance, scenario, reference):
         aims = [aim for aim, size in sizes.items() if size > 1]
     elif kind in RIVALS or chance.random() < 0.4:
         aims = [aim for aim in aims if requests[aim].is_write and (kind not in RIVALS or requests[aim].resource != "events")]
-    if not aims or (kind == "terminating" and not scenario.may_terminate) or (kind in RIVALS and scenario.adopts):
+    if not aims or (kind == "terminating" and not scenario.may_terminate) or (kind in RIVALS and not scenario.has_rivals):
         return None
-    aim = chance.choice(aims)
+    # Most of a run that waits is rounds of the same few reads, so those get half of the faults that can strike a read.
+    rounds = [aim for aim in aims if aim.path.endswith(scenario.watches) and aim.method == "GET"]
+    in_round = bool(rounds) and kind not in PAGE_FAULTS and chance.random() < 0.5
+    aim, spared = (chance.choice(rounds), chance.randint(1, 4)) if in_round else (chance.choice(aims), 0)
     if kind in PAGE_FAULTS:
         return Fault(kind, aim, chance.choice((ONCE, ALWAYS)), sizes[aim] // 2)
     if kind in BREAKAGES:
-        return Fault(kind, aim, chance.choice(SPANS))
+        return Fault(kind, aim, chance.choice(SPANS), spared=spared)
     if kind.endswith("-cache"):
         return Fault(kind, Aim(aim.cluster, "GET", "*"), ALWAYS, chance.randrange(reference.moments))
-    return Fault(kind, aim, detail=chance.choice(scenario.may_terminate) if kind == "terminating" else None)
+    return Fault(kind, aim, detail=chance.choice(scenario.may_terminate) if kind == "terminating" else None, spared=spared)

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 FOREIGN = {"soak/foreign": "true"}
 RIVAL_LABEL = "soak/rival"
+STAND_IN = "soak/stand-in"  # Annotates the ReplicaSets and pods that the world makes in a controller's place.
 WORKLOADS = ("deployments", "statefulsets", "daemonsets")
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_NAME_SUFFIX = re.compile(r"(?<=-poll-|-made-)[0-9a-f]{6}")
 # The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing is not.
 _INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}
 _RANDOM = {"reconcile.kube/restarted-for", "reconcile.kube/replaced-version"}
-_HISTORY = {"generation", "observedGeneration", "deprecated.daemonset.template.generation", *_RANDOM}
+_POLLS = {"reconcile.kube/restart", "reconcile.kube/polled-at", "latestImageRegistryPoll"}
+_HISTORY = {"generation", "observedGeneration", "deprecated.daemonset.template.generation", *_RANDOM, *_POLLS}
 
 
 class Key(NamedTuple):
@@ -43,6 +46,31 @@ def is_foreign(obj):
     return FOREIGN.items() <= obj["metadata"].get("labels", {}).items()
 
 
+def is_stand_in(obj):
+    return obj is not None and STAND_IN in obj["metadata"].get("annotations", {})
+
+
+def is_ready(pod):
+    return any((entry["type"], entry["status"]) == ("Ready", "True") for entry in pod["status"].get("conditions", []))
+
+
+def without_random_names(text):
+    return _NAME_SUFFIX.sub("*", text)
+
+
+def answering(state):
+    """What clients get: for each pod that serves, its catalog, image digest and content."""
+    return sorted(
+        (
+            without_random_names(key.name),
+            pod["status"]["containerStatuses"][0]["imageID"],
+            pod["metadata"]["annotations"].get("reconcile.kube/content", ""),
+        )
+        for key, pod in state.items()
+        if key.resource == "pods" and is_stand_in(pod) and is_ready(pod)
+    )
+
+
 def version(obj):
     return obj and obj["metadata"]["resourceVersion"]
 
@@ -58,7 +86,7 @@ def essence(state, key, *, history=True):
         if isinstance(value, list):
             return [reduced(item) for item in value]
         if not isinstance(value, dict):
-            return _TIME.sub("(time)", value) if isinstance(value, str) else value
+            return without_random_names(_TIME.sub("(time)", value)) if isinstance(value, str) else value
         kept = {name: "(random)" if name in _RANDOM else reduced(item) for name, item in value.items() if name not in dropped}
         if "ownerReferences" in value:
             kept["ownersExist"] = all(owner["uid"] in uids for owner in value["ownerReferences"])

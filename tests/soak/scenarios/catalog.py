@@ -1,7 +1,8 @@
-"""Worlds for catalog_registry. No pod runs in them, so nothing is waited for."""
+"""Worlds for catalog_registry. Only those with `Workloads` have pods, and wait."""
 
-from integration.catalog.helpers import ROOTS, content, source
+from integration.catalog.helpers import IMAGE, ROOTS, content, source
 from soak.lab import TEAMS
+from soak.workloads import Workloads
 from testbed.manifests import configmap
 
 from .scenario import Scenario
@@ -9,6 +10,9 @@ from .scenario import Scenario
 MODULE = "catalog_registry"
 NAMESPACE = TEAMS[0]
 WATCHED = tuple(root.replace("/namespaces/{}", "") for kind, root in ROOTS.items() if kind != "Pod")
+SERVER, STEADY = "registry.example/server:v1", "registry.example/steady:v1"
+HOURLY = {"registryPoll": {"interval": "1h"}}
+LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 def arguments(*definition, **options):
@@ -50,11 +54,75 @@ def removal(lab, remember):
     return {"namespace": NAMESPACE, "name": "cat", "state": "absent", "wait": False}
 
 
+def waiting_for(*definition, **options):
+    """The wait ends within the soak's time limit, also where a fault keeps the pod from ever starting."""
+    return arguments(*definition, wait=True, wait_timeout=12, configmap_server_image=SERVER, **options)
+
+
+def serve(lab, remember, job):
+    """Runs the job until its pods answer."""
+    add_neighbours(lab)
+    site = lab.site()
+    site.workloads = Workloads(site.api, NAMESPACE, dict.fromkeys((SERVER, IMAGE, STEADY), "sha256:old"))
+    remember()
+    lab.prepare(MODULE, job)
+    remember()
+
+
+def waiting(lab, remember):
+    """One catalog is new. Another moves to a new ConfigMap, and the old one may go only once the new pod serves."""
+    serve(lab, remember, waiting_for(source(configMap="old"), content("widget", name="old")))
+    return waiting_for(source(configMap="content"), content("gadget"), source("new"))
+
+
+def stuck(lab, remember):
+    """The new version cannot be pulled, so every run must fail, and keep all that the old one needs."""
+    serve(lab, remember, waiting_for(source(configMap="content"), content("widget")))
+    return waiting_for(source(image="registry.example/missing:v1"))
+
+
+def polling(lab, remember):
+    """Two polls are due, and one of the tags has moved."""
+    job = waiting_for(source(updateStrategy=HOURLY), source("steady", image=STEADY, updateStrategy=HOURLY))
+    serve(lab, remember, job)
+    for name in ("cat", "steady"):
+        path = f"{ROOTS['CatalogSource'].format(NAMESPACE)}/{name}/status"
+        lab.site().api.patch(path, {"status": {"latestImageRegistryPoll": LONG_AGO}})
+    lab.site().workloads.digests[IMAGE] = "sha256:new"
+    return job
+
+
+def polling_beside_olm(lab, remember):
+    """The status is OLM's, so the Deployment keeps the time of the poll."""
+    job = waiting_for(source(updateStrategy=HOURLY), mode="beside_olm")
+    serve(lab, remember, job)
+    path = f"{ROOTS['Deployment'].format(NAMESPACE)}/cat"
+    lab.site().api.patch(path, {"metadata": {"annotations": {"reconcile.kube/polled-at": LONG_AGO}}})
+    lab.site().workloads.digests[IMAGE] = "sha256:new"
+    return job
+
+
+def is_bookkeeping(request):
+    return request.subresource or "-poll-" in request.name or (request.method, request.resource) == ("PATCH", "deployments")
+
+
+def world_with_pods(name, build, summary, **options):
+    collections = (*WATCHED, "/api/v1/pods", "/apis/apps/v1/replicasets")
+    options.update(may_terminate=(NAMESPACE,), watches=("pods", "replicasets", "deployments"))
+    return Scenario(name, MODULE, build, collections, summary, is_bookkeeping=is_bookkeeping, **options)
+
+
 def world(name, build, summary, **options):
     return Scenario(name, MODULE, build, WATCHED, summary, is_bookkeeping=lambda request: request.subresource, **options)
 
 
 FIRST = world("catalog-first", first, {"created": 9}, may_terminate=(NAMESPACE,))
 UPDATE = world("catalog-update", update, {"created": 2, "updated": 6, "deleted": 4, "unchanged": 7}, may_terminate=(NAMESPACE,))
-BESIDE_OLM = world("catalog-beside", beside_olm, {"created": 5, "updated": 1}, adopts=True)
+BESIDE_OLM = world("catalog-beside", beside_olm, {"created": 5, "updated": 1}, has_rivals=False)
 REMOVAL = world("catalog-remove", removal, {"deleted": 9}, may_terminate=(NAMESPACE,))
+WAITING = world_with_pods("catalog-wait", waiting, {"created": 7, "updated": 3, "deleted": 1, "unchanged": 5})
+STUCK = world_with_pods(
+    "catalog-wait-stuck", stuck, {"created": 1, "updated": 3, "unchanged": 1, "skipped": 5, "failed": 1}, has_rivals=False
+)
+POLLING = world_with_pods("catalog-poll", polling, {"updated": 1, "unchanged": 11})
+POLLING_BESIDE_OLM = world_with_pods("catalog-poll-beside", polling_beside_olm, {"updated": 1, "unchanged": 5})

@@ -20,7 +20,9 @@ class Scenario:
     summary: dict[str, int]  # What a run without faults must report.
     may_terminate: tuple[str, ...] = ()  # Namespaces on which no other depends.
     clusters: tuple[str, ...] = (HOME,)
-    adopts: bool = False  # The job takes whatever it finds, so no rival can keep an object.
+    watches: tuple[str, ...] = ()  # The resources that the job lists again and again while it waits.
+    # False where the job takes whatever it finds, or cannot make again what a rival deletes.
+    has_rivals: bool = True
     is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds")
 
 
