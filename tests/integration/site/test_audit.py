@@ -41,6 +41,20 @@ def test_a_reader_finds_drift_a_sick_catalog_and_the_etcd_members(cluster, api, 
     assert leaks(run.output + page, SECRET_VALUE, "marker-of-a-stale-value") == []
 
 
+def test_a_catalog_is_judged_by_the_images_that_the_file_names(site):
+    site.keep_only("catalog_registry")
+    extracted = {"extractContent": {"catalogDir": "/configs", "cacheDir": "/cache"}}
+    site.variables["catalog_registry_definition"]["spec"] = {"sourceType": "grpc", "image": "a:1", "grpcPodConfig": extracted}
+    site.variables |= {"catalog_registry_wait": False, "catalog_registry_opm_image": "opm:1"}
+    assert site.converge().rc == 0
+
+    reasons = [
+        site.audit({"catalog_registry_opm_image": image})["Check the health of the catalogs"]["catalogs"][0]["reason"]
+        for image in ("opm:1", "opm:2")
+    ]
+    assert reasons == ["Starting", "Drifted"]
+
+
 def test_what_may_not_be_read_is_not_checked(cluster, site):
     assert site.converge().rc == 0
     secrets_only = cluster.user(cluster_rules=[rule("get list", "secrets namespaces")])

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 import yaml
 
+from integration.runner.helpers import inline_vault, vault_arguments
 from integration.site.helpers import SECRET_VALUE, leaks, notes, rows, stats
 from testbed.manifests import secret
 from testbed.playbooks import Unsafe
@@ -88,16 +89,27 @@ def test_a_role_that_crashes_is_reported_and_an_importing_playbooks_tags_reach_e
 
 
 @pytest.mark.main_job
-def test_a_roles_variables_are_evaluated_once_and_text_stays_text(api, site):
+def test_a_roles_variables_are_evaluated_once_and_text_stays_text(api, site, tmp_path):
     site.keep_only("resource_sync")
     (rule,) = site.variables["resource_sync_rules"]
     annotations = {"sum": "is {{ 1 + 1 }}", "text": Unsafe("{{ 7*7 }}"), "passed": "{{ text }}", "gone": "{{ omit }}"}
     rule |= {"annotations": annotations, "labels": "{{ labels }}", "include_keys": "{{ omit }}"}
-    run = site.converge({"text": Unsafe("{{ 6*6 }}"), "labels": {"kept": "{{ 'it' }}", "gone": "{{ omit }}"}})
+    (tmp_path / "vault.yml").write_text(inline_vault("resource_sync_sync_set", "vaulted-set"))
+    others = {"text": Unsafe("{{ 6*6 }}"), "labels": {"kept": "{{ 'it' }}", "gone": "{{ omit }}"}}
+    run = site.converge(others, args=["-e", "@vault.yml", *vault_arguments(tmp_path)])
     assert run.rc == 0, run
     metadata = api.get(site.copy(0))["metadata"]
     assert [metadata["annotations"].get(key) for key in annotations] == ["is 2", "{{ 7*7 }}", "{{ 6*6 }}", None]
     assert (metadata["labels"]["kept"], "gone" in metadata["labels"]) == ("it", False)
+    assert "vaulted-set" in metadata["labels"].values()
+
+
+def test_a_playbook_can_skip_ours_and_go_on_after_them(site, playbook):
+    site.keep_only("resource_sync")
+    skipped = [{"import_playbook": f"reconcile.kube.{name}", "when": False} for name in ("site", "audit")]
+    after = {"hosts": "localhost", "gather_facts": False, "tasks": [{"name": "after", "debug": {"var": "resource_sync_result"}}]}
+    run = playbook([*skipped, {"import_playbook": "reconcile.kube.site"}, after], vars=site.variables)
+    assert run.rc == 0 and run["after"]["resource_sync_result"]["summary"]["created"] == 3, run
 
 
 def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
