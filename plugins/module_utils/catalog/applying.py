@@ -45,7 +45,7 @@ def _with_catalog_reason(outcome: Change) -> Change:
     if outcome.action != FAILED or outcome.reason == "Conflict":
         return outcome
     reason = CONFIG_MAP_ERROR if outcome.ref.resource == CONFIG_MAP else REGISTRY_SERVER_ERROR
-    return outcome if outcome.reason == reason else replace(outcome, reason=reason, cause=outcome.reason)
+    return replace(outcome, reason=reason, cause="" if outcome.reason == REGISTRY_SERVER_ERROR else outcome.reason)
 
 
 def fail(run: Run, job: Job, failure: Failure) -> None:

@@ -61,7 +61,7 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
     try:
         document = load_first(text)
     except Unreadable as error:
-        report.errors.append(f"key {key} is not valid YAML: {error}")
+        report.errors.append(f"key {key} cannot be read as YAML: {error}")
         return []
     if document.followed_by_more:
         report.warnings.append(f"key {key} holds more than one YAML document; the server drops all but the first")

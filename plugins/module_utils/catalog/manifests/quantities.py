@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
+from fractions import Fraction
 from typing import NamedTuple
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3, "": 1}
-_FACTORS = {**_BINARY, **_DECIMAL}
-_NEGATIVE_EXPONENTS = {"m": -3, "u": -6, "n": -9}
+_FACTORS: dict[str, int | Fraction] = {
+    **_BINARY,
+    **_DECIMAL,
+    "m": Fraction(1, 10**3),
+    "u": Fraction(1, 10**6),
+    "n": Fraction(1, 10**9),
+}
 _QUANTITY = re.compile(r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]?))")
 SMALLEST, LARGEST = _BINARY["Mi"], _BINARY["Pi"] - 1
 
@@ -39,10 +46,7 @@ def parse_memory(value: str | int) -> Memory:
     if not match:
         raise ValueError(f"{str(value)[:40]!r} is not an amount of memory such as 512Mi or 2Gi")
     number, exponent, suffix = match.groups()
-    whole, _, decimals = number.partition(".")
-    power = int(exponent or _NEGATIVE_EXPONENTS.get(suffix, 0)) - len(decimals)
-    size = int(whole + decimals) * _FACTORS.get(suffix, 1)
-    size = size * 10**power if power >= 0 else -(-size // 10**-power)
+    size = math.ceil(Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _FACTORS[suffix]))
     if not SMALLEST <= size <= LARGEST:
         raise ValueError(f"{value} is {size} bytes, but must be at least 1Mi and less than 1Pi")
     return Memory(size, suffix in _BINARY)
