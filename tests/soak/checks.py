@@ -121,11 +121,13 @@ class Judge:
 
     def _orphans(self, run):
         """What the garbage collector would take, since the rival has deleted its owner."""
-        gone = {
-            obj["metadata"]["uid"] for key, obj in run.before.items() if key in self._mischief.harmed and key not in run.after
+        gone = {(key.resource, key.namespace, key.name) for key in self._mischief.harmed - run.after.keys()}
+        return {
+            key
+            for key, obj in run.after.items()
+            for owner in obj["metadata"].get("ownerReferences", [])
+            if (f"{owner['kind'].lower()}s", key.namespace, owner["name"]) in gone
         }
-        owners = {key: obj["metadata"].get("ownerReferences", []) for key, obj in run.after.items()}
-        return {key for key in owners if any(owner["uid"] in gone for owner in owners[key])}
 
     def _admits_a_lost_poll(self, run):
         return run.result["summary"]["skipped"] and any(key.resource == "pods" for key in self._mischief.harmed)
