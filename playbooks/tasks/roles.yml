@@ -1,4 +1,9 @@
 ---
+- name: Refuse to pick roles by tag
+  reconcile.kube._site_step:
+    step: tags
+  tags: [never, resource_sync, catalog_registry, target_config, cluster_operator_status]
+
 - name: Check the variables
   reconcile.kube._site_step:
     step: plan

@@ -9,13 +9,21 @@ from ..module_utils.kube.resources import Obj
 from ..plugin_utils.site.results import role_results
 from ..plugin_utils.site.step import StepAction
 from ..plugin_utils.site.summary import summarize_site
-from ..plugin_utils.site.variables import declared_roles, misspellings, role_variables
+from ..plugin_utils.site.variables import ROLES, declared_roles, misspellings, role_variables, strays
 from ..plugin_utils.task_variables import TaskVariables
 
 
+def _refuse_tags(variables: TaskVariables) -> Obj:
+    """Ansible would run nothing, or a role that the user meant to skip, and report success."""
+    if tags := sorted({*variables.get("ansible_run_tags"), *variables.get("ansible_skip_tags")}.intersection(ROLES)):
+        raise Failure("InvalidInput", f"{tags[0]} is not a tag here. A role runs if the file sets any of its variables.")
+    return {}
+
+
 def _plan(variables: TaskVariables) -> Obj:
+    _refuse_tags(variables)
     by_role = role_variables()
-    if complaints := misspellings(variables, by_role):
+    if complaints := misspellings(variables, by_role) or strays(variables):
         raise Failure("InvalidInput", " ".join(complaints))
     roles = declared_roles(variables, by_role)
     if not roles:
@@ -32,4 +40,4 @@ def _end(variables: TaskVariables) -> Obj:
 
 
 class ActionModule(StepAction):
-    steps: ClassVar = {"plan": _plan, "end": _end}
+    steps: ClassVar = {"tags": _refuse_tags, "plan": _plan, "end": _end}

@@ -14,10 +14,11 @@ author: The reconcile.kube maintainers
 options:
   step:
     description:
+      - V(tags) refuses a role's name among the tags.
       - V(plan) refuses misspelt variables and names the roles that are declared.
       - V(end) publishes the counts of C(reconcile.kube.site), and returns its table and its verdict.
     type: str
-    choices: [plan, end]
+    choices: [tags, plan, end]
     required: true
 """
 

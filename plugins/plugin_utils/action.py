@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 import sys
@@ -20,7 +19,7 @@ from .event_size import fit_event
 from .file_search import FileSearch, is_ours
 from .in_process import run_in_process
 from .plain_data import plain
-from .shared_connection import with_shared_connection
+from .shared_connection import shared_connection, with_shared_connection
 from .task_variables import TaskVariables
 from .ticker import ticking
 
@@ -31,9 +30,6 @@ _START_UP_VARIABLE = re.compile(
     r"PYTHON[A-Z0-9]*|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PATH|HOME|LANG|LC_(ALL|CTYPE|MESSAGES)|TMPDIR|VIRTUAL_ENV|ANSIBLE_ASYNC_DIR"
     r"|SSL_CERT_(FILE|DIR)|OPENSSL_CONF"
 )
-
-# Ansible imports this file before it forks. Each collection would otherwise walk all of Ansible, and copy its pages in a worker.
-gc.freeze()
 
 
 class ReconcileAction(ActionBase):
@@ -59,7 +55,7 @@ class ReconcileAction(ActionBase):
         if ours and (source := arguments.pop(_OPTIONS_FROM, None)):
             names = [name for name in entry.options if name not in source.get("except", ())]
             arguments.update(variables.options(source["role"], names, entry.verbatim))
-        return with_shared_connection(arguments, variables.get("reconcile_kube_connection"), in_our_role=ours)
+        return with_shared_connection(arguments, shared_connection(variables), in_our_role=ours)
 
     def _run_module(self, task_vars: Obj) -> Obj:
         variables, local = TaskVariables(self._templar, task_vars), self._connection.transport == "local"

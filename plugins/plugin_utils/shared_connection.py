@@ -8,16 +8,25 @@ from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
 from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, laid_over
 from ..module_utils.runner.options import validate
+from .task_variables import TaskVariables
 
 _VARIABLE = "reconcile_kube_connection"
 _SPELLINGS = {spelling for name, option in CONNECTION_OPTIONS.items() for spelling in (name, *option.get("aliases", ()))}
 _WITHOUT_DEFAULTS = {name: {**option, "default": None} for name, option in CONNECTION_OPTIONS.items()}
 
 
+def shared_connection(variables: TaskVariables) -> Any:
+    shared = variables.get(_VARIABLE, default={})
+    if shared is None:
+        # Taking it for unset would send the run to the default cluster.
+        raise InvalidInput(_VARIABLE, "has no value. Indent its options below it, or leave it out.")
+    return shared
+
+
 def with_shared_connection(arguments: Obj, shared: Any, *, in_our_role: bool) -> Obj:
     """It binds our roles and playbooks, and fills in any other task that has no kubeconfig or host of its own."""
     names_a_server = any(arguments.get(name) is not None for name in ("kubeconfig", "host"))
-    if shared in (None, {}) or (names_a_server and not in_our_role):
+    if shared == {} or (names_a_server and not in_our_role):
         return arguments
     if not isinstance(shared, dict):
         raise InvalidInput(_VARIABLE, "must be a mapping of connection options.")

@@ -32,9 +32,9 @@ class TaskVariables:
     def __iter__(self) -> Iterator[str]:
         return iter(self._task_vars)
 
-    def get(self, name: str) -> Any:
-        """The value as plain data, or None. Raises `InvalidInput` if it cannot be worked out."""
-        return self._read(name, verbatim=False).get(name)
+    def get(self, name: str, default: Any = None) -> Any:
+        """The value as plain data. Raises `InvalidInput` if it cannot be worked out."""
+        return self._read(name, verbatim=False).get(name, default)
 
     def options(self, role: str, names: Iterable[str], verbatim: Collection[str]) -> Obj:
         """Those of a module's options that the role's variables set."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils.kube.settings import CONNECTION_OPTIONS
+from ..task_variables import TaskVariables
 
 ROLES_DIR = Path(__file__).parents[3] / "roles"
 ROLES = ("resource_sync", "catalog_registry", "target_config", "cluster_operator_status")
@@ -40,6 +41,22 @@ def misspellings(names: Iterable[str], by_role: Mapping[str, list[str]]) -> list
     by_letters = {_letters(name): name for name in inputs}
     unknown = sorted(set(names) - {*inputs, *OUTPUTS})
     return [_complaint(name, by_letters) for name in unknown if _resembles_ours(name, by_letters)]
+
+
+def strays(variables: TaskVariables) -> list[str]:
+    """One sentence for each option that says where a run may write, is a variable of its own, and is set nowhere that counts."""
+    homes = {name: "under reconcile_kube_connection" for name in ("kubeconfig", "context") if _unconnected(name, variables)}
+    if "allowed_namespaces" in variables and "resource_sync_allowed_namespaces" not in variables:
+        homes["allowed_namespaces"] = "as resource_sync_allowed_namespaces"
+    return [f"{name} would be ignored: set it {home}, or give your own variable another name." for name, home in homes.items()]
+
+
+def _unconnected(option: str, variables: TaskVariables) -> bool:
+    if option not in variables:
+        return False
+    clusters = variables.get("resource_sync_clusters")
+    connections = [variables.get("reconcile_kube_connection"), *(clusters if isinstance(clusters, list) else ())]
+    return not any(isinstance(connection, dict) and option in connection for connection in connections)
 
 
 def _letters(name: str) -> str:

@@ -119,6 +119,29 @@ def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
     assert "did you mean resource_sync_prune?" in run["Check the variables"]["msg"]
 
 
+@pytest.mark.parametrize(
+    ("variables", "args", "complaint"),
+    [
+        ({"reconcile_kube_connection": None}, [], "reconcile_kube_connection: has no value"),
+        ({"reconcile_kube_connection": {"concurrency": 2}, "context": "staging"}, [], "context would be ignored"),
+        ({"allowed_namespaces": ["ci"]}, [], "set it as resource_sync_allowed_namespaces"),
+        ({}, ["--tags", "resource_sync"], "resource_sync is not a tag here"),
+        ({}, ["--skip-tags", "target_config"], "target_config is not a tag here"),
+    ],
+)
+def test_a_narrowing_that_would_not_apply_stops_the_run(cluster, site, variables, args, complaint):
+    with cluster.requests() as seen:
+        run = site.converge(variables, args=args)
+    assert (run.rc, seen.all) == (2, [])
+    assert complaint in run.output
+
+
+def test_a_variable_of_the_users_may_feed_the_connection(cluster, site):
+    site.keep_only("resource_sync")
+    variables = {"kubeconfig": cluster.kubeconfig, "reconcile_kube_connection": {"kubeconfig": "{{ kubeconfig }}"}}
+    assert site.converge(variables, connect=False).rc == 0
+
+
 def test_check_mode_writes_nothing_as_ordinary_modules_too(cluster, site):
     with cluster.requests() as seen:
         run = site.converge(check=True, in_process=False)
