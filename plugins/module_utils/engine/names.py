@@ -15,7 +15,7 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
 _DATA_KEY = re.compile(r"[-A-Za-z0-9_.]+")
 _MAX_ANNOTATION_BYTES = 256 * 1024
-# Stands in for a number or a time that would otherwise reach the module as text, in another spelling.
+# Stands in for a time that would otherwise reach the module as text, in another spelling.
 UNQUOTED = {"unquoted": True}
 
 
