@@ -6,25 +6,11 @@
   # Drift is whatever reconcile.kube.site would write.
   check_mode: true
   tasks:
-    - name: Predict what the roles would do
-      ansible.builtin.import_tasks: tasks/roles.yml
-      vars:
-        _site_roles_to_run: "{{ _site.roles | reject('eq', 'cluster_operator_status') }}"
+    - name: Refuse to pick roles by tag
+      ansible.builtin.import_tasks: tasks/tags.yml
 
-    - name: Choose the further checks
-      reconcile.kube._audit_step:
-        step: choose
-      register: _audit
-
-    - name: Run them
-      ansible.builtin.include_tasks: tasks/audit/{{ _audit_check }}.yml
-      loop: "{{ _audit.checks }}"
-      loop_control:
-        loop_var: _audit_check
-
-    - name: Publish the counts
-      reconcile.kube._audit_step:
-        step: end
+    - name: Compare the cluster with the variables
+      reconcile.kube._audit:
       register: _site_end
 
     - name: End

@@ -13,6 +13,8 @@ class ActionModule(ReconcileAction):
         arguments = super().module_arguments(variables)
         if "_site_role" not in variables:
             return arguments
-        from ..plugin_utils.site.status import with_other_roles  # Only the playbooks site and audit need it.
+        # Only the playbook site needs these.
+        from ..plugin_utils.site.results import role_results
+        from ..plugin_utils.site.status import with_other_roles
 
-        return with_other_roles(arguments, variables)
+        return with_other_roles(arguments, variables, role_results(variables))

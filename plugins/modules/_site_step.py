@@ -14,11 +14,10 @@ author: The reconcile.kube maintainers
 options:
   step:
     description:
-      - V(tags) refuses a role's name among the tags.
-      - V(plan) refuses misspelt variables and names the roles that are declared.
+      - V(plan) refuses misspelt variables and tags, and names the roles that are declared.
       - V(end) publishes the counts of C(reconcile.kube.site), and returns its table and its verdict.
     type: str
-    choices: [tags, plan, end]
+    choices: [plan, end]
     required: true
 """
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
+from functools import partial
+from typing import Callable
 
 from ansible import constants
 from ansible.plugins.action import ActionBase
@@ -23,7 +25,7 @@ from .shared_connection import shared_connection, with_shared_connection
 from .task_variables import TaskVariables
 from .ticker import ticking
 
-# With this argument, a task of our roles and playbooks takes each option from the variable ROLE_OPTION.
+# With this argument, a task of our roles takes each option from the variable ROLE_OPTION.
 _OPTIONS_FROM = "_options_from"
 # What an interpreter needs before the module can read its arguments.
 _START_UP_VARIABLE = re.compile(
@@ -32,50 +34,64 @@ _START_UP_VARIABLE = re.compile(
 )
 
 
-class ReconcileAction(ActionBase):
-    entry: Entry
+class ModuleRunner(ActionBase):
+    """The base of an action plugin that runs one or more of our modules."""
 
     def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
         self._supports_async = True  # ansible-core 2.15 resets the class attribute on the instance.
         super().run(tmp, task_vars)
         try:
-            result = self._run_module(task_vars or {})
-        except Failure as failure:
-            result = refuse(self.entry, failure)
+            result = self.carry_out(TaskVariables(self._templar, task_vars or {}))
         finally:
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         # ansible-runner, which AWX and the Ansible Operator both use, sets this variable.
         return fit_event(result) if "AWX_ISOLATED_DATA_DIR" in os.environ else result
 
-    def module_arguments(self, variables: TaskVariables) -> Obj:
-        entry = self.entry
-        arguments = {str(name): plain(value, verbatim=name in entry.verbatim) for name, value in self._task.args.items()}
-        ours = is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
-        if ours and (source := arguments.pop(_OPTIONS_FROM, None)):
-            names = [name for name in entry.options if name not in source.get("except", ())]
-            arguments.update(variables.options(source["role"], names, entry.verbatim))
-        return with_shared_connection(arguments, shared_connection(variables), in_our_role=ours)
+    def carry_out(self, variables: TaskVariables) -> Obj:
+        raise NotImplementedError
 
-    def _run_module(self, task_vars: Obj) -> Obj:
-        variables, local = TaskVariables(self._templar, task_vars), self._connection.transport == "local"
-        arguments, environment = self.module_arguments(variables), self._task_environment()
-        search = FileSearch(self._base_directories(variables), self._loader._vault.decrypt, local=local)
-        search.resolve(self.entry.argument_spec, arguments, self.entry.controller_files)
-        with ticking(self._task.action) as progress:
-            if local and self._can_run_in_process(variables, task_vars):
-                Display().vvv(f"{self._task.action} runs in-process")
-                return run_in_process(
-                    self.entry,
-                    arguments,
-                    check_mode=bool(self._task.check_mode),
-                    diff=bool(self._task.diff),
-                    environment=environment,
-                    files=search.texts,
-                    progress=progress,
-                )
-            arguments[CONTROLLER_KEY] = {"environment": environment, "files": search.texts, "cwd": os.getcwd() if local else ""}
-            return self._execute_module(self._task.action, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
+    def prepare(self, name: str, entry: Entry, read_arguments: Callable[[], Obj], variables: TaskVariables) -> Callable[[], Obj]:
+        """Does all that needs Ansible's variables. If `runs_in_process`, what it returns may be called on any thread."""
+        local = self._connection.transport == "local"
+        try:
+            arguments = with_shared_connection(read_arguments(), shared_connection(variables), in_our_role=self._is_ours)
+            search = FileSearch(self._base_directories(variables), self._loader._vault.decrypt, local=local)
+            search.resolve(entry.argument_spec, arguments, entry.controller_files)
+            in_process = self.runs_in_process(variables)
+        except Failure as failure:
+            return partial(refuse, entry, failure)
+        given: Obj = {"environment": self._task_environment(), "files": search.texts}
+        modes: Obj = {"check_mode": bool(self._task.check_mode), "diff": bool(self._task.diff)}
+
+        def call() -> Obj:
+            with ticking(name) as progress:
+                if in_process:
+                    Display().vvv(f"{name} runs in-process")
+                    return run_in_process(entry, arguments, **modes, **given, progress=progress)
+                arguments[CONTROLLER_KEY] = {**given, "cwd": os.getcwd() if local else ""}
+                return self._execute_module(name, arguments, task_vars=variables.raw, wrap_async=self._task.async_val)
+
+        return call
+
+    def runs_in_process(self, variables: TaskVariables) -> bool:
+        switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
+        if switched_off or self._connection.transport != "local" or self._task.async_val or self._connection.become:
+            return False
+        task_vars = variables.raw
+        if self._task.delegate_to:
+            task_vars = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to, task_vars)
+        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars)
+        interpreter = str(self._templar.template(task_vars.get("ansible_python_interpreter") or configured))
+        # Not the real path alone: every virtual environment links to the same binary.
+        return interpreter.startswith("auto") or (
+            os.path.dirname(interpreter) == os.path.dirname(sys.executable)
+            and os.path.realpath(interpreter) == os.path.realpath(sys.executable)
+        )
+
+    @property
+    def _is_ours(self) -> bool:
+        return is_ours(self._task.get_path().rpartition(":")[0] or os.sep)
 
     def _compute_environment_string(self, raw_environment_out: Obj | None = None) -> str:
         """Ansible prints the module's command line at -vvv, so all that could be a credential travels with the arguments."""
@@ -96,16 +112,16 @@ class ReconcileAction(ActionBase):
         places = [*self._task.get_search_path(), self._loader.get_basedir()]
         return [str(place) for place in places if not is_ours(place)] or [os.getcwd()]
 
-    def _can_run_in_process(self, variables: TaskVariables, task_vars: Obj) -> bool:
-        switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
-        if switched_off or self._task.async_val or self._connection.become:
-            return False
-        if self._task.delegate_to:
-            task_vars = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to, task_vars)
-        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars)
-        interpreter = str(self._templar.template(task_vars.get("ansible_python_interpreter") or configured))
-        # Not the real path alone: every virtual environment links to the same binary.
-        return interpreter.startswith("auto") or (
-            os.path.dirname(interpreter) == os.path.dirname(sys.executable)
-            and os.path.realpath(interpreter) == os.path.realpath(sys.executable)
-        )
+
+class ReconcileAction(ModuleRunner):
+    entry: Entry
+
+    def carry_out(self, variables: TaskVariables) -> Obj:
+        return self.prepare(self._task.action, self.entry, partial(self.module_arguments, variables), variables)()
+
+    def module_arguments(self, variables: TaskVariables) -> Obj:
+        entry = self.entry
+        arguments = {str(name): plain(value, verbatim=name in entry.verbatim) for name, value in self._task.args.items()}
+        if self._is_ours and (role := arguments.pop(_OPTIONS_FROM, None)):
+            arguments.update(variables.options(role, entry.options, entry.verbatim))
+        return arguments

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from typing import Any
 
 from ..module_utils.kube.resources import Obj
@@ -28,19 +27,7 @@ def fit_event(result: Obj) -> Obj:
     kept = {key: [entry for index, entry in enumerate(result[key]) if index not in gone] for key, gone in dropped.items()}
     omitted = {key: len(gone) for key, gone in dropped.items()}
     note = "Left out for size: " + ", ".join(f"{count} entries of {key}" for key, count in omitted.items()) + "."
-    fitted = {**result, **kept, "omitted": omitted, "msg": f"{result.get('msg', '')}\n{note}".strip()}
-    if "changes" in dropped:
-        fitted["omitted_changes"] = _tally([result["changes"][index] for index in dropped["changes"]])
-    if "catalogs" in dropped:
-        gone = (result["catalogs"][index] for index in dropped["catalogs"])
-        fitted["omitted_unhealthy"] = dict(Counter(catalog["reason"] for catalog in gone if not catalog["healthy"]))
-    return fitted
-
-
-def _tally(changes: list[Obj]) -> list[Obj]:
-    """An audit judges a change by its reason, so that much has to survive."""
-    counts = Counter((change["action"], change.get("cause") or change.get("reason", "")) for change in changes)
-    return [{"action": action, "reason": reason, "count": count} for (action, reason), count in sorted(counts.items())]
+    return {**result, **kept, "omitted": omitted, "msg": f"{result.get('msg', '')}\n{note}".strip()}
 
 
 def _importance(entry: Any) -> int:

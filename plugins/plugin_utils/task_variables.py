@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
+from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
@@ -22,19 +23,34 @@ _JINJA = re.compile(r"\{[{%#]|^#jinja2:")
 class TaskVariables:
     def __init__(self, templar: Any, task_vars: Mapping[str, Any]) -> None:
         self._templar = templar
-        self._task_vars = task_vars
+        self.raw = dict(task_vars)
         # Up to ansible-core 2.18, `omit` is a placeholder that stays in the value.
         self._omit = task_vars.get("omit", object())
 
     def __contains__(self, name: object) -> bool:
-        return name in self._task_vars
+        return name in self.raw
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._task_vars)
+        return iter(self.raw)
 
     def get(self, name: str, default: Any = None) -> Any:
         """The value as plain data. Raises `InvalidInput` if it cannot be worked out."""
         return self._read(name, verbatim=False).get(name, default)
+
+    def readable(self, name: str) -> Any:
+        """None also for a value that cannot be worked out. The role that it belongs to reports that."""
+        try:
+            return self.get(name)
+        except InvalidInput:
+            return None
+
+    def has_template(self, prefix: str) -> bool:
+        return any(_has_template(value) for name, value in self.raw.items() if name.startswith(prefix))
+
+    def register(self, name: str, result: Obj) -> None:
+        """Lets later variables refer to a result, as they could to an earlier task's."""
+        self.raw[name] = wrap_var(result)
+        self._templar.available_variables = self.raw
 
     def options(self, role: str, names: Iterable[str], verbatim: Collection[str]) -> Obj:
         """Those of a module's options that the role's variables set."""
@@ -42,13 +58,13 @@ class TaskVariables:
 
     def registered(self, name: str) -> Obj:
         """An earlier task's result, which is never evaluated. Empty if the task did not run."""
-        result = self._task_vars.get(name) or {}
+        result = self.raw.get(name) or {}
         return {} if result.get("skipped") else plain(result)
 
     def _read(self, name: str, *, verbatim: bool) -> Obj:
         """The name with its value, or nothing if it is unset or `omit`."""
         try:
-            return plain(self._resolved({name: self._task_vars[name]}), verbatim=verbatim) if name in self else {}
+            return plain(self._resolved({name: self.raw[name]}), verbatim=verbatim) if name in self else {}
         except AnsibleError as error:
             # Ansible's own report quotes the lines around the mistake, which may hold credentials.
             undefined = re.search(r"'\w+' is undefined|has no attribute '\w+'", str(error))
@@ -67,3 +83,9 @@ class TaskVariables:
             return value
         # Inside a mapping, since `omit` is an error on its own. What a template gives is not evaluated again.
         return self._resolved(self._templar.template({"value": value}).get("value", self._omit), evaluate=False)
+
+
+def _has_template(value: Any) -> bool:
+    if isinstance(value, (dict, list)):
+        return any(map(_has_template, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_JINJA.search(value))

@@ -36,7 +36,7 @@ def test_a_role_offers_and_passes_on_every_option_of_its_module(name):
     variables = {f"{name}_{option}" for option in own_options(name)}
     (task,) = yaml.safe_load((ROOT / f"roles/{name}/tasks/main.yml").read_text())
     assert variables - set(role_options(name)) == set()
-    assert task[f"reconcile.kube.{name}"] == {"_options_from": {"role": name}}
+    assert task[f"reconcile.kube.{name}"] == {"_options_from": name}
 
 
 @pytest.mark.parametrize("name", ROLES)

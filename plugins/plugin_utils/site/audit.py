@@ -14,12 +14,6 @@ from .table import first_lines, table
 _LINES_PER_CHECK = 5
 
 
-def can_predict_status(results: Mapping[str, Obj]) -> bool:
-    """A refusal that only the auditor meets, of the API or of etcd, would pass for a fault that the status fails to report."""
-    entries = (entry for result in results.values() for entry in (result, *result["changes"], *result.get("omitted_changes", [])))
-    return not any(is_refusal(entry) or entry.get("reason") == "QuorumUnsafe" for entry in entries)
-
-
 def checks_of(roles: Sequence[str], results: Mapping[str, Obj], catalogs: Obj, etcd: Obj) -> list[Check]:
     checks = {role: check_role(role, result) for role, result in results.items()}
     if catalogs:

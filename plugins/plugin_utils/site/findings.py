@@ -34,12 +34,11 @@ class Check:
     name: str
     in_sync: int = 0
     findings: list[Finding] = field(default_factory=list)
-    unlisted: Counter[str] = field(default_factory=Counter)  # By category: what the result counted and had no room to list.
     all_clear: str = "in sync"
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(finding.category for finding in self.findings) + self.unlisted
+        return Counter(finding.category for finding in self.findings)
 
     @property
     def state(self) -> str:
@@ -51,14 +50,7 @@ class Check:
 
 
 def check_role(role: str, result: Obj) -> Check:
-    summary = result["summary"]
-    check = Check(role, summary[actions.UNCHANGED], [*_of_the_run(result), *map(_of_change, result["changes"])])
-    told = Counter(change["action"] for change in result["changes"])
-    for alike in result.get("omitted_changes", []):
-        check.unlisted[_of_change(alike).category] += alike["count"]
-        told[alike["action"]] += alike["count"]
-    for action, category in {**dict.fromkeys(_DRIFT, DRIFTED), actions.FAILED: FAILED, actions.SKIPPED: SKIPPED}.items():
-        check.unlisted[category] += summary[action] - told[action]
+    check = Check(role, result["summary"][actions.UNCHANGED], [*_of_the_run(result), *map(_of_change, result["changes"])])
     if state := result.get("management_state"):
         check.findings.append(Finding(SKIPPED, state, "", result["msg"]))
     return check
@@ -78,8 +70,6 @@ def add_catalog_health(check: Check, info: Obj) -> None:
     # The role has usually met the same obstacle, and it is to be told once.
     told = {(finding.subject, finding.detail) for finding in unwell}
     check.findings = [finding for finding in check.findings if (finding.subject, finding.detail) not in told] + unwell
-    for reason, count in info.get("omitted_unhealthy", {}).items():
-        check.unlisted[NOT_CHECKED if is_refusal({"reason": reason}) else UNHEALTHY] += count
     known = {finding.category for finding in check.findings}
     check.findings += [finding for finding in _of_the_run(info) if finding.category not in known]
 

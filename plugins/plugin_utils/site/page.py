@@ -9,6 +9,7 @@ import jinja2
 
 from ...module_utils.engine.timestamps import utc_now
 from ...module_utils.kube.resources import Obj
+from ..task_variables import TaskVariables
 from .findings import BAD, DRIFTED, FAILED, NOT_CHECKED, SKIPPED, Check, Finding
 from .results import subject
 from .summary import Summary
@@ -16,6 +17,25 @@ from .summary import Summary
 _TEMPLATE = Path(__file__).parents[3] / "playbooks" / "templates" / "audit.html.j2"
 _SECTIONS = {FAILED: "Failed", DRIFTED: "Drifted", NOT_CHECKED: "Not checked", SKIPPED: "Skipped"}
 _OPEN_UP_TO = 10  # Longer lists start folded, so that the first screen shows every kind of finding.
+
+
+def report_path(variables: TaskVariables) -> Path | None:
+    base, name = (variables.get(f"reconcile_kube_{setting}") or "" for setting in ("base_dir", "report"))
+    # The play always runs in check mode. This variable says whether --check was given as well.
+    if not name or variables.get("ansible_check_mode"):
+        return None
+    return (Path(str(base)).expanduser() / Path(str(name)).expanduser()).absolute()
+
+
+def write_report(path: Path, checks: Sequence[Check], summary: Summary, **infos: Obj) -> Summary:
+    """Returns the summary with a last line that says where the report is, or why there is none."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(render_page(checks, summary, **infos), encoding="utf-8", errors="replace")
+    except OSError as error:
+        trouble = f"reconcile_kube_report: cannot write {path}: {error.strerror}."
+        return summary._replace(table=[*summary.table, trouble], failure=f"{summary.failure} {trouble}".strip())
+    return summary._replace(table=[*summary.table, f"Report: {path}"])
 
 
 def render_page(checks: Sequence[Check], summary: Summary, *, copies: Obj, catalogs: Obj, etcd: Obj) -> str:
@@ -45,7 +65,6 @@ def _section(category: str, checks: Sequence[Check]) -> Obj:
         "category": category,
         "title": _SECTIONS[category],
         "total": sum(check.counts[category] for check in checks),
-        "unlisted": sum(check.unlisted[category] for check in checks),
         "groups": groups,
     }
 

@@ -16,18 +16,15 @@ ROLE_FAILED = "RoleFailed"
 
 
 def role_results(variables: TaskVariables) -> dict[str, Obj]:
-    """The result of each role that the plan named. A role that has not run counts as dead."""
-    registered = {role: variables.registered(f"{role}_result") for role in variables.registered("_site")["roles"]}
-    return {role: result if "summary" in result else _result_of_death(role) for role, result in registered.items()}
+    """The result of each role that site's plan named. A role that has not run counts as dead."""
+    return {role: role_result(role, variables.registered(f"{role}_result")) for role in variables.registered("_site")["roles"]}
 
 
-def without_status(results: Mapping[str, Obj]) -> dict[str, Obj]:
-    return {role: result for role, result in results.items() if role != STATUS}
-
-
-def _result_of_death(role: str) -> Obj:
-    """Ansible's own words may quote a variable, credentials and all, so they are not passed on."""
-    failure = Failure(ROLE_FAILED, "The role failed before its module gave a result; see that task in the log.")
+def role_result(role: str, result: Obj) -> Obj:
+    if "summary" in result:
+        return result
+    # Ansible's own words may quote a variable, credentials and all, so they are not passed on.
+    failure = Failure(ROLE_FAILED, "The role failed before its module gave a result; site shows why in that role's task.")
     return refuse(import_module(f"...modules.{role}", __package__).ENTRY, failure)
 
 

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
-from ...module_utils.kube.errors import InvalidInput
 from ...module_utils.kube.resources import Obj
 from ..task_variables import TaskVariables
 from .related import related_objects
-from .results import role_results, without_status
+from .results import STATUS
 
 
-def with_other_roles(arguments: Obj, variables: TaskVariables) -> Obj:
+def with_other_roles(arguments: Obj, variables: TaskVariables, results: Mapping[str, Obj]) -> Obj:
     """The module's arguments, with the other roles' conditions and, unless some are given, their related objects."""
-
-    def readable(name: str) -> Any:
-        try:
-            return variables.get(name)
-        except InvalidInput:  # Its own role has reported that.
-            return None
-
-    results, given = without_status(role_results(variables)), arguments.get("conditions") or []
-    added = {} if "related_objects" in arguments else {"related_objects": related_objects(readable, results)}
+    others, given = {role: results[role] for role in results if role != STATUS}, arguments.get("conditions") or []
+    added = {} if "related_objects" in arguments else {"related_objects": related_objects(variables.readable, others)}
     if isinstance(given, list):  # The module refuses anything else.
-        added["conditions"] = [*given, *(entry for result in results.values() for entry in result["conditions"])]
+        added["conditions"] = [*given, *(entry for result in others.values() for entry in result["conditions"])]
     return {**arguments, **added}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ansible.module_utils.common.yaml import yaml_load
 
+from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.settings import CONNECTION_OPTIONS
 from ..task_variables import TaskVariables
 
@@ -20,6 +21,27 @@ SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_k
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
 # Close enough for a slip of one or two letters, and not for a user's own `target_namespace`.
 _SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
+
+
+def vetted_roles(variables: TaskVariables) -> list[str]:
+    """The roles that are declared. Raises `Failure` for a mistake that must end the run before any request."""
+    _refuse_tags(variables)
+    by_role = role_variables()
+    if complaints := misspellings(variables, by_role) or _strays(variables):
+        raise Failure("InvalidInput", " ".join(complaints))
+    roles = declared_roles(variables, by_role)
+    if not roles:
+        advice = "Pass a file that sets resource_sync_rules or another role's variables, as in -e @cluster.yml."
+        raise Failure("InvalidInput", f"Nothing is declared. {advice}")
+    for setting in ("reconcile_kube_base_dir", "reconcile_kube_report", "reconcile_kube_in_process"):
+        variables.get(setting)  # For a template that fails.
+    return roles
+
+
+def _refuse_tags(variables: TaskVariables) -> None:
+    """Ansible would run nothing, or a role that the user meant to skip, and report success."""
+    if tags := sorted({*variables.get("ansible_run_tags"), *variables.get("ansible_skip_tags")}.intersection(ROLES)):
+        raise Failure("InvalidInput", f"{tags[0]} is not a tag here. A role runs if the file sets any of its variables.")
 
 
 def role_variables() -> dict[str, list[str]]:
@@ -43,7 +65,7 @@ def misspellings(names: Iterable[str], by_role: Mapping[str, list[str]]) -> list
     return [_complaint(name, by_letters) for name in unknown if _resembles_ours(name, by_letters)]
 
 
-def strays(variables: TaskVariables) -> list[str]:
+def _strays(variables: TaskVariables) -> list[str]:
     """One sentence for each option that says where a run may write, is a variable of its own, and is set nowhere that counts."""
     homes = {name: "under reconcile_kube_connection" for name in ("kubeconfig", "context") if _unconnected(name, variables)}
     if "allowed_namespaces" in variables and "resource_sync_allowed_namespaces" not in variables:

@@ -129,17 +129,17 @@ def test_ten_thousand_objects_fit_an_event_and_are_all_counted(cluster, namespac
 
     assert (site.rc, site.artifacts["reconcile_kube_site"]["created"]) == (0, 10_000), site
     assert (audit.rc, audit.artifacts["reconcile_kube_audit"]["drifted"]) == (2, 10_000), audit
+    result = site[SYNC]
+    assert len(result["changes"]) + result["omitted"]["changes"] == 10_000
+    assert f"Left out for size: {result['omitted']['changes']} entries of changes" in result["msg"]
     for job in (site, audit):
-        result = job[SYNC]
-        assert len(result["changes"]) + result["omitted"]["changes"] == 10_000
-        assert f"Left out for size: {result['omitted']['changes']} entries of changes" in result["msg"]
         # ansible-runner empties a result that is over the cap.
         assert all(event["event_data"]["res"] for event in job.events if "res" in event.get("event_data", {}))
         assert max(path.stat().st_size for path in job.directory.glob("job_events/*")) < EVENT_CAP
 
 
 @pytest.mark.one_way
-def test_refusals_that_were_left_out_do_not_fail_an_audit(cluster, namespace, project, home, rule, module):
+def test_more_refusals_than_fit_an_event_do_not_fail_an_audit(cluster, namespace, project, home, rule, module):
     teams = namespace.many(40)
     module("resource_sync", {"rules": [rule([home], "readable")]})
     auditor = cluster.user({home: [manifests.rule("get list", "secrets")]}, [manifests.rule("get list", "namespaces")])
@@ -147,7 +147,6 @@ def test_refusals_that_were_left_out_do_not_fail_an_audit(cluster, namespace, pr
     project.declare({"resource_sync_rules": [rule([home], "readable"), *unreadable], "cluster_operator_status_name": home})
 
     job = project.run("audit.yml", bearer_token(cluster, auditor.token))
-    assert job[SYNC]["omitted"]["changes"] > 0
     stats = job.artifacts["reconcile_kube_audit"]
     assert counts(stats["checks"]["resource_sync"], "in_sync not_checked failed") == [1, 1200, 0]
     assert (job.rc, stats["ok"]) == (0, True)

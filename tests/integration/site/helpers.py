@@ -25,7 +25,8 @@ def notes(run):
 
 
 def stats(run):
-    return run["Publish the counts"]["ansible_stats"]["data"]
+    (published,) = (result["ansible_stats"]["data"] for result in run.results if "ansible_stats" in result)
+    return published
 
 
 @dataclass

@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 from integration.site.helpers import SECRET_VALUE, leaks, notes, rows, stats
 from testbed.etcd_cluster import EtcdCluster
 from testbed.examples import page_examples
-from testbed.manifests import rule
+from testbed.manifests import rule, secret
 from testbed.processes import free_port
 
 REPORT = {"reconcile_kube_report": "audit.html"}
@@ -48,11 +50,29 @@ def test_a_catalog_is_judged_by_the_images_that_the_file_names(site):
     site.variables |= {"catalog_registry_wait": False, "catalog_registry_opm_image": "opm:1"}
     assert site.converge().rc == 0
 
-    reasons = [
-        site.audit({"catalog_registry_opm_image": image})["Check the health of the catalogs"]["catalogs"][0]["reason"]
-        for image in ("opm:1", "opm:2")
-    ]
-    assert reasons == ["Starting", "Drifted"]
+    for image, reason in {"opm:1": "Starting", "opm:2": "Drifted"}.items():
+        assert f"/widgets: {reason}: " in notes(site.audit({"catalog_registry_opm_image": image}))
+
+
+@pytest.mark.main_job
+def test_a_variable_may_refer_to_an_earlier_roles_result(api, site):
+    site.keep_only("resource_sync", "target_config")
+    site.variables["resource_sync_on_conflict"] = "skip"
+    api.add(secret(site.teams[0], "regcred", {"token": "theirs"}))
+    site.variables["target_config_force_redeployment_reason"] = "{{ resource_sync_result.changes[0].message | default('unset') }}"
+    assert site.converge().rc == 0
+    assert rows(site.audit())["target_config"].startswith("in sync")
+
+
+@pytest.mark.parametrize("in_process", [True, False])
+def test_drift_shows_as_a_diff_and_with_more_verbosity_as_a_list(cluster, site, in_process):
+    site.keep_only("resource_sync", "target_config")
+    with cluster.requests() as seen:
+        run = site.audit(diff=True, args=["-v"], in_process=in_process)
+    result = run["Compare the cluster with the variables"]
+    assert (run.rc, seen.writes, len(result["changes"])) == (2, [], 4)
+    assert [entry["after_header"].split()[0] for entry in result["diff"]] == ["Secret", "ConfigMap"]
+    assert leaks(run.output, SECRET_VALUE) == []
 
 
 def test_what_may_not_be_read_is_not_checked(cluster, site):
@@ -80,6 +100,7 @@ def test_a_cluster_that_is_down_fails_the_audit(site):
     assert run.rc == 2 and rows(run)["resource_sync"].startswith("failed") and "Cannot reach" in notes(run)
 
 
+@pytest.mark.main_job
 def test_text_from_the_cluster_stays_text(api, site, tmp_path):
     """OLM's words about a catalog reach the status, both tables and the report."""
     site.keep_only("catalog_registry", "cluster_operator_status")
@@ -89,7 +110,12 @@ def test_text_from_the_cluster_stays_text(api, site, tmp_path):
     assert site.converge({"catalog_registry_wait": False}).rc == 0
     api.patch(f"{api.path(source)}/status", {"status": {"reason": "RegistryServerError", "message": HOSTILE}})
 
-    converged, audited = site.converge(), site.audit(REPORT)
+    quoting = {"type": "QuoteUpgradeable", "status": True, "message": "{{ catalog_registry_result.catalogs[0].message }}"}
+    site.variables["cluster_operator_status_conditions"] = [quoting]
+
+    converged, audited = site.converge(), site.audit(REPORT, diff=True)
+    predicted = audited["Compare the cluster with the variables"]["diff"][0]["after"]
+    assert re.search(f"QuoteUpgradeable: .*{re.escape(HOSTILE)}", predicted), predicted
     assert HOSTILE in site.status["Degraded"]["message"]
     for run in (converged, audited):
         assert run.rc == 2 and "<script>{{ 7*7 }}</script>" in notes(run) and "\x1b" not in notes(run)

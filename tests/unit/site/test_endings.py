@@ -5,7 +5,6 @@ from html.parser import HTMLParser
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import ACTIONS
-from ansible_collections.reconcile.kube.plugins.plugin_utils.event_size import fit_event
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.audit import checks_of, summarize_audit
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.page import render_page
 from ansible_collections.reconcile.kube.plugins.plugin_utils.site.summary import summarize_site
@@ -41,7 +40,6 @@ def audit(sync, etcd=None):
         (result(change("failed", reason="Forbidden"), change("created")), "drifted", "Audit failed: 1 drifted."),
         (result(unchanged=0, failed=True, reason="Forbidden"), "not checked", "Audit failed: nothing could be checked."),
         (result(failed=True, reason="Unauthorized"), "failed", "Audit failed: 1 failed."),
-        ({**result(change("created")), "changes": []}, "drifted", "Audit failed: 1 drifted."),
     ],
 )
 def test_the_verdict_of_an_audit(sync, state, failure):
@@ -53,14 +51,6 @@ def test_the_verdict_of_an_audit(sync, state, failure):
 def test_etcd_out_of_reach_is_not_checked():
     summary = audit(result(), {"checked": False, "reason": "Forbidden", "message": "no right", "members": []})
     assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == ("not checked", "")
-
-
-def test_catalogs_that_were_left_out_for_size_are_counted():
-    reasons = ["CrashLooping", "Forbidden", ""] * 500
-    catalogs = [{"name": f"c{n}", "healthy": not why, "reason": why, "message": "x" * 1000} for n, why in enumerate(reasons)]
-    info = fit_event({"catalogs": catalogs})
-    stats = summarize_audit(checks_of(["catalog_registry"], {"catalog_registry": result()}, info, {})).stats
-    assert len(info["catalogs"]) < 1000 and (stats["unhealthy"], stats["not_checked"]) == (500, 500)
 
 
 def test_tables_stay_short_and_printable():

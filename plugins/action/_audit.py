@@ -1,0 +1,84 @@
+"""The playbook audit. It is one task, so that its checks can run side by side and no result is cut to fit an event."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Callable
+
+from ansible.utils.display import Display
+
+from ..module_utils.engine.parallel import parallel
+from ..module_utils.kube.errors import Failure
+from ..module_utils.kube.resources import Obj
+from ..plugin_utils.action import ModuleRunner
+from ..plugin_utils.site.audit import checks_of, summarize_audit
+from ..plugin_utils.site.further_checks import INFO_CHECKS, certain_checks, further_checks
+from ..plugin_utils.site.page import report_path, write_report
+from ..plugin_utils.site.results import STATUS, role_result
+from ..plugin_utils.site.status import with_other_roles
+from ..plugin_utils.site.variables import vetted_roles
+from ..plugin_utils.task_variables import TaskVariables
+
+
+class ActionModule(ModuleRunner):
+    def carry_out(self, variables: TaskVariables) -> Obj:
+        try:
+            roles = vetted_roles(variables)
+        except Failure as failure:
+            return {"changed": False, "failed": True, "msg": failure.message}
+        path = report_path(variables)
+        found = self._ask(roles, variables, for_report=path is not None)
+
+        results = {role: found[role] for role in roles if role in found}
+        copies, catalogs, etcd = (found.get(name, {}) for name in ("copies", "catalogs", "etcd"))
+        checks = checks_of(roles, results, catalogs, etcd)
+        summary = summarize_audit(checks)
+        if path:
+            summary = write_report(path, checks, summary, copies=copies, catalogs=catalogs, etcd=etcd)
+        lists = ("diff", "changes") if Display().verbosity else ("diff",)
+        return {
+            **summary.as_result("reconcile_kube_audit"),
+            **{key: [entry for result in results.values() for entry in result.get(key) or []] for key in lists},
+            "changed": any(result["changed"] for result in results.values()),
+            "warnings": list({warning: None for result in found.values() for warning in result.get("warnings") or []}),
+        }
+
+    def _ask(self, roles: list[str], variables: TaskVariables, *, for_report: bool) -> dict[str, Obj]:
+        """The result of each role's module in check mode, and of each further check that has something to find out."""
+        found: dict[str, Obj] = {}
+        queued: dict[str, Callable[[], Obj]] = {}
+        before_status = [role for role in roles if role != STATUS]
+
+        def run_queued() -> None:
+            workers = len(queued) if self.runs_in_process(variables) else 1
+            for name, result in zip(queued, parallel(lambda call: call(), queued.values(), workers)):
+                found[name] = role_result(name, result) if name in roles else result
+                if name in roles:
+                    variables.register(f"{name}_result", found[name])
+            queued.clear()
+
+        def queue(*names: str) -> None:
+            queued.update({name: self._call(name, variables, found) for name in names if name not in found})
+
+        for role in before_status:
+            if variables.has_template(f"{role}_"):  # It may refer to an earlier role's result.
+                run_queued()
+            queue(role)
+        queue(*certain_checks(before_status, variables))
+        run_queued()
+        wanted = further_checks(roles, {role: found[role] for role in before_status}, variables, for_report=for_report)
+        queue(*wanted)
+        run_queued()
+        return {name: found[name] for name in (*before_status, *wanted)}
+
+    def _call(self, name: str, variables: TaskVariables, found: Mapping[str, Obj]) -> Callable[[], Obj]:
+        module, role, fixed = INFO_CHECKS.get(name, (name, name, {}))
+        entry = import_module(f"..modules.{module}", __package__).ENTRY
+
+        def arguments() -> Obj:
+            given = {**variables.options(role, entry.options, entry.verbatim), **fixed}
+            others = {other: result for other, result in found.items() if other not in INFO_CHECKS}
+            return with_other_roles(given, variables, others) if name == STATUS else given
+
+        return self.prepare(f"reconcile.kube.{module}", entry, arguments, variables)
