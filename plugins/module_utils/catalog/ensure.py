@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..engine.change import FAILED, SKIPPED, failed
 from ..engine.entry import Run
+from ..engine.parallel import together
 from ..kube.errors import Failure
 from ..kube.resources import POD, Obj
 from . import marks
@@ -37,7 +38,7 @@ def ensure(run: Run) -> None:
     run.result["catalogs"] = []
     run.finishers.append(finish)
     if run.options["state"] == "absent":
-        from .absent import remove  # Like the other late imports here, it is compiled only by a run that needs it.
+        from .absent import remove  # Like the other late imports here, it is loaded only by a run that needs it.
 
         remove(run)
         judged = []
@@ -59,10 +60,11 @@ def _active(jobs: Sequence[Job]) -> list[Job]:
 def _prepare(run: Run, selection: Selection) -> None:
     options, jobs = run.options, _active(selection.jobs)
     known = {job: last_mode(job.catalog, job.scope) if options["mode"] == AUTO else options["mode"] for job in jobs}
-    olm = OlmPresence()
-    if {"", STANDALONE} & set(known.values()):
-        olm = look_for_olm(run.client, has_crd=jobs[0].scope.has_crd)
-    drain = set(known.values()) <= {OLM} or can_sleep_before_stop(run.client)
+    modes = set(known.values())
+    olm, drain = together(
+        lambda: look_for_olm(run.client, has_crd=jobs[0].scope.has_crd) if {"", STANDALONE} & modes else OlmPresence(),
+        lambda: modes <= {OLM} or can_sleep_before_stop(run.client),
+    )
     # A run that only repairs must not move a registry from the user's mirror back to the default image.
     repairing = options["src"] is None and options["definition"] is None
     vetting = Vetting(selection.manifests, run.warnings)

@@ -121,24 +121,17 @@ def look_for_olm(client: Client, *, has_crd: bool) -> OlmPresence:
     signs = [(DEPLOYMENT, "app=catalog-operator", "a Deployment labelled app=catalog-operator")]
     if has_crd:
         signs.append((CLUSTER_VERSION, "", "the CatalogSource API and a ClusterVersion"))
+    answers = parallel(lambda sign: attempt(lambda: client.list(sign[0], labels=sign[1], metadata_only=True)), signs, len(signs))
     blind = ""
-    for resource, labels, words in signs:
-        try:
-            if client.list(resource, labels=labels, metadata_only=True):
+    for (resource, _labels, words), found in zip(signs, answers):
+        if not isinstance(found, Failure):
+            if found:
                 return OlmPresence(sign=words)
-        except Failure as failure:
-            if failure.reason == "Forbidden":
-                blind = blind or ("" if _lacks_api(client, resource) else failure.message)
-            elif failure.reason != "ApiMissing":
-                raise
+        elif found.reason == "Forbidden":
+            blind = blind or (found.message if resource == DEPLOYMENT or client.serves(resource) else "")
+        elif found.reason != "ApiMissing":
+            raise found
     return OlmPresence(blind=blind)
-
-
-def _lacks_api(client: Client, resource: Resource) -> bool:
-    """The server says 403 before 404, even for an API that it does not have."""
-    return resource == CLUSTER_VERSION and all(
-        entry["name"] != resource.plural for entry in client.api_resources(resource.api_version)
-    )
 
 
 def can_sleep_before_stop(client: Client) -> bool:

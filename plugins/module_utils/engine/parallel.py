@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Callable, TypeVar
+from typing import Any, Callable, TypeVar
 
 from ..kube.errors import Failure
 
@@ -48,6 +48,17 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(todo))]
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """The results of calls that do not depend on each other. If several fail, the first of them in `calls` is raised."""
+    outcomes = parallel(lambda call: attempt(lambda: [call()]), calls, len(calls))  # In a list: a result may be a `Failure`.
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            raise outcome
+        results += outcome
+    return results
 
 
 def _wait_for_turns() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Callable
 
-from ..engine.parallel import attempt, parallel
+from ..engine.parallel import attempt, parallel, together
 from ..kube.client import Client
 from ..kube.errors import Failure
 from ..kube.resources import NAMESPACE, Obj, Ref
@@ -35,7 +35,7 @@ def observe(request: Request, client_for: Callable[[str], Client], *, every_set:
     sources = [] if request.remove_set else list({rule.reads: None for rule in request.rules if rule.reads})
     jobs: list[Callable[[], None]] = [partial(_read_namespaces, observed, request, client_for(c), c) for c in request.clusters]
     jobs.append(lambda: observed.objects.update(read_objects(sources, client_for)))
-    parallel(lambda job: job(), jobs, len(jobs))
+    together(*jobs)
 
     observed.targets = expand(request, observed.namespaces)
     readers = {

@@ -11,7 +11,7 @@ from ..engine.ownership import conflict
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
 from .gate import Gate
-from .observe import etcd_operator_runs, namespace_obstacle, read_configmaps
+from .observe import etcd_operator_runs
 from .openshift import OPERATOR, OPERATORS_CONFIG_MAPS
 from .plan import has_owners, is_ours, plan, plan_release, through_gate
 
@@ -20,18 +20,22 @@ _OPERATOR_UNKNOWN = f"Not adopted, because cluster-etcd-operator may run here: {
 
 
 class Convergence:
-    """`wanted` holds each ConfigMap's data, or None to delete it. `gated` is empty when the gate is off."""
+    """`wanted` holds each ConfigMap's data, or None to delete it. `gated` is empty when the gate is off.
 
-    def __init__(self, run: Run, wanted: Mapping[Ref, dict[str, str] | None], gated: Set[Ref], gate: Gate) -> None:
+    `obstacle` is what a real run would hear on creating one, where check mode has to predict that.
+    """
+
+    def __init__(
+        self, run: Run, wanted: Mapping[Ref, dict[str, str] | None], gated: Set[Ref], gate: Gate, obstacle: Failure | None
+    ) -> None:
+        self._obstacle = obstacle
         self._run = run
         self._wanted = wanted
         self._gated = gated
         self._gate = gate
         self._on_conflict = run.options["on_conflict"]
 
-    def carry_out(self) -> None:
-        self._run.progress.start("reading ConfigMaps")
-        observed = read_configmaps(self._run.client, list(self._wanted))
+    def carry_out(self, observed: Mapping[Ref, Obj | Failure | None]) -> None:
         self._run.apply([self._first_decision(ref, found) for ref, found in observed.items() if ref not in self._gated])
         outcomes = self._run.apply([self._first_decision(ref, found) for ref, found in observed.items() if ref in self._gated])
         self._release(outcomes)
@@ -46,7 +50,7 @@ class Convergence:
             change = self._leave_to_operator(change)
         if change.writes and ref in self._gated:
             change = through_gate(change, self._gate.verdict())
-        if change.action == CREATED and self._run.check_mode and (obstacle := self._namespace_obstacle):
+        if change.action == CREATED and (obstacle := self._obstacle):
             action = SKIPPED if obstacle.reason == "NamespaceTerminating" else FAILED
             return change.instead(action, obstacle.reason, obstacle.message)
         return change
@@ -66,7 +70,3 @@ class Convergence:
     @cached_property
     def _operator_runs(self) -> bool | None:
         return etcd_operator_runs(self._run.client)
-
-    @cached_property
-    def _namespace_obstacle(self) -> Failure | None:
-        return namespace_obstacle(self._run.client, self._run.options["namespace"])

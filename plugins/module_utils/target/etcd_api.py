@@ -58,10 +58,18 @@ class EtcdConnection:
     def close(self) -> None:
         self._http.close()
 
-    def status(self) -> tuple[Identity, bool]:
-        """Who answers, and whether it is a learner. Every running member answers this, with or without a quorum."""
+    def introduce(self) -> tuple[Identity, bool, tuple[Listed, ...]]:
+        """Who answers, whether it is a learner, and a voter's `members`. A running member answers with or without a quorum."""
+        try:
+            listed = self.members()
+        except EtcdError as error:
+            if error.status is None:
+                raise
+            listed = ()  # A learner refuses. So does a voter that wants a login, and it will refuse the read too.
+        if self._identity and any(entry.id == self._identity.member and not entry.learner for entry in listed):
+            return self._identity, False, listed
         reply = self._call("maintenance/status", {})
-        return _identity_in(reply), bool(reply.get("isLearner"))
+        return _identity_in(reply), bool(reply.get("isLearner")), () if reply.get("isLearner") else listed
 
     def members(self) -> tuple[Listed, ...]:
         """The membership as this member last heard it, which is out of date if it is cut off."""

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from ..engine.entry import Run
 from ..engine.names import check_namespace, quoted
 from ..engine.operator import follow_operator
+from ..engine.parallel import together
 from ..kube.resources import CONFIG_MAP, Obj, Ref
 from .converge import Convergence
 from .gate import Gate, not_asked
 from .inputs import REASON_KEY, VERSION_KEY, Template, check_env, check_unicode, check_variables, templates_of
-from .observe import read_ip_family
+from .observe import namespace_obstacle, read_configmaps, read_ip_family
 from .render import LOG_LEVELS, Values, uses_addresses
 from .wanted import render_all
 
@@ -27,16 +28,22 @@ def reconcile(run: Run) -> None:
     namespace = check_namespace("namespace", options["namespace"])
     gate = Gate(run, options["quorum_gate"], namespace, options["etcd"])
     templates = templates_of(options, run.files)
-    data = _render(run, templates, operator.spec if operator else {}) if options["state"] == "present" else {}
-
     refs = {template.name: Ref(CONFIG_MAP, namespace, template.name) for template in templates}
     gated = {refs[template.name] for template in templates if template.gated}
-    if gated and gate.is_on:
+
+    run.progress.start("reading ConfigMaps")
+    data, observed, gate_is_on, obstacle = together(
+        lambda: _render(run, templates, operator.spec if operator else {}) if options["state"] == "present" else {},
+        lambda: read_configmaps(run.client, list(refs.values())),
+        lambda: gated and gate.is_on,
+        lambda: namespace_obstacle(run.client, namespace) if run.check_mode else None,
+    )
+    if gate_is_on:
         run.result["quorum"] = not_asked("NothingToChange", "No gated ConfigMap was about to change.")
     else:
         gated = set()
         run.result["quorum"] = not_asked("GateOff", "No ConfigMap is behind the gate.")
-    Convergence(run, {ref: data.get(name) for name, ref in refs.items()}, gated, gate).carry_out()
+    Convergence(run, {ref: data.get(name) for name, ref in refs.items()}, gated, gate, obstacle).carry_out(observed)
 
 
 def _render(run: Run, templates: Sequence[Template], operator_spec: Obj) -> dict[str, dict[str, str]]:

@@ -87,8 +87,8 @@ class _Probe:
 
     def _converse(self, opening: AbstractContextManager[EtcdConnection]) -> None:
         with opening as etcd:
-            identity, learner = etcd.status()
-            self._sighting = replace(self._sighting, identity=identity, learner=learner, listed=() if learner else etcd.members())
+            identity, learner, listed = etcd.introduce()
+            self._sighting = replace(self._sighting, identity=identity, learner=learner, listed=listed)
             # Published now, so that the members have names even if the read below never returns.
             self._publish(replace(self._sighting, problem="it runs, but completed no read within etcd.timeout"))
             etcd.read(learner=learner)
