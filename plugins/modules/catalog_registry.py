@@ -132,6 +132,9 @@ conditions:
   elements: dict
 """
 
+from ..module_utils.runner import start_up  # noqa: F401
+
+# isort: split
 from ..module_utils.catalog.ensure import ensure
 from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
 from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED

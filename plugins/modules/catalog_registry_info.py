@@ -106,6 +106,9 @@ catalogs:
       elements: str
 """
 
+from ..module_utils.runner import start_up  # noqa: F401
+
+# isort: split
 from ..module_utils.catalog.check import check
 from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
 from ..module_utils.engine.entry import Entry

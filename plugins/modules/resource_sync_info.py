@@ -72,6 +72,9 @@ configs:
   elements: dict
 """
 
+from ..module_utils.runner import start_up  # noqa: F401
+
+# isort: split
 from ..module_utils.engine.entry import Entry
 from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.sync.info import inspect

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -70,7 +71,7 @@ class ModuleRunner(ActionBase):
                     Display().vvv(f"{name} runs in-process")
                     return run_in_process(entry, arguments, **modes, **given, progress=progress)
                 arguments[CONTROLLER_KEY] = {**given, "cwd": os.getcwd() if local else ""}
-                return self._execute_module(name, arguments, task_vars=variables.raw, wrap_async=self._task.async_val)
+                return self._ship_and_run(name, arguments, variables.raw)
 
         return call
 
@@ -88,6 +89,14 @@ class ModuleRunner(ActionBase):
             os.path.dirname(interpreter) == os.path.dirname(sys.executable)
             and os.path.realpath(interpreter) == os.path.realpath(sys.executable)
         )
+
+    def _ship_and_run(self, name: str, arguments: Obj, task_vars: Obj) -> Obj:
+        gc.disable()  # Ansible parses every file that it ships, and the collector would walk those trees again and again.
+        try:
+            return self._execute_module(name, arguments, task_vars=task_vars, wrap_async=self._task.async_val)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     @property
     def _is_ours(self) -> bool:

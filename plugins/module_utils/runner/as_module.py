@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from contextlib import suppress
 
@@ -24,6 +25,8 @@ class _QuietModule(AnsibleModule):
 
 
 def run_as_module(entry: Entry) -> None:
+    gc.freeze()
+    gc.enable()
     module = _QuietModule(argument_spec=entry.argument_spec, supports_check_mode=True)
     parcel = module.arguments.pop(CONTROLLER_KEY, {})
     # So that a relative KUBECONFIG names the same file as it does in-process.
