@@ -13,6 +13,9 @@ from ..kube.errors import Failure
 T = TypeVar("T")
 R = TypeVar("R")
 
+_ENOUGH_THREADS = 18  # In the whole process: the default concurrency, the main thread and the progress ticker.
+_PAUSE_SECONDS = 0.1
+
 
 def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
     """The results in the order of `items`. The first exception stops further calls and is raised."""
@@ -22,22 +25,29 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     results: dict[int, R] = {}
     errors: list[BaseException] = []
     remaining = iter(range(len(todo)))
+    handed_out = threading.Event()
 
     def work() -> None:
         _wait_for_turns()
         for index in remaining:
             if errors:
-                return
+                break
             try:
                 results[index] = function(todo[index])
             except BaseException as error:
                 errors.append(error)
+        handed_out.set()
 
-    # Daemon threads, not concurrent.futures: its exit handler would wait out a hung request after Ctrl-C.
-    threads = [threading.Thread(target=work, daemon=True) for _ in range(min(workers, len(todo)))]
+    threads: list[threading.Thread] = []
     try:
-        for thread in threads:
-            thread.start()
+        while len(threads) < min(workers, len(todo)):
+            # Each thread costs a TLS handshake. With many at work and answers coming back, only a long job gains from more.
+            crowded = results and threading.active_count() >= _ENOUGH_THREADS
+            if handed_out.wait(_PAUSE_SECONDS if crowded else 0):
+                break
+            # Daemon threads, not concurrent.futures: its exit handler would wait out a hung request after Ctrl-C.
+            threads.append(threading.Thread(target=work, daemon=True))
+            threads[-1].start()
         for thread in threads:
             # In slices: a signal that lands on another thread is handled only once the main one wakes.
             while thread.is_alive():

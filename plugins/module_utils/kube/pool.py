@@ -38,13 +38,28 @@ class TooLarge(Exception):
     """The answer is longer than the request allowed."""
 
 
+class _Link(http.client.HTTPConnection):
+    """Never connects by itself, and holds what is sent until `flush`: headers and body apart would wake the server twice."""
+
+    _unsent = b""
+
+    def send(self, data: Any) -> None:
+        self._unsent += data
+
+    def flush(self) -> None:
+        unsent, self._unsent = self._unsent, b""
+        # A server that refuses a large body hangs up, and has said why.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            self.sock.sendall(unsent)
+
+
 class Pool:
     """Safe to share between threads. It raises `ApiError` only where no whole answer came."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._dialer = Dialer(connection)
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[_Link] = []
         server = self._dialer.server
         self._origin = f"{server.scheme}://{server.netloc}" if self._dialer.ends_at_proxy else ""
         self._prefix = quote(server.path, safe="/%:@!$&'()*+,;=")
@@ -81,30 +96,28 @@ class Pool:
             self._idle.append(link)
         return answer
 
-    def _idle_link(self) -> http.client.HTTPConnection | None:
+    def _idle_link(self) -> _Link | None:
         with suppress(IndexError):
             while _was_closed((link := self._idle.pop()).sock):
                 link.close()
             return link
         return None
 
-    def _new_link(self, timeout: float) -> http.client.HTTPConnection:
-        link = http.client.HTTPConnection(*address(self._dialer.server))
-        link.auto_open = False  # By itself it would connect without TLS.
+    def _new_link(self, timeout: float) -> _Link:
+        link = _Link(*address(self._dialer.server))
         link.default_port = DEFAULT_PORTS[self._dialer.server.scheme]
         link.sock = self.dial(timeout)
         return link
 
-    def _send(self, link: http.client.HTTPConnection, request: Request) -> None:
+    def _send(self, link: _Link, request: Request) -> None:
         link.putrequest(request.method, self._origin + self._prefix + request.target, skip_accept_encoding=True)
         for_proxy = self._connection.proxy_headers.items() if self._dialer.ends_at_proxy else ()
         for name, value in (*request.headers, *for_proxy):
             link.putheader(name, value)
         if request.body is not None:
             link.putheader("Content-Length", str(len(request.body)))
-        # A server that refuses a large body hangs up, and has said why.
-        with suppress(BrokenPipeError, ConnectionResetError):
-            link.endheaders(request.body)
+        link.endheaders(request.body)
+        link.flush()
 
 
 def _was_closed(sock: Any) -> bool:
