@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 from typing import Any
 
 from .errors import Failure, InvalidInput
@@ -11,6 +12,7 @@ from .files import MAX_FILE_BYTES
 
 MAX_DEPTH = 100
 MAX_VALUES = 300_000  # PyYAML needs about 700 bytes for each while it reads.
+_ONE_AT_A_TIME = threading.Lock()  # Or the audit's threads would each need that much.
 # Python takes quadratic time over a longer number.
 _MAX_NUMBER_LENGTH = 400
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
@@ -47,8 +49,9 @@ def load_documents(field: str, text: str, *, secret: bool = False, loader: Any =
         # JSON, as to_json writes it, escapes an emoji as two surrogates, which YAML does not allow.
         text = _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"') if match[1] else match[0], text)
     try:
-        _check_limits(field, text)
-        return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]
+        with _ONE_AT_A_TIME:
+            _check_limits(field, text)
+            return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         position = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""

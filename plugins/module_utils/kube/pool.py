@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import http.client
 import select
+import ssl
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,7 +50,7 @@ class _Link(http.client.HTTPConnection):
     def flush(self) -> None:
         unsent, self._unsent = self._unsent, b""
         # A server that refuses a large body hangs up, and has said why.
-        with suppress(BrokenPipeError, ConnectionResetError):
+        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
             self.sock.sendall(unsent)
 
 

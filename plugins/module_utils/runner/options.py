@@ -86,8 +86,8 @@ def _converted_list(field: str, option: Mapping[str, Any], value: Any) -> list[A
         raise InvalidInput(field, "must be a list. If it is one, put any date or time in it in quotes.")
     if not isinstance(value, list):
         raise InvalidInput(field, "must be a list.")
-    if len(value) > MAX_LIST_ITEMS:
-        raise InvalidInput(field, f"has {len(value):,} entries; the limit is {MAX_LIST_ITEMS:,}.")
+    if len(value) > (limit := option.get("context", {}).get("most", MAX_LIST_ITEMS)):
+        raise InvalidInput(field, f"has {len(value):,} entries; the limit is {limit:,}. Split the task.")
     element = {**option, "type": elements}
     return [_converted(f"{field}[{index}]", element, item) for index, item in enumerate(value)]
 

@@ -53,12 +53,12 @@ _RULE = {
 _CLUSTER = {"name": {**_TEXT, "required": True}, **{name: _inherited(option) for name, option in CONNECTION_OPTIONS.items()}}
 
 _SHARED = {
-    "rules": {"type": "list", "elements": "dict", "options": _RULE},
+    "rules": {"type": "list", "elements": "dict", "options": _RULE, "context": {"most": 10_000}},
     "sync_set": _TEXT,
     "allowed_namespaces": {**_TEXTS, **NARROWS},
     "on_missing_source": _ON_MISSING_SOURCE,
     "on_conflict": ON_CONFLICT_OPTION,
-    "clusters": {"type": "list", "elements": "dict", "options": _CLUSTER},
+    "clusters": {"type": "list", "elements": "dict", "options": _CLUSTER, "context": {"most": 500}},
 }
 SYNC_OPTIONS = {
     **_SHARED,

@@ -31,7 +31,7 @@ class Plan:
 
 
 def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark = lambda _ref, _new: "") -> Plan:
-    plan = Plan(stalled=set(observed.targets.unmatched))
+    plan = Plan()
     for (rule, cluster), failure in observed.targets.unexpanded.items():
         where = f" in cluster {cluster}" if cluster else ""
         plan.failures.append(Failure(failure.reason, f"{rule.field} cannot select namespaces{where}. {failure.message}"))

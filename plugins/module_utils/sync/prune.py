@@ -32,6 +32,7 @@ def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change
     in_doubt = _in_doubt_after_failed_reads(request, observed, unwanted)
     # A copy may be a rule's if it has that rule's source or its destination name.
     stalled = {clue for rule in plan.stalled for clue in _clues(rule)}
+    unmatched = {clue: rule for rule in observed.targets.unmatched for clue in _clues(rule)}
     # A mistyped source changes both, as it also names the copies. So where a rule lacks its copy, any other may be that one.
     lacking = {
         ref._replace(name="")
@@ -53,6 +54,11 @@ def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change
         keys = tuple((ref.cluster, clue) for clue in clues)
         if ref in in_doubt:
             changes.append(_held(ref, obj, _READ_FAILED))
+        elif suspect := next((unmatched[clue] for clue in clues if clue in unmatched), None):
+            # It fails, since nothing else does, and the user may believe that the copy is gone.
+            advice = "Correct it, or delete the copy by a rule with state: absent."
+            message = f"Not pruned while {suspect.field}.destination.namespaces matches no namespace. {advice}"
+            changes.append(Change(FAILED, ref, obj, reason="PruneHeld", message=message))
         elif ref._replace(name="") in lacking or not (stalled.isdisjoint(clues) and failing.isdisjoint(keys)):
             changes.append(_held(ref, obj, "Not pruned while a rule that may have made it cannot be carried out."))
         else:

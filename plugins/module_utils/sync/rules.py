@@ -13,8 +13,6 @@ from ..kube.errors import InvalidInput
 from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
 from .patterns import Patterns, key_patterns, namespace_patterns
 
-MAX_RULES = 10_000
-MAX_CLUSTERS = 500
 KINDS = {"Secret": SECRET, "ConfigMap": CONFIG_MAP}
 
 
@@ -89,16 +87,11 @@ def parse_request(options: Obj) -> Request:
         raise InvalidInput("sync_set", f"is required with {option}, to say whose copies may be deleted.")
     if options.get("prune_limit", 0) < 0:
         raise InvalidInput("prune_limit", "must not be negative.")
-    given_rules = options["rules"] or []
-    if len(given_rules) > MAX_RULES:
-        raise InvalidInput(
-            "rules", f"has {len(given_rules):,} entries; the limit is {MAX_RULES:,}. Use patterns, or split the task."
-        )
 
     allowed = options["allowed_namespaces"]
     allowed = None if allowed is None else namespace_patterns("allowed_namespaces", allowed)
     clusters = _cluster_names(options["clusters"] or [])
-    rules = tuple(_rule(f"rules[{index}]", rule, options, clusters, allowed) for index, rule in enumerate(given_rules))
+    rules = tuple(_rule(f"rules[{index}]", rule, options, clusters, allowed) for index, rule in enumerate(options["rules"] or []))
     uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
     return Request(
         rules=rules,
@@ -112,8 +105,6 @@ def parse_request(options: Obj) -> Request:
 
 
 def _cluster_names(entries: list[Obj]) -> tuple[str, ...]:
-    if len(entries) > MAX_CLUSTERS:
-        raise InvalidInput("clusters", f"has {len(entries):,} entries; the limit is {MAX_CLUSTERS}.")
     seen: list[str] = []
     for index, entry in enumerate(entries):
         name = entry["name"]

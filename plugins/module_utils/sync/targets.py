@@ -20,7 +20,7 @@ class Targets:
     depth: dict[Rule, int] = field(default_factory=dict)
     # Rules whose namespaces could not be told in a cluster.
     unexpanded: dict[tuple[Rule, str], Failure] = field(default_factory=dict)
-    # Rules whose globs match no namespace anywhere, which is how a typo shows.
+    # Rules whose globs match no namespace in any cluster that could be read, which is how a typo shows.
     unmatched: list[Rule] = field(default_factory=list)
 
 
@@ -49,9 +49,10 @@ def expand(request: Request, namespaces: Mapping[str, Namespaces]) -> Targets:
 
 
 def _matches_nothing(rule: Rule, namespaces: Mapping[str, Namespaces]) -> bool:
-    if rule.absent or not (rule.clusters and rule.selection.namespaces and rule.selection.namespaces.globs):
+    read = [namespaces[cluster] for cluster in rule.clusters if cluster in namespaces]
+    if rule.absent or not (read and rule.selection.namespaces and rule.selection.namespaces.globs):
         return False
-    return all(cluster in namespaces and namespaces[cluster].lacks_all(rule.selection) for cluster in rule.clusters)
+    return all(cluster.lacks_all(rule.selection) for cluster in read)
 
 
 def _measure_depth(start: Rule, targets: Targets) -> None:

@@ -1,7 +1,13 @@
 """The way to the server: TLS, proxies and paging, and the sentence for each way that it can be barred."""
 
+from contextlib import closing
+
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import client
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import ApiError
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
 
 from integration.connection.helpers import kubeconfig, refused, works
 from integration.connection.servers import basic, closed_port, gateway, http_proxy, silent_server, socks_proxy
@@ -119,3 +125,10 @@ def test_lists_are_read_to_their_last_page(cluster, sync, rules, namespace, monk
     with cluster.requests() as seen:
         assert sync(kubeconfig=cluster.kubeconfig)["summary"]["unchanged"] == len(teams)
     assert sum("continue=" in request.uri for request in seen.all if request.resource == "namespaces") >= 2
+
+
+def test_a_refusal_that_comes_before_the_whole_body_is_sent_is_heard(cluster):
+    options = {"kubeconfig": cluster.kubeconfig, "request_timeout": 30, "concurrency": 1}
+    with closing(client.Client(task_connection(options, {}, Files()))) as api, pytest.raises(ApiError) as refusal:
+        api.create(Ref(CONFIG_MAP, "default", "large"), {"metadata": {"name": "large"}, "data": {"key": "x" * 30_000_000}})
+    assert (refusal.value.reason, refusal.value.maybe_applied) == ("RequestEntityTooLarge", False)

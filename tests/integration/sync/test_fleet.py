@@ -2,10 +2,14 @@
 
 import json
 import socket
+import threading
+from itertools import product
 
 import pytest
 
 from integration.sync.world import counts, outcomes, path
+from testbed import faults
+from testbed.fault_proxy import FaultProxy
 from testbed.manifests import secret, secret_text
 from testbed.processes import free_port
 
@@ -51,6 +55,33 @@ def test_one_read_of_the_source_fills_every_cluster(world, fleet):
     assert [change["cluster"] for change in result["changes"]] == ["east"] * 2 + ["west"] * 3
     assert fleet.values("east") + fleet.values("west") == ["one"] * 5
     assert counts(world.sync(fleet.rule(), **fleet.options())) == {"unchanged": 5}
+
+
+@pytest.mark.one_way
+def test_the_clusters_are_read_and_written_at_the_same_time(world, fleet):
+    """Each proxy holds its first list and its first write until the other has one too."""
+    meetings = {"GET": threading.Barrier(2, timeout=20), "POST": threading.Barrier(2, timeout=20)}
+    met = []
+
+    def meet(request):
+        meetings[request.method].wait()
+        met.append(request.method)
+
+    with FaultProxy(fleet.members["east"]) as east, FaultProxy(fleet.members["west"]) as west:
+        for proxy, method in product((east, west), meetings):
+            proxy.inject(faults.first(meet), lambda request, method=method: request.method == method, times=1)
+        options = fleet.options(east={"kubeconfig": east.kubeconfig}, west={"kubeconfig": west.kubeconfig})
+        assert counts(world.sync(fleet.rule(), concurrency=1, **options)) == {"created": 5}
+    assert met == ["GET", "GET", "POST", "POST"]
+
+
+def test_a_mistyped_glob_prunes_nothing_while_a_cluster_cannot_be_read(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    east = {"kubeconfig": fleet.members["east"].kubeconfig, "api_key": "not-a-valid-token"}
+
+    result = world.prune(fleet.rule([world.teams.replace("team", "taem")]), **fleet.options(east=east))
+
+    assert (outcomes(result), fleet.values("west")) == (dict.fromkeys(fleet.teams["west"], "PruneHeld"), ["one"] * 3)
 
 
 def test_info_names_the_clusters_with_rules_and_without(world, fleet):

@@ -110,7 +110,7 @@ def test_a_mistyped_glob_prunes_nothing_but_an_empty_list_or_a_selector_does(wor
 
     result = world.converge(world.rule([world.teams.replace("team", "taem")]), sync_set=world.sync_set, prune=True)
     assert outcomes(result) == {first: "PruneHeld", second: "PruneHeld"}
-    assert "No namespace matches rules[0].destination.namespaces" in str(result["warnings"])
+    assert result["failed"] and "No namespace matches rules[0].destination.namespaces" in str(result["warnings"])
 
     for rule in (world.rule([]), world.rule(to={"namespace_selector": "tier=nowhere"})):
         world.prune(world.rule())

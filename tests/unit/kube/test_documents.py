@@ -10,6 +10,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents impo
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 
 from testbed.paths import COLLECTIONS
+from testbed.ways import PLUGINS
 
 LOAD_EACH = f"""
 from {documents.__name__} import InvalidInput, load_documents
@@ -32,14 +33,42 @@ for text in (
 """
 
 
-def test_runaway_input_ends_within_caps_on_memory_and_processor_time():
+LARGEST_TWICE = f"""
+import threading
+from {documents.__name__} import MAX_VALUES, load_documents
+def load():
+    print(len(load_documents("src", "- {{}}\\n" * (MAX_VALUES - 1))[0]))
+for _ in range(2):
+    threading.Thread(target=load).start()
+"""
+TOO_MANY_RULES = f"""
+from {PLUGINS}.modules.resource_sync import ENTRY
+from {PLUGINS}.plugin_utils.in_process import run_in_process
+rule = {{"kind": "Secret", "source": {{"namespace": "a", "name": "b"}}, "destination": {{"namespaces": ["c"]}}}}
+print(run_in_process(ENTRY, {{"rules": [rule] * 100_000}})["msg"])
+"""
+
+
+def printed_under_caps(program):
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (300 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (300 * 2**20,) * 2)
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     env = {**os.environ, "PYTHONPATH": str(COLLECTIONS)}
-    done = subprocess.run([sys.executable, "-c", LOAD_EACH], env=env, preexec_fn=cap, capture_output=True, text=True)
-    assert done.stdout.split("\n") == ["limit"] * 7 + ["str", ""], done.stderr
+    done = subprocess.run([sys.executable, "-c", program], env=env, preexec_fn=cap, capture_output=True, text=True)
+    return (done.stdout + done.stderr).splitlines()
+
+
+def test_runaway_input_ends_within_caps_on_memory_and_processor_time():
+    assert printed_under_caps(LOAD_EACH) == ["limit"] * 7 + ["str"]
+
+
+def test_the_largest_legal_text_fits_those_caps_even_on_two_threads():
+    assert printed_under_caps(LARGEST_TWICE) == [str(documents.MAX_VALUES - 1)] * 2
+
+
+def test_too_many_rules_are_refused_within_those_caps():
+    assert printed_under_caps(TOO_MANY_RULES) == ["rules: has 100,000 entries; the limit is 10,000. Split the task."]
 
 
 def test_the_limits_are_exact(monkeypatch):
