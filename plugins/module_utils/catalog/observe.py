@@ -25,11 +25,12 @@ _TELLING_EVENTS = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reas
 _FIRST_WITH_SLEEP_ACTION = 30
 
 
-def observe(client: Client, namespaces: Iterable[str]) -> dict[str, Scope]:
-    """Everything but ConfigMaps, since the catalogs decide whether their data is needed."""
+def observe(client: Client, namespaces: Iterable[str], content: Set[Ref] | None) -> dict[str, Scope]:
+    """`content` is the ConfigMaps whose data is needed. While that is not known, it reads no ConfigMap."""
     scopes = {name: Scope(name) for name in namespaces}
     listed = len(scopes) > FEW_NAMESPACES and _list_namespaces(client, scopes)
-    refresh(client, [(scope, kind) for scope in scopes.values() for kind in KINDS if not (listed and kind == NAMESPACE)])
+    kinds = [kind for kind in KINDS if not (listed and kind == NAMESPACE)] + ([] if content is None else [CONFIG_MAP])
+    refresh(client, [(scope, kind) for scope in scopes.values() for kind in kinds], content or frozenset())
     return scopes
 
 

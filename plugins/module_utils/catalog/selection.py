@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ..engine.entry import Run
@@ -50,21 +50,24 @@ def select(run: Run, *, removing: bool = False) -> Selection:
     if manifests is None and not namespace:
         raise InvalidInput("namespace", "is required when neither src nor definition is given.")
 
-    scopes = observe(run.client, [namespace] if manifests is None else sorted({ref.namespace for ref in manifests.catalogs}))
-    existing = {scope: _existing(scope, manifests.catalogs if manifests else {}) for scope in scopes.values()}
+    def content_of(catalogs: Iterable[Catalog]) -> set[Ref]:
+        return {catalog.content for catalog in catalogs if catalog.config_map and not removing}
+
     if manifests is None:
+        scopes = observe(run.client, [namespace], None)
         scope = scopes[namespace]
         if scope.failure:
             raise scope.failure
         if scope.namespace is None and not removing and not name:
             raise InvalidInput("namespace", f"{namespace} does not exist.")
+        existing = {scope: _existing(scope, {})}
         catalogs = _narrowed(scope, existing[scope], name, selector, removing=removing)
+        refresh(run.client, [(scope, CONFIG_MAP)], content_of(catalogs))
     else:
         catalogs = list(manifests.catalogs.values())
+        scopes = observe(run.client, sorted({catalog.namespace for catalog in catalogs}), content_of(catalogs))
+        existing = {scope: _existing(scope, manifests.catalogs) for scope in scopes.values()}
     jobs = [Job(catalog, scopes[catalog.namespace]) for catalog in sorted(catalogs, key=lambda catalog: catalog.ref)]
-
-    content = {job.catalog.content for job in jobs if job.catalog.config_map and not removing}
-    refresh(run.client, [(scope, CONFIG_MAP) for scope in scopes.values()], content)
     return Selection(jobs, manifests or Manifests(), existing)
 
 
