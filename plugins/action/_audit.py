@@ -53,9 +53,11 @@ class ActionModule(ModuleRunner):
         def run_queued() -> None:
             workers = len(queued) if self.runs_in_process(variables) else 1
             for name, result in zip(queued, parallel(lambda call: call(), queued.values(), workers)):
-                found[name] = role_result(name, result) if name in roles else result
                 if name in roles:
+                    found[name] = role_result(name, result)
                     variables.register(f"{name}_result", found[name])
+                else:
+                    found[name] = result
             queued.clear()
 
         def queue(*names: str) -> None:

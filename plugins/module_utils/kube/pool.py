@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from .connection import Connection
 from .dialing import DEFAULT_PORTS, Dialer, address
+from .errors import ApiError
 from .responses import no_answer
 
 _CHUNK_BYTES = 256 * 1024
@@ -70,12 +71,15 @@ class Pool:
             while True:
                 self._idle.pop().close()
 
+    def no_answer(self, error: Exception, timeout: float) -> ApiError:
+        return no_answer(self._connection.server, error, timeout, via_proxy=bool(self._connection.proxy))
+
     def dial(self, timeout: float) -> Any:
         """A socket that is the caller's to close."""
         try:
             return self._dialer.dial(timeout)
         except _BREAKDOWNS as error:
-            raise no_answer(self._connection.server, error, timeout, via_proxy=bool(self._connection.proxy)) from None
+            raise self.no_answer(error, timeout) from None
 
     def exchange(self, request: Request, timeout: float) -> Answer:
         link = self._idle_link() or self._new_link(timeout)
@@ -90,7 +94,7 @@ class Pool:
             raise
         except _BREAKDOWNS as error:
             link.close()
-            failure = no_answer(self._connection.server, error, timeout, via_proxy=bool(self._connection.proxy))
+            failure = self.no_answer(error, timeout)
             failure.maybe_applied = failure.reason != "TLSError"
             raise failure from None
         if link.sock:

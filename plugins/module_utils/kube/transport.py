@@ -14,7 +14,7 @@ from .errors import ApiError, Failure
 from .patience import Patience
 from .pool import Answer, Pool, Request
 from .redaction import redact
-from .responses import no_answer, refusal
+from .responses import refusal
 from .tls import load_client_certificate
 
 USER_AGENT = "reconcile.kube"
@@ -94,8 +94,7 @@ class Transport:
             return self._dead or error
         if error.reason in _PASSING:
             if self._patience.gave_up(timed_out=timed_out):
-                connection = self.connection
-                return no_answer(connection.server, socket.timeout(), connection.timeout, via_proxy=bool(connection.proxy))
+                return self._pool.no_answer(socket.timeout(), self.connection.timeout)
             return self._probe(credentials, _PASSING)
         if error.reason == "Forbidden":
             return self._probe(credentials, ("Forbidden",)) if self._patience.forbidden() else None

@@ -54,4 +54,4 @@ def _notes(check: Check) -> list[str]:
         )
         for found in gravest
     ]
-    return first_lines(texts, _LINES_PER_CHECK, sum(check.counts.values()))
+    return first_lines(texts, _LINES_PER_CHECK, len(check.findings))
