@@ -29,6 +29,8 @@ def pytest_generate_tests(metafunc):
     selected = [way for name in metafunc.config.getoption("ways").split(",") for way in ways.GROUPS.get(name, [name])]
     if marker := metafunc.definition.get_closest_marker("one_way"):
         selected = list(marker.args) or selected[:1]
+    if environment.RELEASE:
+        selected = ["module"]  # pytest itself has imported today's code, so the release needs a process of its own.
     metafunc.parametrize("way", selected)
 
 

@@ -6,9 +6,13 @@ from pathlib import Path
 
 from .paths import COLLECTIONS
 from .processes import scratch_dir
+from .releases import released_collections
 
 # The folder of the python and ansible-playbook that run the collection. The version matrix points it at other stacks.
 STACK = Path(os.environ.get("RECONCILE_KUBE_STACK", Path(sys.executable).parent))
+# RECONCILE_KUBE_RELEASE=0.1.0 runs today's tests on that release, to show that a test of a fix fails without the fix.
+RELEASE = os.environ.get("RECONCILE_KUBE_RELEASE")
+COLLECTIONS_UNDER_TEST = released_collections(RELEASE) if RELEASE else COLLECTIONS
 
 
 def isolate():
@@ -27,7 +31,7 @@ def isolate():
         PATH=f"{STACK}{os.pathsep}{os.environ['PATH']}",
         LC_ALL="C.UTF-8",
         ANSIBLE_CONFIG=str(home / "ansible.cfg"),
-        ANSIBLE_COLLECTIONS_PATH=str(COLLECTIONS),
+        ANSIBLE_COLLECTIONS_PATH=str(COLLECTIONS_UNDER_TEST),
         ANSIBLE_LOCAL_TEMP=str(home / "tmp"),
         ANSIBLE_REMOTE_TEMP=str(home / "tmp"),
         ANSIBLE_LOCALHOST_WARNING="false",

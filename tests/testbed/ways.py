@@ -7,8 +7,7 @@ import os
 import subprocess
 from unittest import mock
 
-from .environment import STACK
-from .paths import COLLECTIONS
+from .environment import COLLECTIONS_UNDER_TEST, STACK
 from .playbooks import literal, run_playbook
 
 PLUGINS = "ansible_collections.reconcile.kube.plugins"
@@ -23,10 +22,11 @@ def _in_this_process(name, args, check, diff, env):
 
 def _in_own_process(name, args, check, diff, env):
     internal = {"_ansible_check_mode": check, "_ansible_diff": diff, "_ansible_module_name": f"reconcile.kube.{name}"}
+    python_path = os.pathsep.join([str(COLLECTIONS_UNDER_TEST), os.environ.get("PYTHONPATH", "")])
     done = subprocess.run(
         [STACK / "python", "-m", f"{PLUGINS}.modules.{name}"],
         input=json.dumps({"ANSIBLE_MODULE_ARGS": {**args, **internal}}),
-        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(COLLECTIONS), os.environ.get("PYTHONPATH", "")]), **env},
+        env={**os.environ, "PYTHONPATH": python_path, **env},
         capture_output=True,
         text=True,
         timeout=600,
