@@ -82,7 +82,7 @@ class Aim(NamedTuple):
     @classmethod
     def of(cls, cluster, request):
         named = request.method == "POST" and request.resource != "events"
-        dry_run = "?dryRun" if "dryRun" in request.query else ""
+        dry_run = "?dryRun" if request.dry_run else ""
         return cls(cluster, request.method, without_random_names(request.object_path if named else request.path) + dry_run)
 
     def __repr__(self):

@@ -23,6 +23,7 @@ _OBJECT_PATH = re.compile(
     r"(?:/(?P<name>[^/]+)(?:/(?P<subresource>.+))?)?"
 )
 _PASSED_ON = ("Accept", "Authorization", "Content-Type", "User-Agent")
+_PASSED_BACK = ("Content-Type", "Retry-After", "Warning")
 
 
 class Drop(Exception):
@@ -57,8 +58,15 @@ class Request:
         return f"{self.collection}/{self.name}"
 
     @property
+    def dry_run(self):
+        """The server reads the options of a DELETE from its body if it has one, and only otherwise from the query."""
+        if self.method == "DELETE" and self.body:
+            return bool(json.loads(self.body).get("dryRun"))
+        return "dryRun" in self.query
+
+    @property
     def is_write(self):
-        return self.method != "GET" and "dryRun" not in self.query
+        return self.method != "GET" and not self.dry_run
 
     @property
     def is_list(self):
@@ -187,7 +195,7 @@ class FaultProxy:
             response = self._upstream.request(request.method, url, body=request.body or None, headers=headers)
         except urllib3.exceptions.HTTPError:
             raise Drop from None
-        kept = {name: response.headers[name] for name in ("Content-Type", "Retry-After") if name in response.headers}
+        kept = {name: response.headers[name] for name in _PASSED_BACK if name in response.headers}
         request.stored = Answer(response.status, response.data, kept)
         return request.stored
 
