@@ -97,7 +97,14 @@ options:
       on_conflict:
         description: Overrides O(on_conflict) for this rule.
         type: str
-        choices: [fail, skip, adopt]
+        choices: [fail, skip, adopt, adopt_if_equal]
+      allow_empty:
+        description:
+          - Let an emptied source empty its copies.
+          - Without it, a copy stays and fails with C(SourceEmpty) if it would lose all of its data, or the value of a key that
+            the Secret's type requires or that the rule lists.
+        type: bool
+        default: false
       restart_consumers:
         description:
           - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a volume, C(env) or
@@ -129,6 +136,7 @@ options:
       fail: Leave it, carry on with the others, and fail at the end.
       skip: Leave it, and do not fail.
       adopt: Make it our copy. An object of another module of this collection is never adopted.
+      adopt_if_equal: Make it our copy if its data already equals the copy's. Otherwise as V(fail).
     default: fail
   clusters:
     description:

@@ -31,6 +31,7 @@ _BY_REASON = {
     "NamespaceMissing": "missing",
     "PruneHeld": "orphaned",
     "RecreateBlocked": "drifted",
+    "SourceEmpty": "source_missing",
     "SourceMissing": "source_missing",
     "SourceUnknown": "unknown",
     "Terminating": "drifted",

@@ -14,6 +14,7 @@ _TEXTS = {"type": "list", "elements": "str"}
 _KIND = {"type": "str", "choices": ["Secret", "ConfigMap"]}
 _STATE = {"type": "str", "choices": ["present", "absent"], "default": "present"}
 _ON_MISSING_SOURCE = {"type": "str", "choices": ["fail", "keep", "delete"], "default": "fail"}
+_ON_CONFLICT = {**ON_CONFLICT_OPTION, "choices": [*ON_CONFLICT_OPTION["choices"], "adopt_if_equal"]}
 
 
 def _inherited(option: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +48,8 @@ _RULE = {
     "copy_labels": _TEXTS,
     "copy_annotations": _TEXTS,
     "on_missing_source": _inherited(_ON_MISSING_SOURCE),
-    "on_conflict": _inherited(ON_CONFLICT_OPTION),
+    "on_conflict": _inherited(_ON_CONFLICT),
+    "allow_empty": {"type": "bool", "default": False},
     "restart_consumers": {"type": "bool", "default": False},
 }
 _CLUSTER = {"name": {**_TEXT, "required": True}, **{name: _inherited(option) for name, option in CONNECTION_OPTIONS.items()}}
@@ -57,7 +59,7 @@ _SHARED = {
     "sync_set": _TEXT,
     "allowed_namespaces": {**_TEXTS, **NARROWS},
     "on_missing_source": _ON_MISSING_SOURCE,
-    "on_conflict": ON_CONFLICT_OPTION,
+    "on_conflict": _ON_CONFLICT,
     "clusters": {"type": "list", "elements": "dict", "options": _CLUSTER, "context": {"most": 500}},
 }
 SYNC_OPTIONS = {

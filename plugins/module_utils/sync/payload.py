@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..engine.content import DATA_FIELDS
 from ..engine.ownership import MANAGED_BY_LABEL
+from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
 from . import marks
@@ -23,6 +25,8 @@ _REQUIRED_KEYS = {
     "kubernetes.io/ssh-auth": ({"ssh-privatekey"},),
     "kubernetes.io/basic-auth": ({"username", "password"},),
 }
+# The API server wants JSON in a pull secret, so this is what an emptied one holds.
+_NO_REGISTRIES = re.compile(rb'\s*\{\s*("auths"\s*:\s*(\{\s*\}|null)\s*)?\}\s*')
 # OpenShift writes these keys into a ConfigMap that carries the marker.
 _INJECTED_KEYS = (
     ("labels", "config.openshift.io/inject-trusted-cabundle", "ca-bundle.crt"),
@@ -42,6 +46,11 @@ class Payload:
     labels: dict[str, str] = field(repr=False)
     annotations: dict[str, str] = field(repr=False)
     from_secret: bool
+    needed_keys: frozenset[str] = frozenset()  # Those that the rule lists or the source's type requires, as the copy names them.
+
+    @cached_property
+    def filled_keys(self) -> frozenset[str]:
+        return _filled_keys(self.body)
 
 
 def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
@@ -66,7 +75,26 @@ def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
         labels={**_copied(labels_of(source), rule.copy_labels), **(rule.labels or {})},
         annotations={**_copied(annotations_of(source), rule.copy_annotations), **(rule.annotations or {})},
         from_secret=ref.resource == SECRET or marks.is_from_secret(source),
+        needed_keys=_needed_keys(rule, source),
     )
+
+
+def would_empty(rule: Rule, payload: Payload, found: Obj | None) -> Failure | None:
+    """The failure for a write that would replace data of `found` by nothing; None for any other write."""
+    if found is None or rule.allow_empty:
+        return None
+    # A source that was recreated without its type still feeds a copy that has it.
+    needed = payload.needed_keys | (_required_keys(found) & payload.body.get("data", {}).keys())
+    if payload.filled_keys and needed <= payload.filled_keys:
+        return None
+    lost = _filled_keys(found) - payload.filled_keys - _injected(payload, found).keys()
+    if payload.filled_keys:
+        lost &= needed
+    if not lost:
+        return None
+    what = f"no value for {first_few(sorted(lost))}" if payload.filled_keys else "no data to copy"
+    advice = "Fill the source, or set allow_empty on the rule."
+    return Failure("SourceEmpty", f"The source {payload.source} has {what}, so the copy keeps its data. {advice}")
 
 
 def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
@@ -76,8 +104,7 @@ def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed:
         ours[marks.FROM_SECRET] = "true"
     metadata: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}
     for part, wanted in (("labels", payload.labels), ("annotations", payload.annotations)):
-        stale = (*marks.managed_keys(observed, part), *marks.ANNOTATIONS)
-        metadata[part] = {**{key: value for key, value in (metadata.get(part) or {}).items() if key not in stale}, **wanted}
+        metadata[part] = _wanted_entries(payload, observed, part)
         if wanted:
             ours[marks.MANAGED[part]] = ",".join(sorted(wanted))
     metadata["labels"].update(marks.copy_labels(sync_set))
@@ -86,12 +113,54 @@ def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed:
     copy = {"metadata": metadata, **payload.body}
     if observed and observed.get("immutable"):
         copy["immutable"] = True
-    if observed and ref.resource == CONFIG_MAP:
-        for part, marker, key in _INJECTED_KEYS:
-            injected = (observed.get("data") or {}).get(key)
-            if metadata[part].get(marker) == "true" and injected is not None and key not in copy.get("binaryData", {}):
-                copy["data"] = {key: injected, **copy.get("data", {})}
+    if observed and (injected := _injected(payload, observed)):
+        copy["data"] = {**injected, **copy.get("data", {})}
     return copy
+
+
+def _wanted_entries(payload: Payload, observed: Obj | None, part: str) -> dict[str, str]:
+    """The copy's labels or annotations: the rule's, and those that someone else put there."""
+    stale = (*marks.managed_keys(observed, part), *marks.ANNOTATIONS)
+    present = labels_of(observed) if part == "labels" else annotations_of(observed)
+    return {**{key: value for key, value in present.items() if key not in stale}, **getattr(payload, part)}
+
+
+def _injected(payload: Payload, observed: Obj) -> dict[str, str]:
+    """The data that OpenShift has injected into a ConfigMap, and that stays."""
+    data = {} if "type" in payload.body else observed.get("data") or {}
+    return {
+        key: data[key]
+        for part, marker, key in _INJECTED_KEYS
+        if key in data and key not in payload.body.get("binaryData", {})
+        if _wanted_entries(payload, observed, part).get(marker) == "true"
+    }
+
+
+def _required_keys(obj: Obj) -> frozenset[str]:
+    return frozenset().union(*_REQUIRED_KEYS.get(obj.get("type", ""), ()))
+
+
+def _needed_keys(rule: Rule, source: Obj) -> frozenset[str]:
+    rename = rule.rename_keys or {}
+    return frozenset(rename.get(key, key) for key in rule.include_keys or {*rename, *_required_keys(source)})
+
+
+def _filled_keys(obj: Obj) -> frozenset[str]:
+    """The keys whose value is more than white space."""
+    return frozenset(
+        key
+        for key, value in decoded_data(obj).items()
+        if value.strip() and not (key in (".dockerconfigjson", ".dockercfg") and _NO_REGISTRIES.fullmatch(value))
+    )
+
+
+def decoded_data(obj: Obj) -> dict[str, bytes]:
+    """The values of a Secret, which always has a type, or of a ConfigMap."""
+    return {
+        key: base64.b64decode(value or "") if name == "binaryData" or "type" in obj else (value or "").encode()
+        for name in DATA_FIELDS
+        for key, value in (obj.get(name) or {}).items()
+    }
 
 
 def _chosen(rule: Rule, values: dict[str, str | None]) -> dict[str, str]:

@@ -53,6 +53,7 @@ class Rule:
     copy_annotations: Patterns | None = None
     on_missing_source: str = "fail"
     on_conflict: str = "fail"
+    allow_empty: bool = False
     restart_consumers: bool = False
 
     @property
@@ -163,6 +164,7 @@ def _rule(place: str, rule: Obj, options: Obj, clusters: tuple[str, ...], allowe
         copy_annotations=key_patterns(f"{place}.copy_annotations", rule["copy_annotations"] or []),
         on_missing_source=rule["on_missing_source"] or options["on_missing_source"],
         on_conflict=on_conflict,
+        allow_empty=rule["allow_empty"],
         restart_consumers=rule["restart_consumers"],
     )
 

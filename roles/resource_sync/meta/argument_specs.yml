@@ -28,7 +28,7 @@ argument_specs:
         description: V(fail) (the default), V(keep) or V(delete).
         type: str
       resource_sync_on_conflict:
-        description: V(fail) (the default), V(skip) or V(adopt).
+        description: V(fail) (the default), V(skip), V(adopt) or V(adopt_if_equal).
         type: str
       resource_sync_clusters:
         description: More clusters, each a name with connection options.

@@ -76,7 +76,8 @@ spec:
                       on_conflict: &on_conflict
                         description: What to do with an object that is someone else's. By default it stays, and the run fails.
                         type: string
-                        enum: [fail, skip, adopt]
+                        enum: [fail, skip, adopt, adopt_if_equal]
+                      allow_empty: {description: Let an emptied source empty its copies., type: boolean}
                       restart_consumers: {description: Roll the workloads that use a changed copy., type: boolean}
                 prune: {description: Delete the copies that no rule wants., type: boolean, default: true}
                 prune_limit: {description: "The most copies that one run may prune in a cluster, 25 by default.", type: integer}
