@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import documents
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import MAX_DEPTH, load_documents
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import MAX_DEPTH, json_stream_as_list, load_documents
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 
 from testbed.paths import COLLECTIONS
@@ -113,3 +113,39 @@ def test_an_error_in_a_secret_document_quotes_none_of_it(text):
     with pytest.raises(InvalidInput) as caught:
         load_documents("kubeconfig", text, secret=True)
     assert "marker" not in caught.value.message.lower()
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("kind: A\nspec: {}\nkind: B\n", 3),
+        ("a:\n- b: [kind]\n  kind: {kind: 1}\n  'kind': 2\n", 4),
+        ('{"kind": 1,\r\n "\\u006bind": 2}', 2),
+        ("kind: 1\n---\nx: &x 1\nkind: *x\nkind: 2", 5),
+    ],
+)
+def test_a_duplicate_key_is_refused_for_callers_that_ask(text, line):
+    assert load_documents("src", text)
+    with pytest.raises(InvalidInput, match=f"duplicate key 'kind' at line {line},"):
+        load_documents("src", text, unique_keys=True)
+    with pytest.raises(InvalidInput, match=f"a duplicate key at line {line},"):
+        load_documents("src", text, unique_keys=True, secret=True)
+
+
+def test_merged_keys_and_repeated_values_are_no_duplicates():
+    text = "a: &a {k: k, j: k}\nb:\n  <<: [*a, {i: 1}]\n  k: [k, k, k]\n"
+    assert load_documents("src", text, unique_keys=True)[0]["b"] == {"i": 1, "j": "k", "k": ["k"] * 3}
+    with pytest.raises(InvalidInput, match="Merge several mappings with"):
+        load_documents("src", "<<: {a: 1}\n<<: {b: 1}", unique_keys=True)
+
+
+@pytest.mark.parametrize("between", ["", " ", "\n", "\r\n\r\n"])
+@pytest.mark.parametrize("style", [{}, {"indent": "\t"}, {"ensure_ascii": False}])
+def test_json_objects_may_follow_each_other(between, style):
+    objects = [{"a": "}{ \U0001f600 \u00e9 \\u"}, {"b": [{}, {}]}, {"c": 1}]
+    text = "\ufeff" + between.join(json.dumps(one, **style) for one in objects)
+    assert load_documents("src", json_stream_as_list(text)) == [objects]
+
+
+def test_braces_in_text_are_no_json_stream():
+    assert json_stream_as_list("{a: '{b}{c}'}") == "{a: '{b}{c}'}"
