@@ -41,7 +41,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 safe:
-  description: Whether more voters are healthy than a quorum needs. No exception applies, so one or two nodes are never safe.
+  description:
+    - Whether more voters are healthy than a quorum needs, and no alarm forbids a restart.
+    - No exception applies, so one or two nodes are never safe.
   returned: always
   type: bool
 checked:
@@ -65,6 +67,17 @@ healthy_voters:
   description: The number of voters that completed a linearizable read.
   returned: always
   type: int
+unhealthy_voters:
+  description: The names of the other voters. RV(members) says what is wrong with each.
+  returned: always
+  type: list
+  elements: str
+alarms:
+  description: etcd's active alarms. C(NOSPACE) gives a warning; any other makes RV(safe) false, with the reason C(Alarm).
+  returned: always
+  type: list
+  elements: dict
+  sample: [{member: m1, alarm: CORRUPT}]
 quorum:
   description: The number of voters that make a majority.
   returned: always

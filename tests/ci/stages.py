@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from testbed.paths import BUILD
-from testbed.programs import program
+from testbed.programs import etcd_program, program
 
 from . import stacks
 
 PYTEST = [sys.executable, "-m", "pytest", "--quiet", "--durations=5", "-p", "no:cacheprovider"]
 OWN_STAGE = ["tests/node", "tests/scenarios", "tests/checks"]
 MAIN = ["tests", *(f"--ignore={folder}" for folder in OWN_STAGE)]
+GATE = [f"tests/integration/target/test_{name}.py" for name in ("gate", "quorum_info", "interference")]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ def _on_oldest_kubernetes():
     return {"RECONCILE_KUBE_KUBERNETES": stacks.OLDEST_KUBERNETES, "RECONCILE_KUBE_CRDS": ""}
 
 
+def _on_newer_etcd():
+    etcd_program("3.5")
+    return {"RECONCILE_KUBE_ETCD": "3.5"}
+
+
 STAGES = {
     "pytest": Stage([*PYTEST, *MAIN, "--numprocesses=2", "--dist=loadfile"]),
     "node": Stage([sys.executable, "-m", "testbed.node", *PYTEST, "tests/node"]),
@@ -43,6 +49,7 @@ STAGES = {
         for name in stacks.STACKS
     },
     "molecule": Stage([*PYTEST, "tests/scenarios"]),
+    "matrix-etcd": Stage([*PYTEST, *GATE, "--ways=in-process"], _on_newer_etcd),
     "matrix-kubernetes": Stage([*PYTEST, *MAIN, "-m", "core", "--ways=in-process"], _on_oldest_kubernetes),
     **{
         f"matrix-client-{name}": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name))

@@ -10,7 +10,7 @@ import urllib3
 
 from .certs import Authority
 from .processes import Server, scratch_dir, wait_for
-from .programs import program
+from .programs import ETCD, etcd_program
 
 CLIENT_PORT, PEER_PORT = 2379, 2380
 
@@ -25,7 +25,8 @@ class EtcdMember:
 class EtcdCluster:
     """Use it in a `with` block, or call start() and stop(). `options` is the `etcd` option that reaches it."""
 
-    def __init__(self, names=("m0", "m1", "m2"), *, ca=None, addresses=None, port=CLIENT_PORT):
+    def __init__(self, names=("m0", "m1", "m2"), *, ca=None, addresses=None, port=CLIENT_PORT, version=ETCD):
+        self.version = version
         self.directory = scratch_dir("etcd")
         self.ca = ca or Authority(self.directory, "etcd-ca")
         self.client = self.ca.issue("client")
@@ -104,6 +105,22 @@ class EtcdCluster:
             removal = {"ID": added["member"]["ID"]}
             wait_for(lambda: self.call(self.members[0], "cluster/member/remove", removal), f"{name} to be removed")
 
+    @contextmanager
+    def alarm(self, name, index):
+        """Raises CORRUPT or NOSPACE in the name of that member, for the length of the block."""
+        member_id = wait_for(lambda: self.call(self.members[index], "maintenance/status", {}), "a status")["header"]["member_id"]
+
+        def send(action):
+            request = {"action": action, "memberID": member_id, "alarm": name}
+            wait_for(lambda: self.call(self.members[index], "maintenance/alarm", request), f"{name} to change")
+            self.wait_until_healthy([member for member in self.members if member.server.process.poll() is None])
+
+        send("ACTIVATE")
+        try:
+            yield
+        finally:
+            send("DEACTIVATE")
+
     def call(self, member, path, request):
         """The member's answer, or None if it gave none or refused."""
         try:
@@ -131,7 +148,7 @@ class EtcdCluster:
         # etcd's JSON gateway calls its own gRPC port with the server's certificate.
         serving = self.ca.issue(member.name, hosts=[member.address, "127.0.0.1"])
         command = [
-            program("etcd"),
+            etcd_program(self.version),
             f"--name={member.name}",
             f"--data-dir={self.directory / member.name}",
             f"--listen-client-urls={member.url}",

@@ -1,17 +1,22 @@
-"""Installs programs from conda-forge, with no need for conda, and Python packages under .build/."""
+"""Installs programs from conda-forge, with no need for conda, a newer etcd from Debian, and Python packages under .build/."""
 
 import asyncio
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 from .paths import BUILD
 
 KUBERNETES = os.environ.get("RECONCILE_KUBE_KUBERNETES", "1.34.3")
+# The etcd that the gate is tested against. The API servers always store their objects in 3.4.
+ETCD = os.environ.get("RECONCILE_KUBE_ETCD", "3.4")
+DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 @contextmanager
@@ -64,6 +69,42 @@ def program(name, version=KUBERNETES):
     """The path of etcd, etcdctl, kubectl, kubelet or a kube-* program."""
     specs = (f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd=3.4.16")
     return conda_bin(f"kubernetes-{version}", *specs) / name
+
+
+def etcd_program(version=ETCD):
+    if version == "3.4":
+        return program("etcd")
+    if version != "3.5":
+        raise ValueError(f"The tests run etcd 3.4 or 3.5, not {version}.")
+    # conda-forge ends at 3.4.
+    return debian_package("etcd-3.5", "trixie", "etcd-server") / "usr/bin/etcd"
+
+
+def debian_package(name, suite, package):
+    """The folder into which one package of another Debian release is unpacked. It needs no root, and leaves apt's state alone."""
+    with installing(name, (suite, package)) as (prefix, needed), tempfile.TemporaryDirectory() as scratch:
+        if needed:
+            print(f"Installing {package} from Debian {suite}", flush=True)
+            Path(scratch, "sources.list").write_text(f"deb [signed-by={DEBIAN_KEYRING}] {_debian_mirror()} {suite} main\n")
+            for folder in ("lists/partial", "parts", "cache"):
+                Path(scratch, folder).mkdir(parents=True)
+            places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "parts", "State::Lists": "lists", "Cache": "cache"}
+            options = [f"--option=Dir::{key}={scratch}/{place}" for key, place in places.items()]
+            for command in (["update", "--error-on=any"], ["download", package]):
+                subprocess.run(["apt-get", "-qq", *options, *command], cwd=scratch, check=True)
+            shutil.rmtree(prefix, ignore_errors=True)
+            subprocess.run(["dpkg-deb", "--extract", *Path(scratch).glob("*.deb"), prefix], check=True)
+    return prefix
+
+
+def _debian_mirror():
+    """The one from which this machine takes its own release."""
+    release = platform.freedesktop_os_release().get("VERSION_CODENAME")
+    query = ["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)", f"Release: {release}", "Component: main"]
+    mirrors = subprocess.run(query, check=True, capture_output=True, text=True).stdout.split()
+    if not mirrors:
+        raise RuntimeError(f"apt has no source for Debian {release}, so there is no mirror to take a package from.")
+    return mirrors[0]
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
+import re
 import socket
 import ssl
 import time
@@ -17,6 +18,17 @@ MAX_REPLY_BYTES = 1 << 20
 READ_ATTEMPTS = 3
 NO_ANSWER = "no answer within etcd.timeout"
 _HEALTH_KEY = "aGVhbHRo"  # "health", which is what etcdctl reads too
+# How a certificate spells the extended key usages serverAuth and clientAuth. Python's ssl does not decode them.
+_SERVER_AUTH, _CLIENT_AUTH = bytes.fromhex("06082b06010505070301"), bytes.fromhex("06082b06010505070302")
+_GATEWAY_OFF = (
+    "HTTP 404: etcd's JSON gateway is off, or this is not its client port. etcd 3.4 leaves the gateway off when it starts from "
+    "a config file: set enable-grpc-gateway: true there, or pass --enable-grpc-gateway"
+)
+_SERVER_AUTH_ONLY = (
+    "HTTP 503: its server certificate allows only serverAuth, and etcd's JSON gateway presents it to etcd as a client. "
+    "Reissue it with the extended key usage clientAuth too"
+)
+_LOGIN_WANTED = "etcd's user authentication is on, and its JSON gateway takes no certificate as a login, so it cannot be asked"
 
 
 class EtcdError(Failure):
@@ -47,6 +59,15 @@ class Listed:
     urls: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Status:
+    """What a running member says of itself, with or without a quorum."""
+
+    identity: Identity
+    learner: bool
+    alarms: frozenset[tuple[str, str]]  # Of the whole cluster: a member's id, and the alarm's name.
+
+
 class EtcdConnection:
     """A conversation with one member. Every answer must come from the member that gave the first."""
 
@@ -54,22 +75,14 @@ class EtcdConnection:
         self._http = http.client.HTTPSConnection(host, port, context=tls) if tls else http.client.HTTPConnection(host, port)
         self._deadline = deadline
         self._identity: Identity | None = None
+        self._certificate = b""
 
     def close(self) -> None:
         self._http.close()
 
-    def introduce(self) -> tuple[Identity, bool, tuple[Listed, ...]]:
-        """Who answers, whether it is a learner, and a voter's `members`. A running member answers with or without a quorum."""
-        try:
-            listed = self.members()
-        except EtcdError as error:
-            if error.status is None:
-                raise
-            listed = ()  # A learner refuses. So does a voter that wants a login, and it will refuse the read too.
-        if self._identity and any(entry.id == self._identity.member and not entry.learner for entry in listed):
-            return self._identity, False, listed
+    def status(self) -> Status:
         reply = self._call("maintenance/status", {})
-        return _identity_in(reply), bool(reply.get("isLearner")), () if reply.get("isLearner") else listed
+        return Status(_identity_in(reply), bool(reply.get("isLearner")), alarms_in(reply.get("errors") or []))
 
     def members(self) -> tuple[Listed, ...]:
         """The membership as this member last heard it, which is out of date if it is cut off."""
@@ -97,7 +110,7 @@ class EtcdConnection:
     def _call(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
         status, body = self._post(f"/v3/{path}", json.dumps(request).encode())
         if status != http.client.OK:
-            raise EtcdError(_describe_refusal(status, body), status)
+            raise EtcdError(_describe_refusal(status, body, self._certificate), status)
         try:
             reply = json.loads(body)
             identity = _identity_in(reply)
@@ -114,6 +127,8 @@ class EtcdConnection:
             if self._http.sock:
                 self._http.sock.settimeout(self._http.timeout)
             self._http.request("POST", path, body, {"Content-Type": "application/json"})
+            if isinstance(self._http.sock, ssl.SSLSocket):
+                self._certificate = self._http.sock.getpeercert(binary_form=True) or b""
             with self._http.getresponse() as response:
                 return response.status, response.read(MAX_REPLY_BYTES)
         except (OSError, UnicodeError, http.client.HTTPException) as error:
@@ -133,12 +148,23 @@ def _hex(decimal: str) -> str:
     return f"{int(decimal):x}"
 
 
-def _describe_refusal(status: int, body: bytes) -> str:
+def alarms_in(errors: list[str]) -> frozenset[tuple[str, str]]:
+    """etcd words one as "memberID:42 alarm:CORRUPT", and leaves the id out if it cannot tell which member is at fault."""
+    found = (re.search(r"(?:memberID:\s*(\d{1,20})\s+)?alarm:\s*(\w+)", str(error)) for error in errors)
+    return frozenset((_hex(match[1] or "0"), match[2]) for match in found if match)
+
+
+def _describe_refusal(status: int, body: bytes, certificate: bytes) -> str:
     if status == http.client.NOT_FOUND:
-        return "HTTP 404: etcd's JSON gateway is off (--enable-grpc-gateway), or this is not its client port"
+        return _GATEWAY_OFF
     text = body.decode(errors="replace")
     with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):  # some refusals are plain text
         text = str(json.loads(text)["message"])
+    from_gateway = status == http.client.SERVICE_UNAVAILABLE and not text.startswith("etcdserver:")
+    if from_gateway and _SERVER_AUTH in certificate and _CLIENT_AUTH not in certificate:
+        return _SERVER_AUTH_ONLY
+    if "user name is empty" in text or text.startswith("CommonName of client"):
+        return f"HTTP {status}: {_LOGIN_WANTED}"
     return f"HTTP {status}: {' '.join(text.split())[:200]}"
 
 

@@ -58,6 +58,7 @@ class Gate:
             verdict = check_health(self._run, self._options, self._namespace)
         except Failure as failure:
             verdict = not_checked(failure)
+        self._run.warnings += verdict.warnings
         if verdict.safe:
             return verdict
         # An object that cannot be read grants no exception.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj
@@ -22,6 +23,14 @@ class Member:
     message: str = ""  # why it is not healthy
 
 
+class Alarm(NamedTuple):
+    member: str  # Its name, or its id if it has left the cluster.
+    alarm: str
+
+    def __str__(self) -> str:
+        return f"{self.alarm} on {self.member}"
+
+
 @dataclass(frozen=True)
 class Verdict:
     safe: bool
@@ -29,6 +38,18 @@ class Verdict:
     message: str
     members: tuple[Member, ...] = ()
     checked: bool = True  # False when we lacked the means to put the question to etcd
+    alarms: tuple[Alarm, ...] = ()
+
+    @property
+    def blocking_alarms(self) -> list[Alarm]:
+        """All but NOSPACE, whose remedy is itself a rollout: of a larger quota."""
+        return [alarm for alarm in self.alarms if alarm.alarm != "NOSPACE"]
+
+    @property
+    def warnings(self) -> list[str]:
+        full = ", ".join(alarm.member for alarm in self.alarms if alarm.alarm == "NOSPACE")
+        remedy = "Raise its quota, or compact and defragment it; then disarm the alarm."
+        return [f"etcd has the alarm NOSPACE on {full}, and refuses writes. {remedy}"] if full else []
 
     @property
     def voters(self) -> list[Member]:
@@ -51,6 +72,8 @@ class Verdict:
             "voters": len(self.voters),
             "healthy_voters": self.healthy_voters,
             "quorum": self.quorum,
+            "unhealthy_voters": [member.name for member in self.voters if not member.healthy],
+            "alarms": [alarm._asdict() for alarm in self.alarms],
             "members": [asdict(member) for member in self.members],
         }
 
@@ -60,24 +83,31 @@ def not_checked(failure: Failure) -> Verdict:
     return Verdict(False, reason, f"etcd's health is unknown. {failure.message}", checked=False)
 
 
-def count_voters(members: tuple[Member, ...]) -> Verdict:
-    """Safe when a quorum is left after any one healthy voter goes away."""
-    tally = Verdict(False, "", "", members)
+def count_voters(members: tuple[Member, ...], alarms: tuple[Alarm, ...] = ()) -> Verdict:
+    """Safe when a quorum is left after any one healthy voter goes away, and no alarm forbids a restart."""
+    tally = Verdict(False, "", "", members, alarms=alarms)
     safe = tally.healthy_voters > tally.quorum
     if safe:
         reason, outlook = "FaultTolerant", "one can restart"
     elif tally.healthy_voters == tally.quorum:
         reason, outlook = "NotFaultTolerant", "none can be spared"
+    elif tally.healthy_voters:
+        # Its read needed a quorum, so some of the others run where we cannot reach them.
+        reason, outlook = "NotFaultTolerant", "none can be spared, though etcd has a quorum that we cannot see"
     else:
-        reason, outlook = "QuorumLost", "no quorum can be seen"
+        reason, outlook = "QuorumLost", "quorum is lost"
+    if tally.blocking_alarms and tally.healthy_voters:
+        safe, reason, outlook = False, "Alarm", "it has a quorum, but none may restart until the alarm is resolved"
     message = f"{tally.healthy_voters} of {len(tally.voters)} etcd voters are healthy and quorum is {tally.quorum}, so {outlook}."
+    if alarms:
+        message += f" Alarms: {', '.join(map(str, alarms))}."
     healthy = [member.name for member in tally.voters if member.healthy]
     if healthy:
         message += f" Healthy: {', '.join(healthy)}."
     sick = [f"{member.name} ({member.message})" for member in tally.voters if not member.healthy]
     if sick:
         message += f" Not healthy: {'; '.join(sick)}."
-    return Verdict(safe, reason, message, members)
+    return replace(tally, safe=safe, reason=reason, message=message)
 
 
 def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None, *, clusters_own: bool) -> Verdict:
@@ -85,7 +115,7 @@ def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | N
 
     Those objects describe the cluster's own etcd. Where it may be another one, they count only if the members fit them.
     """
-    exception = None if verdict.safe else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
+    exception = None if verdict.safe or verdict.blocking_alarms else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
     if exception is None:
         return verdict
     reason, cause = exception
@@ -109,7 +139,7 @@ def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj, clusters_own: b
     override = ((etcd.get("spec") or {}).get("unsupportedConfigOverrides") or {}).get(OVERRIDE)
     if topology == "SingleReplica" and (clusters_own or len(verdict.voters) == 1):
         return "SingleReplica", "the control plane is a single node"
-    if topology == "DualReplica" and verdict.reason == "NotFaultTolerant" and len(verdict.voters) == 2:
+    if topology == "DualReplica" and verdict.reason == "NotFaultTolerant" and len(verdict.voters) == verdict.healthy_voters == 2:
         return "DualReplica", "the control plane has two nodes and both members are healthy"
     if override is True or override in _TRUE_WORDS:
         return "UnsafeOverride", f"Etcd cluster sets {OVERRIDE}"

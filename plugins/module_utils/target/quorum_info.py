@@ -18,4 +18,5 @@ def quorum_info(run: Run) -> None:
         verdict = not_checked(failure)
         if failure.reason == "InvalidInput":
             run.failures.append(failure)
+    run.warnings += verdict.warnings
     run.result.update(verdict.as_result())

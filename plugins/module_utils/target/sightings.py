@@ -6,11 +6,11 @@ Members are told apart by the id in their own answers, never by address, so two 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from .etcd_api import NO_ANSWER, Identity, Listed
-from .quorum import Member, Verdict, count_voters
+from .quorum import Alarm, Member, Verdict, count_voters
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Sighting:
     identity: Identity | None = None
     learner: bool = False
     listed: tuple[Listed, ...] = ()
+    alarms: frozenset[tuple[str, str]] = frozenset()
     healthy: bool = False
     problem: str = NO_ANSWER
     refusal: str = ""  # the reason, if we were not let as far as etcd
@@ -42,15 +43,26 @@ def judge(sightings: Sequence[Sighting]) -> Verdict:
     if not lists:
         return _unreachable(ours)
     listed = max(lists, key=len)
-    verdict = count_voters(tuple(_member(entry, ours) for entry in listed))
+    verdict = count_voters(tuple(_member(entry, ours) for entry in listed), _alarms(ours, listed))
     if len({frozenset(entry.id for entry in one if not entry.learner) for one in current}) > 1:
         names = ", ".join(member.name for member in verdict.voters)
-        return Verdict(False, "MembershipChanging", f"The etcd voters ({names}) changed while we asked.", verdict.members)
+        message = f"The etcd voters ({names}) changed while we asked."
+        return replace(verdict, safe=False, reason="MembershipChanging", message=message)
     return verdict
 
 
+def _alarms(sightings: Sequence[Sighting], listed: Sequence[Listed]) -> tuple[Alarm, ...]:
+    """Every member knows every alarm, but one that is cut off may remember an alarm that has since been disarmed."""
+    current = [one for one in sightings if one.healthy and not one.learner] or sightings
+    names = {"0": "unknown", **{entry.id: entry.name for entry in listed}}
+    return tuple(sorted({Alarm(names.get(member) or member, alarm) for one in current for member, alarm in one.alarms}))
+
+
 def _unreachable(sightings: Sequence[Sighting]) -> Verdict:
-    causes = "; ".join(f"{one.label} ({'only a learner' if one.healthy else one.problem})" for one in sightings)
+    labels: dict[str, list[str]] = {}
+    for one in sightings:
+        labels.setdefault("only a learner" if one.healthy else one.problem, []).append(one.label)
+    causes = "; ".join(f"{', '.join(alike)} ({problem})" for problem, alike in labels.items())
     if refused := next((one for one in sightings if one.refusal), None):
         return Verdict(False, refused.refusal, f"etcd's health is unknown. {refused.problem}.", checked=False)
     return Verdict(False, "Unreachable", f"No etcd voter answered, so its health is unknown: {causes}.")

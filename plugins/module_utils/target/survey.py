@@ -16,6 +16,7 @@ from .sightings import Sighting, judge
 
 MAX_ROUTES = 128
 _NOT_ABOUT_ETCD = ("Forbidden", "LibraryMissing")
+_NOT_ALLOWED = (400, 401, 403)
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,18 @@ class _Probe:
 
     def _converse(self, opening: AbstractContextManager[EtcdConnection]) -> None:
         with opening as etcd:
-            identity, learner, listed = etcd.introduce()
-            self._sighting = replace(self._sighting, identity=identity, learner=learner, listed=listed)
+            # A member whose alarms cannot be read gets no further, and so is not healthy.
+            status = etcd.status()
+            learner = status.learner
+            self._sighting = replace(self._sighting, identity=status.identity, learner=learner, alarms=status.alarms)
+            self._sighting = replace(self._sighting, listed=() if learner else etcd.members())
             # Published now, so that the members have names even if the read below never returns.
             self._publish(replace(self._sighting, problem="it runs, but completed no read within etcd.timeout"))
-            etcd.read(learner=learner)
+            try:
+                etcd.read(learner=learner)
+            except EtcdError as error:
+                if error.status in _NOT_ALLOWED:  # That says nothing of the quorum, so its list must not be counted as down.
+                    self._sighting = replace(self._sighting, listed=())
+                raise
             listed = () if learner else etcd.members()
             self._publish(replace(self._sighting, listed=listed, healthy=True, problem="", finished=True))

@@ -64,7 +64,7 @@ def test_a_lost_quorum_closes_the_gate_though_the_survivor_answers(target, etcd,
         result = target(etcd={**gated, **BRIEF})
 
     assert_held_back(target, result, "0 of 3", "m0 (connection refused)", "m1 (connection refused)", "m2 (")
-    assert result["quorum"]["reason"] == "QuorumLost"
+    assert result["quorum"]["reason"] == "QuorumLost" and "quorum is lost" in result["msg"]
 
 
 @pytest.mark.one_way
@@ -235,3 +235,16 @@ def test_the_configmaps_of_a_running_etcd_operator_are_not_adopted(cluster, api,
     assert target.images() == ("theirs", "theirs")
     assert outcomes(target(on_conflict="adopt")) == HELD_BACK
     assert outcomes(target(**adopt)) == {"etcd-pod": "updated"}
+
+
+@pytest.mark.one_way
+def test_corruption_closes_the_gate_and_a_full_database_only_warns(target, etcd, gated):
+    with etcd.alarm("CORRUPT", 1):
+        closed = target(etcd=gated)
+        assert_held_back(target, closed, "CORRUPT on m1")
+    with etcd.alarm("NOSPACE", 2):
+        opened = target(etcd=gated)
+
+    assert (closed["quorum"]["reason"], closed["quorum"]["alarms"]) == ("Alarm", [{"member": "m1", "alarm": "CORRUPT"}])
+    assert (outcomes(opened), opened["quorum"]["alarms"]) == ({"etcd-pod": "updated"}, [{"member": "m2", "alarm": "NOSPACE"}])
+    assert "NOSPACE on m2" in opened["warnings"][0]

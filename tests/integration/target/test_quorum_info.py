@@ -142,3 +142,19 @@ def test_a_missing_certificate_is_named(ask):
 
     assert (missing_file["failed"], missing_file["safe"]) == (True, False) and "etcd.ca_cert" in missing_file["msg"]
     assert (no_client["safe"], no_client["reason"]) == (False, "NoCredentials") and "etcd.client_cert" in no_client["message"]
+
+
+@pytest.mark.one_way
+def test_alarms_and_voters_that_are_down_are_listed(ask, etcd):
+    sound = ask()
+    with etcd.alarm("NOSPACE", 0):
+        full = ask()
+        with etcd.alarm("CORRUPT", 1):
+            corrupt = ask()
+    with etcd.stopped(2):
+        short = ask()
+
+    assert (sound["alarms"], sound["unhealthy_voters"], short["unhealthy_voters"]) == ([], [], ["m2"])
+    assert full["safe"] and "NOSPACE on m0" in full["warnings"][0]
+    assert counts(corrupt) == [False, "Alarm", 3, 3, 2]
+    assert corrupt["alarms"] == [{"member": "m0", "alarm": "NOSPACE"}, {"member": "m1", "alarm": "CORRUPT"}]
