@@ -7,7 +7,7 @@ class ModuleDocFragment:
 options: {}
 attributes:
   check_mode:
-    description: Predicts the result and sends no write.
+    description: Predicts the result. Each write is sent as a dry run, so nothing is stored.
     support: full
   diff_mode:
     description: Shows what changes. Of anything from a Secret it shows only which keys.

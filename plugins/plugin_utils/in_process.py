@@ -20,6 +20,7 @@ def run_in_process(
     environment: Mapping[str, str] | None = None,
     files: Mapping[str, str] | None = None,
     progress: Progress | None = None,
+    read_only: bool = False,
 ) -> Obj:
     return execute(
         entry,
@@ -29,4 +30,5 @@ def run_in_process(
         environment=environment or {},
         files=files or {},
         progress=progress or Progress(),
+        read_only=read_only,
     )

@@ -45,8 +45,13 @@ class Seen:
 
     @property
     def writes(self):
-        """Every request with a writing verb, dry runs and refused ones too. Opening a port-forward is no write."""
-        return [request for request in self.all if request.verb in WRITE_VERBS and request.subresource not in STREAMS]
+        """Every request with a writing verb, refused ones too. A dry run is no write, and nor is opening a port-forward."""
+        writing = (request for request in self.all if request.verb in WRITE_VERBS and request.subresource not in STREAMS)
+        return [request for request in writing if "dryRun=All" not in request.uri]
+
+    @property
+    def dry_runs(self):
+        return [request for request in self.all if "dryRun=All" in request.uri]
 
 
 @contextmanager

@@ -35,6 +35,7 @@ class Change:
     stage: int = 0  # Starts when all lower stages have ended.
     needs: Set[Ref] = frozenset()  # Not written if one of these has failed in an earlier stage.
     secret: bool = False  # Its data stays out of diffs and messages. Always so for a Secret.
+    whole_answer: bool = False  # `stored` has the data of a Secret or ConfigMap too, as admission left it.
     bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
@@ -42,6 +43,7 @@ class Change:
     # Set on outcomes.
     stored: Obj | None = field(default=None, repr=False)  # The server's answer; metadata alone for Secrets and ConfigMaps.
     touched: bool = False  # It failed, but the cluster may have changed.
+    gone: bool = False  # It failed after the old object was deleted.
     cause: str = ""  # The request's own reason, where a module must give `reason` in its upstream's words.
 
     @property
@@ -51,7 +53,7 @@ class Change:
     @property
     def current(self) -> Obj | None:
         """The object as it stands once this change is made (or, in check mode, would stand)."""
-        if self.action == DELETED:
+        if self.action == DELETED or self.gone:
             return None
         if not self.writes:
             return self.before

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Iterator
-
 from ..kube.resources import Obj
 
 DATA_FIELDS = ("data", "binaryData")
@@ -18,15 +15,3 @@ def changed_keys(before: Obj | None, after: Obj | None) -> tuple[str, ...]:
         if old != new:
             keys.update(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     return tuple(sorted(keys))
-
-
-def spellings(obj: Obj | None) -> Iterator[str]:
-    """Each value of the object, plain and as base64: the forms in which a server might quote it."""
-    for field in DATA_FIELDS:
-        for value in ((obj or {}).get(field) or {}).values():
-            yield value
-            yield base64.b64encode(value.encode()).decode()
-            try:
-                yield base64.b64decode(value, validate=True).decode(errors="replace")
-            except ValueError:
-                continue

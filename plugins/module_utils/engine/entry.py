@@ -15,9 +15,16 @@ from ..kube.resources import Obj
 from ..kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
 from .change import Change
+from .dry_run import DryRun
+from .parallel import parallel
+from .write import apply_one
 
 # For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; we refuse it.
 NARROWS = {"context": {"narrows": True}}
+_MAX_SERVER_WARNINGS = 10
+_WRITES_NOT_TRIED = (
+    "This identity may only read, so the writes were not tried. A quota, a policy or a missing right may refuse the real run."
+)
 
 
 class Progress:
@@ -34,9 +41,19 @@ class Progress:
 
 
 class Run:
-    def __init__(self, *, check_mode: bool, diff: bool, environ: Mapping[str, str], files: Files, progress: Progress) -> None:
+    def __init__(
+        self,
+        *,
+        check_mode: bool,
+        diff: bool,
+        environ: Mapping[str, str],
+        files: Files,
+        progress: Progress,
+        read_only: bool = False,
+    ) -> None:
         self.options: Obj = {}  # Validated; an option that was not given is None.
-        self.check_mode = check_mode
+        self.check_mode = check_mode or read_only
+        self.read_only = read_only  # Check mode that sends no dry runs either.
         self.diff = diff
         self.environ = environ
         self.files = files
@@ -48,7 +65,13 @@ class Run:
         # Called last, after a failure too, with the result so far. They may apply more changes.
         self.finishers: list[Callable[[Obj], None]] = []
         self._clients: dict[str, Client] = {}
+        self._dry_runs: dict[str, DryRun] = {}
         self._lock = threading.Lock()
+
+    @property
+    def server(self) -> str:
+        """The URL of the task's own cluster, if it was used."""
+        return self._clients[""].connection.server if "" in self._clients else ""
 
     @property
     def client(self) -> Client:
@@ -75,7 +98,34 @@ class Run:
             self.progress.done += 1
 
         self.progress.start("applying", len(changes))
-        return apply_changes(changes, self.client_for, check_mode=self.check_mode, record=record)
+        outcomes = apply_changes(changes, self._predict if self.check_mode else self._write, record)
+        for dry_run in self._dry_runs.values():
+            if dry_run.denied and not dry_run.is_read_only:
+                # The identity has turned out to write elsewhere, so the real run would fail at the writes that were denied.
+                self.outcomes[:] = [dry_run.denied.get(outcome, outcome) for outcome in self.outcomes]
+                outcomes = [dry_run.denied.get(outcome, outcome) for outcome in outcomes]
+        return outcomes
+
+    def _write(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
+        client = self.client_for(cluster)
+        parallel(lambda at: settle(at, apply_one(client, changes[at])), range(len(changes)), client.connection.concurrency)
+
+    def _predict(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
+        if not self.read_only:
+            dry_run = self._dry_runs.setdefault(cluster, DryRun(self.client_for(cluster)))
+            changes = dry_run.predict(changes, (other for other in list(self.outcomes) if other.ref.cluster == cluster))
+        for position, outcome in enumerate(changes):
+            settle(position, outcome)
+
+    def all_warnings(self) -> list[str]:
+        """The module's own, the servers', and the one about dry runs that were denied."""
+        from_servers = list({text: None for client in self._clients.values() for text in client.transport.warnings})
+        if len(from_servers) > _MAX_SERVER_WARNINGS:
+            from_servers[_MAX_SERVER_WARNINGS:] = [
+                f"The API server sent {len(from_servers) - _MAX_SERVER_WARNINGS} more warnings."
+            ]
+        untried = [_WRITES_NOT_TRIED] if any(dry_run.is_read_only for dry_run in self._dry_runs.values()) else []
+        return list(dict.fromkeys([*self.warnings, *from_servers, *untried]))
 
     def close(self) -> None:
         for client in self._clients.values():

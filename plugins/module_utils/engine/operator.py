@@ -15,9 +15,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from ..kube.client import Client
 from ..kube.errors import Failure, InvalidInput
-from ..kube.resources import Obj, Ref, Resource
+from ..kube.resources import DEPLOYMENT, Obj, Ref, Resource
 from .change import FAILED, UNCHANGED, UPDATED, WRITES, Change, decide
+from .condition_owners import is_platform_resource, other_maintainer
 from .conditions import Condition
 from .entry import Run
 from .names import check_name, check_namespace, quoted, suggestion
@@ -36,6 +38,7 @@ OPERATOR_OPTION = {
     },
 }
 
+ETCD_OPERATOR = Ref(DEPLOYMENT, "openshift-etcd-operator", "etcd-operator")
 _EVENT = Resource("v1", "Event", "events")
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _MAX_EVENT_MESSAGE = 1024
@@ -84,7 +87,7 @@ def read_operator(run: Run) -> Operator | None:
     served = {entry["name"]: entry for entry in run.client.api_resources(api_version)}
     entry = _discovered(option, [entry for plural, entry in served.items() if "/" not in plural])
     ref = Ref(Resource(api_version, entry["kind"], entry["name"]), namespace if entry["namespaced"] else "", name)
-    observed = run.client.get(ref, fresh=True)
+    observed = run.client.get(ref, fresh=True, managed_fields=True)
     if observed is None:
         raise Failure("OperatorMissing", f"operator: {ref} does not exist; create it or correct the name.")
     return Operator(ref, observed, "status" if f"{entry['name']}/status" in served else "")
@@ -102,16 +105,46 @@ def _discovered(option: Obj, entries: Sequence[Obj]) -> Obj:
 
 
 def _publish(run: Run, operator: Operator, result: Obj) -> None:
-    if run.check_mode:
-        return
     # Kinds that use the standard Condition type require a reason and a message.
-    conditions = [{"reason": "AsExpected", "message": "", **condition} for condition in result["conditions"]]
-    (outcome,) = run.apply([decide(partial(_plan_conditions, operator, conditions), operator.observed)])
+    wanted = [{"reason": "AsExpected", "message": "", **condition} for condition in result["conditions"]]
+    conditions: list[Condition] = []
+
+    def plan(observed: Obj | None) -> Change:
+        if observed is not operator.observed:  # The read after a conflict leaves out managedFields.
+            observed = run.client.get(operator.ref, fresh=True, managed_fields=True)
+        conditions[:] = _not_maintained_by_others(run, operator.ref, observed, wanted) if observed else wanted
+        return _plan_conditions(operator, conditions, observed)
+
+    (outcome,) = run.apply([decide(plan, operator.observed)])
     if result["changed"]:
         record_event(run, operator, "ObjectsChanged", event_message(result), warning=bool(result.get("failed")))
     kept = {condition.get("type") for condition in stored_conditions(outcome.stored)}
     if outcome.stored and not kept.issuperset(condition["type"] for condition in conditions):
         raise Failure("ConditionsDropped", f"operator: the server dropped the conditions of {operator.ref}; add them to its CRD.")
+
+
+def _not_maintained_by_others(run: Run, ref: Ref, observed: Obj, wanted: Sequence[Condition]) -> list[Condition]:
+    """Writing another controller's condition could hide a fault that it reports."""
+    stored, free = stored_conditions(observed), []
+    for condition in wanted:
+        other = other_maintainer(ref, observed, condition["type"])
+        about_to_write = not other and with_conditions(stored, [condition], utc_now()) != stored
+        if about_to_write and is_platform_resource(ref) and ref.resource.kind == "Etcd" and etcd_operator_runs(run.client):
+            other = "cluster-etcd-operator"
+        if other:
+            run.warnings.append(f"The condition {condition['type']} of {ref} was not written, because {other} maintains it.")
+        else:
+            free.append(condition)
+    return free
+
+
+def etcd_operator_runs(client: Client) -> bool | None:
+    """Whether OpenShift's cluster-etcd-operator has pods or is about to. None if we cannot tell."""
+    try:
+        deployment = client.get(ETCD_OPERATOR, fresh=True)
+    except Failure:
+        return None
+    return deployment is not None and any((deployment.get(part) or {}).get("replicas") for part in ("spec", "status"))
 
 
 def _plan_conditions(operator: Operator, conditions: Sequence[Condition], observed: Obj | None) -> Change:

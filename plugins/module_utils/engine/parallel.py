@@ -22,6 +22,14 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     todo = list(items)
     if len(todo) <= 1 or workers == 1:
         return [function(item) for item in todo]
+    return _in_threads(function, todo, workers)
+
+
+def in_thread(function: Callable[[], R]) -> R:
+    return _in_threads(lambda call: call(), [function], 1)[0]
+
+
+def _in_threads(function: Callable[[T], R], todo: list[T], workers: int) -> list[R]:
     results: dict[int, R] = {}
     errors: list[BaseException] = []
     remaining = iter(range(len(todo)))

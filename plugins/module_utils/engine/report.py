@@ -8,7 +8,7 @@ from typing import Any
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
-from .change import ACTIONS, FAILED, UNCHANGED, Change
+from .change import ACTIONS, DELETED, FAILED, UNCHANGED, Change
 from .diff import diffs
 from .wording import first_few
 
@@ -80,6 +80,7 @@ def _one_story_per_object(outcomes: Iterable[Change]) -> list[Change]:
     """Drops bookkeeping that went well, and "unchanged" for an object of which there is more to say."""
     told = [change for change in outcomes if not change.bookkeeping or change.action == FAILED]
     eventful = [change for change in told if change.action != UNCHANGED]
+    eventful += [Change(DELETED, change.ref, change.before, secret=change.secret) for change in told if change.gone]
     mentioned: set[Ref] = {change.ref for change in eventful}
     quiet = {change.ref: change for change in told if change.ref not in mentioned}
     return eventful + list(quiet.values())

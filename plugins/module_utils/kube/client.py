@@ -11,7 +11,7 @@ from .connection import Connection
 from .errors import ApiError
 from .pool import Answer, Request, TooLarge
 from .primary import with_primary
-from .resources import Obj, Ref, Resource, api_path
+from .resources import SECRET, Obj, Ref, Resource, api_path
 from .transport import Transport
 
 _JSON = "application/json"
@@ -42,7 +42,7 @@ class Client:
     def close(self) -> None:
         self.transport.close()
 
-    def get(self, ref: Ref, *, fresh: bool = False) -> Obj | None:
+    def get(self, ref: Ref, *, fresh: bool = False, managed_fields: bool = False) -> Obj | None:
         """The object, or None if the server says that it does not exist. An absent API raises `ApiMissing`.
 
         `fresh` gets past the Ansible Operator's cache, and costs nothing anywhere else.
@@ -55,8 +55,11 @@ class Client:
             raise
         if fresh and response.cached:
             self._behind_cache = True
-            return next(iter(self.list(ref.resource, ref.namespace, fields=f"metadata.name={ref.name}")), None)
-        return _trimmed(self._parse(response, "metadata"))
+            listed = self._send("GET", ref.resource.path(ref.namespace), {"fieldSelector": f"metadata.name={ref.name}"})
+            found = next(iter(self._parse(listed, "items")["items"] or []), None)
+        else:
+            found = self._parse(response, "metadata")
+        return found if managed_fields or found is None else _trimmed(found)
 
     def list(
         self,
@@ -101,22 +104,26 @@ class Client:
                 return items
             limit = _page_limit(len(response.body) // max(1, len(received)))
 
-    def create(self, ref: Ref, obj: Obj, *, dry_run: bool = False, metadata_only: bool = False) -> Obj:
-        query = {"dryRun": "All"} if dry_run else {}
-        return self._write("POST", ref.resource.path(ref.namespace), self._body(ref, obj), _JSON, metadata_only, query)
+    def create(self, ref: Ref, obj: Obj, **options: bool) -> Obj:
+        """`options` are those of `_write`, here and for the two methods below."""
+        return self._write("POST", ref, ref.resource.path(ref.namespace), self._body(ref, obj), **options)
 
-    def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
+    def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", **options: bool) -> Obj:
         """`obj` carries the resourceVersion that was observed."""
-        return self._write("PUT", ref.path(subresource), self._body(ref, obj), _JSON, metadata_only)
+        return self._write("PUT", ref, ref.path(subresource), self._body(ref, obj), **options)
 
-    def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", metadata_only: bool = False) -> Obj:
+    def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", **options: bool) -> Obj:
         """A JSON merge patch."""
-        return self._write("PATCH", ref.path(subresource), patch, "application/merge-patch+json", metadata_only)
+        return self._write("PATCH", ref, ref.path(subresource), patch, **options)
 
-    def delete(self, ref: Ref, preconditions: Mapping[str, str], **options: Any) -> None:
+    def delete(
+        self, ref: Ref, preconditions: Mapping[str, str], *, dry_run: bool = False, secret: bool = False, **options: Any
+    ) -> None:
         """`preconditions` holds the observed uid, and maybe the resourceVersion. `options` are more DeleteOptions."""
         body = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", **options}
-        self._send("DELETE", ref.path(), body={**body, "preconditions": dict(preconditions)})
+        # With a body, the server ignores the query's dryRun.
+        body.update(preconditions=dict(preconditions), **({"dryRun": ["All"]} if dry_run else {}))
+        self._send("DELETE", ref.path(), body=body, dry_run=dry_run, secret=secret or ref.resource == SECRET)
 
     def text(self, ref: Ref, subresource: str, query: Mapping[str, Any]) -> str:
         """A subresource that is not JSON, such as a pod's log."""
@@ -149,14 +156,24 @@ class Client:
         return self._send("GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None)
 
     def _write(
-        self, method: str, path: str, body: Obj, content_type: str, metadata_only: bool, query: Mapping[str, str] | None = None
+        self,
+        method: str,
+        ref: Ref,
+        path: str,
+        body: Obj,
+        *,
+        dry_run: bool = False,
+        metadata_only: bool = False,
+        secret: bool = False,
     ) -> Obj:
+        """With `secret`, and always for a Secret, errors and warnings leave out the server's free text."""
+        content_type = "application/merge-patch+json" if method == "PATCH" else _JSON
         headers = {"Content-Type": content_type, "Accept": _METADATA if metadata_only else _JSON}
-        response = self._send(method, path, query, headers, body)
+        response = self._send(method, path, None, headers, body, dry_run=dry_run, secret=secret or ref.resource == SECRET)
         try:
             return _trimmed(self._parse(response, "metadata"))
         except ApiError as error:
-            error.maybe_applied = True
+            error.maybe_applied = not dry_run
             raise
 
     def _send(
@@ -167,12 +184,16 @@ class Client:
         headers: Mapping[str, str] | None = None,
         body: Obj | None = None,
         max_bytes: int | None = None,
+        *,
+        dry_run: bool = False,
+        secret: bool = False,
     ) -> Answer:
+        query = {"dryRun": "All"} if dry_run else query
         parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
         all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
         encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
         target = f"{path}?{parameters}" if parameters else path
-        return self.transport.send(Request(method, target, list(all_headers.items()), encoded, max_bytes))
+        return self.transport.send(Request(method, target, list(all_headers.items()), encoded, max_bytes, secret, dry_run))
 
     def _parse(self, response: Answer, required_key: str) -> Obj:
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
@@ -13,7 +13,7 @@ from . import credentials
 from .credentials import Credentials, CredentialSource
 from .errors import InvalidInput
 from .files import Files
-from .kubeconfig import Context, load_context, paths_in
+from .kubeconfig import Context, load_context, paths_in, read_credential
 from .primary import PRIMARY_VARIABLE
 from .proxies import choose_proxy
 from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, given_settings, with_environment
@@ -35,12 +35,16 @@ class Connection:
     timeout: float
     concurrency: int
     primary: str = ""  # The Ansible Operator's resource, to be named in annotations and not as an owner.
+    # Nothing but KUBECONFIG or the default kubeconfig chose the cluster, so it is whichever one kubectl was last pointed at.
+    from_current_context: bool = False
 
 
 def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
-    """The task's own cluster: options, then `K8S_AUTH_*`, then the pod's service account, then the default kubeconfig."""
+    """The task's own cluster: options, then `K8S_AUTH_*`, then as kubectl does: a kubeconfig, then the pod's account."""
     settings = with_environment(given_settings(options), environ)
-    if settings.keys().isdisjoint(SERVER_OPTIONS) and _in_cluster(environ, files):
+    unnamed = settings.keys().isdisjoint(SERVER_OPTIONS)
+    has_kubeconfig = environ.get("KUBECONFIG") or files.exists(os.path.expanduser(_default_kubeconfig(environ)))
+    if unnamed and not has_kubeconfig and _in_cluster(environ, files):
         host = environ["KUBERNETES_SERVICE_HOST"]
         address = f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
         settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
@@ -48,7 +52,7 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
         return _build(settings, "", files, environ, environ, account)
     if "context" in settings or "host" not in settings:
         settings["kubeconfig"] = settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
-    return _build(settings, "", files, environ, environ)
+    return replace(_build(settings, "", files, environ, environ), from_current_context=unnamed)
 
 
 def named_connection(
@@ -162,6 +166,8 @@ def read_pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) 
     path = os.path.expanduser(settings.get(name, ""))
     if files.is_content(path):
         raise InvalidInput(prefix + name, "must be the path of a PEM file, not its content.")
+    if path and name.endswith("_key"):
+        return read_credential(prefix + name, path, files)
     return files.read(prefix + name, path) if path else ""
 
 

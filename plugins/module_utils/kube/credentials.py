@@ -13,7 +13,7 @@ from typing import Callable
 
 from .errors import Failure, InvalidInput
 from .files import Files
-from .kubeconfig import Context
+from .kubeconfig import Context, read_credential
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float
             raise InvalidInput(user.field, "has a client key but no client certificate.")
         authorization = ""
         if user.text("tokenFile"):
-            authorization = bearer(user.field, user.files.read(user.field, user.locate(user.text("tokenFile"))))
+            path = user.locate(user.text("tokenFile"))
+            authorization = bearer(user.field, read_credential(f"{user.field} tokenFile", path, user.files))
         elif user.text("token"):
             authorization = bearer(user.field, user.text("token"))
         elif user.text("username"):

@@ -33,4 +33,5 @@ class ApiError(Failure):
     def __init__(self, reason: str, message: str, status: int = 0) -> None:
         super().__init__(reason, message)
         self.status = status
+        self.rbac_denied = False  # A 403 for a missing right, and not from a quota or an admission policy.
         self.retry_after = 0  # Seconds, if the server asked for a pause.

@@ -46,6 +46,8 @@ class Stanza(NamedTuple):
         path = self.locate(self.text(key))
         if self.files.is_content(path):
             raise InvalidInput(self.field, f"{key} must be a path; content goes, in base64, under {key}-data.")
+        if key == "client-key":
+            return read_credential(f"{self.field} {key}", path, self.files)
         return self.files.read(f"{self.field} {key}", path)
 
 
@@ -53,6 +55,16 @@ class Context(NamedTuple):
     name: str
     cluster: Stanza
     user: Stanza
+
+
+def read_credential(field: str, path: str, files: Files) -> str:
+    """If there is no such file, the error does not quote the path, because it may be the credential in the wrong field."""
+    try:
+        return files.read(field, path)
+    except InvalidInput:
+        if os.path.lexists(path):
+            raise
+        raise InvalidInput(field, "names no file that exists. It must be a path, and not the credential itself.") from None
 
 
 def is_inline(kubeconfig: str) -> bool:

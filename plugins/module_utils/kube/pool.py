@@ -27,6 +27,8 @@ class Request(NamedTuple):
     headers: Sequence[tuple[str, str]] = ()
     body: bytes | None = None
     max_bytes: int | None = None  # Of the answer.
+    secret: bool = False  # Admission sees secret data, so the server's words about it may not be repeated.
+    dry_run: bool = False
 
 
 class Answer(NamedTuple):
@@ -34,6 +36,7 @@ class Answer(NamedTuple):
     body: bytes
     cached: bool  # The Ansible Operator's proxy answered from its informer, so the body may be stale.
     retry_after: int
+    warnings: Sequence[str] = ()  # The values of the Warning headers.
 
 
 class TooLarge(Exception):
@@ -144,4 +147,5 @@ def _read(response: http.client.HTTPResponse, max_bytes: int | None) -> Answer:
             raise TooLarge
     if response.length:
         raise http.client.IncompleteRead(b"", response.length)
-    return Answer(response.status, b"".join(chunks), cached, int(retry_after) if retry_after.isdecimal() else 0)
+    warnings = response.headers.get_all("Warning", []) if "warning" in headers else []
+    return Answer(response.status, b"".join(chunks), cached, int(retry_after) if retry_after.isdecimal() else 0, warnings)

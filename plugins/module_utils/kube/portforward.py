@@ -12,7 +12,6 @@ from typing import Any
 
 from .client import Client
 from .errors import ApiError, Failure
-from .redaction import redact
 from .resources import POD, Ref
 from .responses import no_answer, refusal
 
@@ -57,16 +56,15 @@ def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
             redirect_limit=0,  # A redirect would carry the credentials elsewhere.
         )
     except websocket.WebSocketBadStatusException as error:
-        failure = _refused(server, pod, error.status_code, getattr(error, "resp_body", None) or b"")
-        failure.message = redact(failure.message, [value.partition(" ")[2] for name, value in headers if name == "Authorization"])
-        raise failure from None
+        credentials = [value.partition(" ")[2] for name, value in headers if name == "Authorization"]
+        raise _refused(server, pod, error.status_code, getattr(error, "resp_body", None) or b"", credentials) from None
     except (websocket.WebSocketException, OSError) as error:
         cause = socket.timeout() if isinstance(error, websocket.WebSocketTimeoutException) else error
         raise no_answer(server, cause, timeout, via_proxy=bool(client.connection.proxy)) from None
 
 
-def _refused(server: str, pod: Ref, status: int, body: bytes) -> ApiError:
-    failure = refusal(server, status, body)
+def _refused(server: str, pod: Ref, status: int, body: bytes, credentials: list[str]) -> ApiError:
+    failure = refusal(server, status, body, credentials=credentials)
     remedy = f" It needs get and create on pods/portforward in namespace {pod.namespace}." if status == 403 else ""
     cause = failure.message.rstrip(".")
     return ApiError(failure.reason, f"Cannot port-forward to pod {pod.namespace}/{pod.name}: {cause}.{remedy}", status)

@@ -13,8 +13,7 @@ from .credentials import Credentials
 from .errors import ApiError, Failure
 from .patience import Patience
 from .pool import Answer, Pool, Request
-from .redaction import redact
-from .responses import refusal
+from .responses import refusal, warning_texts
 from .tls import load_client_certificate
 
 USER_AGENT = "reconcile.kube"
@@ -30,7 +29,8 @@ class Transport:
         self._pool = Pool(connection)
         self._lock = threading.Lock()
         self._credentials: Credentials | None = None
-        self._secrets = [value.partition(" ")[2] for value in connection.proxy_headers.values()]
+        self._secrets = [value.partition(" ")[2] for name, value in connection.proxy_headers.items() if name != "User-Agent"]
+        self.warnings: dict[str, None] = {}  # What the server has warned of, each text once.
         self._patience = Patience(connection.concurrency)
         self._dead: Failure | None = None
         self._stopped = threading.Event()
@@ -54,7 +54,7 @@ class Transport:
                 try:
                     answer = self._attempt(request, credentials, self.connection.timeout)
                 except ApiError as error:
-                    maybe_applied |= error.maybe_applied and request.method != "GET"
+                    maybe_applied |= error.maybe_applied and request.method != "GET" and not request.dry_run
                     if error.status == 401 and not renewed:
                         renewed = True
                         self._current_credentials(rejected=credentials)
@@ -78,10 +78,11 @@ class Transport:
         if request.method == "POST" and self.connection.primary:
             credentials = Credentials()  # To the operator's proxy they only say which owner reference to add.
         answer = self._pool.exchange(request._replace(headers=[*self._identity_headers(credentials), *request.headers]), timeout)
+        for text in warning_texts(answer.warnings, secret=request.secret, credentials=self._secrets):
+            self.warnings[f"{self.connection.server} warns: {text}"] = None
         if 200 <= answer.status < 300:
             return answer
-        failure = refusal(self.connection.server, answer.status, answer.body)
-        failure.message = redact(failure.message, self._secrets)
+        failure = refusal(self.connection.server, answer.status, answer.body, secret=request.secret, credentials=self._secrets)
         failure.maybe_applied, failure.retry_after = answer.status >= 500, answer.retry_after
         raise failure
 

@@ -40,6 +40,7 @@ def run_as_module(entry: Entry) -> None:
         environment=parcel.get("environment", {}),
         files=parcel.get("files", {}),
         progress=Progress(),
+        read_only=parcel.get("read_only", False),
     )
     for warning in result.pop("warnings", []):
         module.warn(warning)

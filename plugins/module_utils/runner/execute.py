@@ -28,9 +28,11 @@ def execute(
     environment: Mapping[str, str],
     files: Mapping[str, str],
     progress: Progress,
+    read_only: bool = False,
 ) -> Obj:
     """`environment` is the task's own, laid over the process's. `files` are texts that were read on the controller."""
-    run = Run(check_mode=check_mode, diff=diff, environ={**os.environ, **environment}, files=Files(files), progress=progress)
+    environ = {**os.environ, **environment}
+    run = Run(check_mode=check_mode, diff=diff, environ=environ, files=Files(files), progress=progress, read_only=read_only)
 
     def work() -> None:
         try:
@@ -96,6 +98,8 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
     if run.failures:
         # The audit takes "Forbidden" to mean that rights were all that was lacking, so any other reason comes first.
         result.setdefault("reason", min((failure.reason for failure in run.failures), key=lambda reason: reason == "Forbidden"))
-    if run.warnings:
-        result["warnings"] = list(dict.fromkeys(run.warnings))
+    if run.server:
+        result["server"] = run.server
+    if warnings := run.all_warnings():
+        result["warnings"] = warnings
     return result

@@ -1,6 +1,7 @@
 import base64
 import json
 import secrets
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,7 @@ def test_the_kubeconfig_of_an_ansible_operator(cluster, sync, tmp_path):
         assert works(sync(env={"K8S_AUTH_KUBECONFIG": path, "KUBECONFIG": path, "HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere}))
 
 
-def test_in_a_pod_the_service_account_comes_before_kubeconfig(cluster, sync, rules, way, tmp_path, monkeypatch):
+def test_in_a_pod_the_service_account_comes_before_kubeconfig(spare_clusters, cluster, sync, rules, way, tmp_path, monkeypatch):
     account = cluster.user(roles={rules[0]["source"]["namespace"]: [rule("get list create", "secrets")]})
     mounted = {"token": account.token, "ca.crt": Path(cluster.ca_cert).read_text()}
     # A test cannot write where a pod has these files, so each way is given them by a side door.
@@ -57,10 +58,20 @@ def test_in_a_pod_the_service_account_comes_before_kubeconfig(cluster, sync, rul
     for name, text in mounted.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(connection, "SERVICE_ACCOUNT_DIR", str(tmp_path))
-    env = {"KUBERNETES_SERVICE_HOST": cluster.address, "KUBERNETES_SERVICE_PORT": cluster.port, "KUBECONFIG": cluster.kubeconfig}
+    env = {"KUBERNETES_SERVICE_HOST": cluster.address, "KUBERNETES_SERVICE_PORT": cluster.port}
+    given = parcel if way == "module" else {}
     with cluster.requests(account.name) as seen:
-        assert works(sync(env=env, **(parcel if way == "module" else {})))
-    assert len(seen.writes) == 1
+        result = sync(env=env, **given)
+    assert works(result) and result["server"] == cluster.url and len(seen.writes) == 1
+
+    # As for kubectl, a kubeconfig outranks the pod's own account.
+    (other,) = spare_clusters(1)
+    (tmp_path / ".kube").mkdir()
+    shutil.copy(other.kubeconfig, tmp_path / ".kube/config")
+    for chosen in ({"KUBECONFIG": other.kubeconfig}, {"HOME": tmp_path}):
+        with cluster.requests(account.name) as seen:
+            result = sync(env={**env, **chosen}, **given)
+        assert (seen.all, result["server"]) == ([], other.url)
 
 
 @pytest.mark.core

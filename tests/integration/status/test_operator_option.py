@@ -197,3 +197,42 @@ def test_a_missing_operator_is_reported_as_a_fault(api, module, platform, etcd):
     api.delete(etcd.path)
     assert module("cluster_operator_status", options)["reason"] == "OperatorMissing"
     assert platform.states == {"Degraded": "True", "Progressing": "Unknown", "Available": "Unknown", "Upgradeable": "Unknown"}
+
+
+@pytest.mark.parametrize("source", ["source", "absent"])
+def test_a_condition_that_another_controller_maintains_is_left_alone(api, etcd, sync, home, source):
+    whole_list = custom_operator(api, home, "Shared", {"conditions": STRICT_CONDITIONS}, {"status": {}})
+    for operator, reason in ((etcd, "Error"), (whole_list, "TheirOwn")):
+        theirs = fault(SYNC, reason=reason, lastTransitionTime=LONG_AGO)
+        operator.set_conditions(theirs)
+        result = sync(operator.option, source=source)
+        assert operator.conditions == {SYNC: theirs}
+        assert f"The condition {SYNC} of " in str(result["warnings"]) and "maintains it" in str(result["warnings"])
+
+
+def test_our_condition_stays_ours_when_another_controller_writes_its_own(api, etcd, sync, home):
+    for operator in (etcd, custom_operator(api, home, "Shared", {"conditions": STRICT_CONDITIONS}, {"status": {}})):
+        sync(operator.option, source="absent")
+        operator.set_conditions(operator.conditions[SYNC], fault("TheirDegraded", lastTransitionTime=LONG_AGO))
+        assert "warnings" not in sync(operator.option)
+        assert (operator.conditions[SYNC]["status"], operator.conditions["TheirDegraded"]["status"]) == ("False", "True")
+
+
+def test_nothing_is_published_to_etcd_while_its_operator_runs(fresh_cluster, module):
+    cluster = fresh_cluster()
+    api, home = cluster.api, "openshift-etcd-operator"
+    definitions.install(api, "etcds.operator.openshift.io")
+    etcd = Operator(api, {"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})
+    api.create("/api/v1/namespaces", {"metadata": {"name": home}})
+    pod = {"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
+    spec = {"selector": {"matchLabels": {"app": "x"}}, "template": pod}
+    api.create(f"/apis/apps/v1/namespaces/{home}/deployments", {"metadata": {"name": "etcd-operator"}, "spec": spec})
+    common = {"kubeconfig": cluster.kubeconfig, "operator": etcd.option}
+
+    results = [
+        module("resource_sync", {**common, "rules": []}),
+        module("target_config", {**common, "namespace": home, "configmaps": [{"name": "pod", "template": "a: b"}]}),
+    ]
+
+    assert not api.get(etcd.path).get("status", {}).get("conditions")
+    assert ["cluster-etcd-operator maintains it" in str(result["warnings"]) for result in results] == [True, True]

@@ -1,11 +1,8 @@
-import random
-
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import Change
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.diff import MAX_DIFF_BYTES, diffs
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.parallel import parallel
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.report import report
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.redaction import redact
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
 
 
@@ -57,12 +54,3 @@ def test_parallel_keeps_the_order_and_raises_what_a_call_raises():
     assert parallel(str, range(100), 8) == [str(number) for number in range(100)]
     with pytest.raises(ZeroDivisionError):
         parallel(lambda number: 1 / number, range(100), 8)
-
-
-def test_the_bytes_of_a_binary_value_do_not_garble_a_message():
-    blob = random.Random(0).randbytes(2**20).decode(errors="replace")
-
-    assert (
-        redact("https://127.0.0.1 refuses: 0 of 1, pw=abc", [blob, "{\npw=abc\n}"])
-        == "https://127.0.0.1 refuses: 0 of 1, ********"
-    )

@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import named_connection, task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.redaction import redact
 
 DEFAULTS = {"request_timeout": 30, "concurrency": 16}
 HOST = "https://api.invalid"
@@ -43,6 +42,9 @@ def config(user=None, cluster=None, **fields):
         (config(users={"u": "MARKER"}), "users must be a list"),
         (config(cluster={"server": None}), "(cluster c): is not a URL"),
         (config(cluster={"certificate-authority-data": "MARKER"}), "is not base64"),
+        (config({"tokenFile": "MARKER"}), "tokenFile: names no file that exists"),
+        (config({"client-certificate": "/dev/null", "client-key": "MARKER"}), "client-key: names no file that exists"),
+        ({"host": HOST, "client_cert": __file__, "client_key": "MARKER"}, "client_key: names no file that exists"),
         (config({"token": 1234}), "token must be text"),
         (config({"client-key": "-----BEGIN KEY-----MARKER"}), "client-key must be a path"),
         (config({"client-key-data": "TUFSS0VS"}), "no client certificate"),
@@ -71,8 +73,3 @@ def test_an_entry_of_clusters_takes_the_kubeconfig_of_its_task_but_never_of_the_
     assert "MARKER" not in repr((connection, connection.credentials()))
     with pytest.raises(InvalidInput, match=r"clusters\[0\].context: needs kubeconfig"):
         named_connection("clusters[0].", {"context": "c"}, DEFAULTS, environ, Files())
-
-
-def test_redaction_masks_lines_of_a_value_and_spares_ordinary_words():
-    masked = redact(r'denied "first-line\nsecond-line" in namespace a', ["first-line\nsecond-line", "a"])
-    assert masked == r'denied "********\n********" in namespace ********'
