@@ -9,6 +9,7 @@ from ..kube.client import Client
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, SECRET, Obj
 from .change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide
+from .content import DATA_FIELDS
 from .interrupts import uninterrupted
 
 MAX_REPLANS = 5
@@ -27,7 +28,7 @@ def apply_one(client: Client, change: Change) -> Change:
     replans = 0
     while True:
         try:
-            return replace(change, stored=write(client, change))
+            return replace(change, stored=_sharing_data(write(client, change), change.after))
         except Failure as error:
             failure = error
         if failure.maybe_applied:
@@ -49,6 +50,15 @@ def apply_one(client: Client, change: Change) -> Change:
             return replace(unconfirmed, stored=observed)
         if not change.writes:
             return replace(change, touched=unconfirmed is not None)
+
+
+def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:
+    """Refers to the data that was sent wherever the answer equals it, so a thousand answers of 1 MiB take 1 MiB."""
+    for field in DATA_FIELDS:
+        if stored and sent and stored.get(field) and sent.get(field):
+            ours = sent[field]
+            stored[field] = {key: ours[key] if ours.get(key) == value else value for key, value in stored[field].items()}
+    return stored
 
 
 def not_written(change: Change, failure: Failure) -> Change:

@@ -11,7 +11,7 @@ from .connection import Connection
 from .errors import ApiError
 from .pool import Answer, Request, TooLarge
 from .primary import with_primary
-from .resources import SECRET, Obj, Ref, Resource, api_path
+from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path
 from .transport import Transport
 
 _JSON = "application/json"
@@ -211,5 +211,6 @@ def _page_limit(item_bytes: int) -> int:
 
 def _trimmed(obj: Obj) -> Obj:
     # managedFields is often the larger half of an object, and an update without it leaves it as it is.
-    obj["metadata"].pop("managedFields", None)
+    if ADMITTED not in annotations_of(obj):
+        obj["metadata"].pop("managedFields", None)
     return obj

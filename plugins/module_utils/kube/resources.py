@@ -7,6 +7,10 @@ from urllib.parse import quote
 
 Obj = dict[str, Any]
 
+# Our annotation on an object that an admission webhook changed. Such an object is read with its managedFields, because they
+# tell the webhook's change from a later edit.
+ADMITTED = "reconcile.kube/admitted"
+
 
 class Resource(NamedTuple):
     api_version: str

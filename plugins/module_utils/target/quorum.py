@@ -115,7 +115,9 @@ def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | N
 
     Those objects describe the cluster's own etcd. Where it may be another one, they count only if the members fit them.
     """
-    exception = None if verdict.safe or verdict.blocking_alarms else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
+    exception = (
+        None if verdict.safe or verdict.blocking_alarms else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
+    )
     if exception is None:
         return verdict
     reason, cause = exception

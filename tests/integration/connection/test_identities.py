@@ -50,7 +50,9 @@ def test_the_kubeconfig_of_an_ansible_operator(cluster, sync, tmp_path):
         assert works(sync(env={"K8S_AUTH_KUBECONFIG": path, "KUBECONFIG": path, "HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere}))
 
 
-def test_in_a_pod_the_service_account_comes_before_kubeconfig(spare_clusters, cluster, sync, rules, way, tmp_path, monkeypatch):
+def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
+    spare_clusters, cluster, sync, rules, way, tmp_path, monkeypatch
+):
     account = cluster.user(roles={rules[0]["source"]["namespace"]: [rule("get list create", "secrets")]})
     mounted = {"token": account.token, "ca.crt": Path(cluster.ca_cert).read_text()}
     # A test cannot write where a pod has these files, so each way is given them by a side door.

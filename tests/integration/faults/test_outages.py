@@ -59,7 +59,7 @@ def test_what_the_server_says_of_one_secret_is_not_repeated_for_another(api, job
     rules.append({**rules[0], "source": {"namespace": one.name, "name": "other"}})
     proxy.inject(faults.tactless_webhook, lambda _request: writes(proxy))
     result = one.run(rules=rules, concurrency=1, request_timeout=1)
-    assert (result["summary"]["failed"], "cannot handle" in result["msg"]) == (2, True)
+    assert (result["summary"]["failed"], "kept answering 500" in result["msg"]) == (2, True)
     assert base64.b64encode(b"hush-hush").decode() not in str(result)
 
 
