@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
@@ -39,6 +39,8 @@ class Change:
     bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
+    # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not to make it.
+    guard: Callable[[Change], Change] | None = field(default=None, repr=False)
 
     # Set on outcomes.
     stored: Obj | None = field(default=None, repr=False)  # The server's answer; metadata alone for Secrets and ConfigMaps.
@@ -64,6 +66,22 @@ class Change:
     def instead(self, action: str, reason: str, message: str) -> Change:
         """This change, not made."""
         return replace(self, action=action, reason=reason, message=message, changed_keys=())
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a planner returns. Times are seconds since the epoch."""
+
+    changes: Sequence[Change] = ()
+    # The job is not finished: observe and plan again at this time. The present time means as soon as the changes are made.
+    again_at: float | None = None
+    waiting_for: str = ""  # For the progress line, such as "waiting for 3 catalogs".
+    # The job is finished for now, and has more to do at this time even if nothing changes, as when a poll falls due.
+    next_run_at: float | None = None
+
+
+def guarded(change: Change) -> Change:
+    return change.guard(change) if change.guard and change.writes else change
 
 
 def failed(ref: Ref, failure: Failure, before: Obj | None = None) -> Change:

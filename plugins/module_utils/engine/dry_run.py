@@ -51,7 +51,7 @@ class DryRun:
     def _try(self, change: Change) -> Change:
         # An object that only this check-mode run has created is not on the server, so a second write to it cannot be tried.
         exists_only_here = change.action != CREATED and "resourceVersion" not in (change.before or {}).get("metadata", {})
-        if exists_only_here or (self.is_read_only and len(self.denied) >= _MAX_DENIALS):
+        if not change.writes or exists_only_here or (self.is_read_only and len(self.denied) >= _MAX_DENIALS):
             return change
         failure = attempt(partial(write, self._client, change, dry_run=True))
         if _is_rbac_denial(failure):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Callable
@@ -14,9 +13,11 @@ from ..kube.files import Files
 from ..kube.resources import Obj
 from ..kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
-from .change import Change
+from .change import Change, guarded
 from .dry_run import DryRun
 from .parallel import parallel
+from .read import Reader
+from .session import Session
 from .write import apply_one
 
 # For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; we refuse it.
@@ -41,8 +42,11 @@ class Progress:
 
 
 class Run:
+    """One run of a reconciler. It owns the results; its `Session` owns the clients."""
+
     def __init__(
         self,
+        session: Session,
         *,
         check_mode: bool,
         diff: bool,
@@ -51,6 +55,7 @@ class Run:
         progress: Progress,
         read_only: bool = False,
     ) -> None:
+        self.session = session
         self.options: Obj = {}  # Validated; an option that was not given is None.
         self.check_mode = check_mode or read_only
         self.read_only = read_only  # Check mode that sends no dry runs either.
@@ -64,14 +69,13 @@ class Run:
         self.warnings: list[str] = []
         # Called last, after a failure too, with the result so far. They may apply more changes.
         self.finishers: list[Callable[[Obj], None]] = []
-        self._clients: dict[str, Client] = {}
+        self.next_run_at: float | None = None  # When a planner has more to do, even if nothing changes.
         self._dry_runs: dict[str, DryRun] = {}
-        self._lock = threading.Lock()
 
     @property
     def server(self) -> str:
         """The URL of the task's own cluster, if it was used."""
-        return self._clients[""].connection.server if "" in self._clients else ""
+        return self.session.clients[""].connection.server if "" in self.session.clients else ""
 
     @property
     def client(self) -> Client:
@@ -79,13 +83,24 @@ class Run:
         return self.client_for("")
 
     def client_for(self, cluster: str) -> Client:
-        with self._lock:
-            if not cluster and cluster not in self._clients:
-                self.add_cluster("", task_connection(self.options, self.environ, self.files))
-            return self._clients[cluster]
+        if cluster:
+            return self.session.clients[cluster]
+        return self.session.connect("", lambda: task_connection(self.options, self.environ, self.files))
+
+    @property
+    def reader(self) -> Reader:
+        return self.reader_for("")
+
+    def reader_for(self, cluster: str) -> Reader:
+        self.client_for(cluster)
+        return self.session.readers[cluster]
 
     def add_cluster(self, name: str, connection: Connection) -> None:
-        self._clients[name] = Client(connection)
+        self.session.connect(name, lambda: connection)
+
+    def run_again_by(self, moment: float | None) -> None:
+        if moment is not None:
+            self.next_run_at = min(moment, self.next_run_at or moment)
 
     def apply(self, changes: Sequence[Change]) -> list[Change]:
         """Makes the changes (in check mode, predicts them), records the outcomes for the report and returns them.
@@ -111,6 +126,7 @@ class Run:
         parallel(lambda at: settle(at, apply_one(client, changes[at])), range(len(changes)), client.connection.concurrency)
 
     def _predict(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
+        changes = [guarded(change) for change in changes]
         if not self.read_only:
             dry_run = self._dry_runs.setdefault(cluster, DryRun(self.client_for(cluster)))
             changes = dry_run.predict(changes, (other for other in list(self.outcomes) if other.ref.cluster == cluster))
@@ -119,17 +135,13 @@ class Run:
 
     def all_warnings(self) -> list[str]:
         """The module's own, the servers', and the one about dry runs that were denied."""
-        from_servers = list({text: None for client in self._clients.values() for text in client.transport.warnings})
+        from_servers = list({text: None for client in self.session.clients.values() for text in client.transport.warnings})
         if len(from_servers) > _MAX_SERVER_WARNINGS:
             from_servers[_MAX_SERVER_WARNINGS:] = [
                 f"The API server sent {len(from_servers) - _MAX_SERVER_WARNINGS} more warnings."
             ]
         untried = [_WRITES_NOT_TRIED] if any(dry_run.is_read_only for dry_run in self._dry_runs.values()) else []
         return list(dict.fromkeys([*self.warnings, *from_servers, *untried]))
-
-    def close(self) -> None:
-        for client in self._clients.values():
-            client.close()
 
 
 @dataclass(frozen=True)

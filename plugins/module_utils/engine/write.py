@@ -8,7 +8,7 @@ from typing import Any
 from ..kube.client import Client
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, SECRET, Obj
-from .change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide
+from .change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, guarded
 from .content import DATA_FIELDS
 from .interrupts import uninterrupted
 
@@ -27,6 +27,9 @@ def apply_one(client: Client, change: Change) -> Change:
     unconfirmed: Change | None = None
     replans = 0
     while True:
+        change = guarded(change)
+        if not change.writes:
+            return replace(change, touched=unconfirmed is not None)
         try:
             return replace(change, stored=_sharing_data(write(client, change), change.after))
         except Failure as error:
@@ -48,8 +51,6 @@ def apply_one(client: Client, change: Change) -> Change:
             return replace(not_written(change, error), touched=unconfirmed is not None)
         if unconfirmed and change.action == UNCHANGED:
             return replace(unconfirmed, stored=observed)
-        if not change.writes:
-            return replace(change, touched=unconfirmed is not None)
 
 
 def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:

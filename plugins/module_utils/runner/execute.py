@@ -13,6 +13,7 @@ from ..engine.conditions import condition
 from ..engine.entry import Entry, Progress, Run
 from ..engine.operator import follow_operator
 from ..engine.report import failure_message, report
+from ..engine.session import Session
 from ..kube.errors import Failure, InvalidInput
 from ..kube.files import Files
 from ..kube.resources import Obj
@@ -32,7 +33,9 @@ def execute(
 ) -> Obj:
     """`environment` is the task's own, laid over the process's. `files` are texts that were read on the controller."""
     environ = {**os.environ, **environment}
-    run = Run(check_mode=check_mode, diff=diff, environ=environ, files=Files(files), progress=progress, read_only=read_only)
+    run = Run(
+        Session(), check_mode=check_mode, diff=diff, environ=environ, files=Files(files), progress=progress, read_only=read_only
+    )
 
     def work() -> None:
         try:
@@ -48,12 +51,12 @@ def execute(
             _guarded(run, partial(finisher, _result(entry, run, diff=False)))
         return _result(entry, run, diff=diff)
     finally:
-        run.close()
+        run.session.close()
 
 
 def refuse(entry: Entry, failure: Failure) -> Obj:
     """The result of a task that failed before its module could start."""
-    run = Run(check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
+    run = Run(Session(), check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
     run.failures.append(failure)
     return _result(entry, run, diff=False)
 

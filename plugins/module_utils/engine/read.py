@@ -1,0 +1,133 @@
+"""How reconcilers read a cluster. This is the one place that chooses between single GETs and a list."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from typing import Any, Callable, Optional, Union
+
+from ..kube.client import Client
+from ..kube.errors import Failure
+from ..kube.resources import SECRET, Obj, Ref, Resource
+from .parallel import attempt, parallel
+
+# A list makes the server read every object in its scope, so it is used only in place of more requests than these.
+FEW_IN_NAMESPACE = 8
+FEW_IN_CLUSTER = 16
+_MAX_LISTS_BY_NAME = 20
+
+# What stands at an address: the object, None if the server says that there is none, or why it could not be read.
+Found = Union[Obj, Failure, None]
+# Shrinks an object as it arrives, or drops it by returning None.
+Keep = Callable[[Obj], Optional[Obj]]
+
+
+class Reader:
+    """Reads one cluster, past the Ansible Operator's cache. Safe to share between threads.
+
+    Callers must not change the objects that they are given. Every method goes through `get` and `list`.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @property
+    def live(self) -> Reader:
+        """A reader that always asks the server, for reads that confirm a deletion or follow a conflict."""
+        return self
+
+    def get(self, ref: Ref) -> Obj | None:
+        """Raises `Failure`, with the reason ApiMissing if the server does not have this kind."""
+        return self._client.get(ref, fresh=True)
+
+    def list(self, resource: Resource, namespace: str = "", **options: Any) -> Sequence[Obj]:
+        """`options` are those of `Client.list`: labels, fields, metadata_only, item_bytes and keep."""
+        return self._client.list(resource, namespace, fresh=True, **options)
+
+    def find(self, ref: Ref) -> Obj | None:
+        """Like `get`, but also None if the server does not have this kind."""
+        try:
+            return self.get(ref)
+        except Failure as failure:
+            if failure.reason == "ApiMissing" or (failure.reason == "Forbidden" and not self.serves(ref.resource)):
+                return None
+            raise
+
+    def serves(self, resource: Resource) -> bool:
+        return self._client.serves(resource)
+
+    def version(self) -> Obj:
+        return self._client.version()
+
+    def text(self, ref: Ref, subresource: str, query: dict[str, Any]) -> str:
+        return self._client.text(ref, subresource, query)
+
+    def get_many(self, refs: Iterable[Ref], *, item_bytes: int = 1, keep: Keep = lambda obj: obj) -> dict[Ref, Found]:
+        """What stands at each address. Where a list is forbidden, the objects are read one by one."""
+        found: dict[Ref, Found] = dict.fromkeys(refs)
+        unread = set(found)
+
+        def list_group(group: tuple[Ref, frozenset[Ref]]) -> None:
+            scope, members = group
+
+            def keep_member(obj: Obj) -> Obj | None:
+                return keep(obj) if Ref.of(scope.resource, obj, scope.cluster) in members else None
+
+            options = {"fields": f"metadata.name={scope.name}" if scope.name else "", "item_bytes": item_bytes}
+            listed = attempt(lambda: self.list(scope.resource, scope.namespace, keep=keep_member, **options))
+            if not isinstance(listed, Failure):
+                found.update((Ref.of(scope.resource, obj, scope.cluster), obj) for obj in listed)
+            elif listed.reason == "Forbidden":
+                return
+            else:
+                found.update(dict.fromkeys(members, listed))
+            unread.difference_update(members)
+
+        def get_one(ref: Ref) -> None:
+            obj = attempt(partial(self.get, ref))
+            found[ref] = keep(obj) if isinstance(obj, dict) else obj
+
+        # Few lists at once, because each may hold megabytes.
+        parallel(list_group, _worth_listing(unread).items(), min(4, self._workers))
+        parallel(get_one, sorted(unread), self._workers)
+        return found
+
+    def list_in(
+        self, resource: Resource, namespaces: Collection[str], *, cluster_wide: bool = True, **options: Any
+    ) -> dict[str, Sequence[Obj] | Failure]:
+        """The objects of each namespace. Many namespaces share one cluster-wide list, if `cluster_wide` and RBAC allow."""
+        if cluster_wide and len(namespaces) > FEW_IN_CLUSTER:
+            by_namespace: dict[str, list[Obj]] = {namespace: [] for namespace in namespaces}
+            keep = options.get("keep") or (lambda obj: obj)
+            only_these = {**options, "keep": lambda obj: keep(obj) if obj["metadata"]["namespace"] in by_namespace else None}
+            listed = attempt(lambda: self.list(resource, **only_these))
+            if not isinstance(listed, Failure):
+                for obj in listed:
+                    by_namespace[obj["metadata"]["namespace"]].append(obj)
+                return dict(by_namespace)
+            if listed.reason != "Forbidden":
+                return dict.fromkeys(namespaces, listed)
+        lists = parallel(lambda namespace: attempt(partial(self.list, resource, namespace, **options)), namespaces, self._workers)
+        return dict(zip(namespaces, lists))
+
+    @property
+    def _workers(self) -> int:
+        return self._client.connection.concurrency
+
+
+def _worth_listing(refs: Collection[Ref]) -> dict[Ref, frozenset[Ref]]:
+    """Groups that one list can read, by its scope: one name in all namespaces, or all names in one namespace."""
+    names = Counter(ref._replace(namespace="") for ref in refs if ref.namespace)
+    common = {scope for scope, count in names.most_common(_MAX_LISTS_BY_NAME) if count > FEW_IN_CLUSTER}
+    groups: dict[Ref, set[Ref]] = {}
+    for ref in refs:
+        if ref._replace(namespace="") in common:
+            groups.setdefault(ref._replace(namespace=""), set()).add(ref)
+        elif ref.resource != SECRET:  # A list of all names would fetch Secrets that the task has no business with.
+            groups.setdefault(ref._replace(name=""), set()).add(ref)
+    return {
+        scope: frozenset(members)
+        for scope, members in groups.items()
+        if len(members) > (FEW_IN_NAMESPACE if scope.namespace else FEW_IN_CLUSTER)
+    }
