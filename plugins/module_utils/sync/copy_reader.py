@@ -41,8 +41,8 @@ class CopyReader:
         self._places[ref.resource].add(ref.namespace)
         if read:
             self._unread[ref.resource].add(ref)
-        if (ref.resource, ref.name) not in self._sizes:
-            values = [value or "" for name in DATA_FIELDS for value in ((source or {}).get(name) or {}).values()]
+        if source and (ref.resource, ref.name) not in self._sizes:
+            values = [value or "" for name in DATA_FIELDS for value in (source.get(name) or {}).values()]
             self._sizes[ref.resource, ref.name] = _METADATA_BYTES + sum(map(len, values))
             self._values.update((value, value) for value in values)
 
@@ -63,7 +63,7 @@ class CopyReader:
 
     @cached_property
     def _typical_bytes(self) -> int:
-        return sum(self._sizes.values()) // max(1, len(self._sizes))
+        return sum(self._sizes.values()) // len(self._sizes) if self._sizes else _METADATA_BYTES
 
     @property
     def _workers(self) -> int:
@@ -77,7 +77,7 @@ class CopyReader:
         def keep(obj: Obj) -> Obj | None:
             return self._shared(obj) if Ref.of(resource, obj, self._cluster) in unread else None
 
-        size = self._sizes[resource, name]
+        size = self._sizes.get((resource, name), self._typical_bytes)
         listed = attempt(lambda: self._client.list(resource, fields=f"metadata.name={name}", item_bytes=size, keep=keep))
         if isinstance(listed, Failure) and listed.reason == "Forbidden":
             return

@@ -13,6 +13,7 @@ from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import SECRET, Obj, Ref, annotations_of
 from . import marks
+from .admission import Admission
 from .clusters import read_clusters
 from .observe import Observed, read_objects
 from .payload import take, wanted_copy
@@ -108,6 +109,8 @@ def _compare(ref: Ref, copy: Obj, rule: Rule, source_ref: Ref, source: Obj | Fai
     # The copy's own labels and annotations stand in for the rule's, as they may mark an injected key.
     payload = replace(take(rule, source_ref, source), labels=copy["metadata"]["labels"], annotations=annotations_of(copy))
     wanted = wanted_copy(ref, rule, payload, "", copy)
+    if isinstance(source, dict):
+        wanted = Admission(payload, source).expected(wanted, copy)
     keys = changed_keys(copy, wanted)
     drifted = keys or copy.get("type") != wanted.get("type")
     return Change(UPDATED if drifted else UNCHANGED, ref, copy, changed_keys=keys)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from ..engine.ownership import PREFIX, owner_labels, owner_selector, owning_module
-from ..kube.resources import Obj, Ref, annotations_of, labels_of
+from ..kube.resources import ADMITTED, Obj, Ref, annotations_of, labels_of
 from .rules import KINDS, Rule
 
 MODULE = "resource_sync"
@@ -17,9 +17,12 @@ KEYS = PREFIX + "keys"
 FROM_SECRET = PREFIX + "from-secret"
 MANAGED = {"labels": PREFIX + "labels", "annotations": PREFIX + "annotations"}
 RESTART_PENDING = PREFIX + "restart-pending"
-ANNOTATIONS = (SOURCE, SOURCE_CLUSTER, DESTINATION, KEYS, FROM_SECRET, *MANAGED.values(), RESTART_PENDING)
+RESTART_KEYS = PREFIX + "restart-keys"
+ANNOTATIONS = (SOURCE, SOURCE_CLUSTER, DESTINATION, KEYS, FROM_SECRET, *MANAGED.values(), RESTART_PENDING, RESTART_KEYS, ADMITTED)
 # Stands for the task's own connection, which has no name. No cluster can be called this.
 _UNNAMED_CLUSTER = "-"
+# An object has 256 KiB for all of its annotations.
+_MAX_RESTART_KEYS_LENGTH = 16_384
 
 
 def copy_labels(sync_set: str) -> dict[str, str]:
@@ -77,6 +80,19 @@ def key_choice_of(obj: Obj) -> tuple[tuple[str, ...], dict[str, str]] | None:
 def managed_keys(obj: Obj | None, part: str) -> list[str]:
     """The labels or annotations that a rule put on this copy."""
     return annotations_of(obj).get(MANAGED[part], "").split(",")
+
+
+def restart_keys(obj: Obj | None) -> frozenset[str] | None:
+    """The changed keys that the copy's consumers have yet to roll for. None stands for all of them."""
+    marks = annotations_of(obj)
+    if RESTART_PENDING not in marks:
+        return frozenset()
+    return frozenset(marks[RESTART_KEYS].split(",")) if RESTART_KEYS in marks else None
+
+
+def restart_annotations(mark: str, keys: frozenset[str] | None) -> dict[str, str]:
+    listed = ",".join(sorted(keys or ()))
+    return {RESTART_PENDING: mark, **({RESTART_KEYS: listed} if 0 < len(listed) <= _MAX_RESTART_KEYS_LENGTH else {})}
 
 
 def is_from_secret(obj: Obj | None) -> bool:

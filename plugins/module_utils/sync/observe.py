@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,6 +17,9 @@ from .namespaces import Namespaces
 from .rules import Request
 from .targets import Targets, expand
 
+# This many sources are read first, to learn whether sources can be read at all and how large they are.
+_SAMPLE = 4
+
 
 @dataclass
 class Observed:
@@ -28,16 +32,20 @@ class Observed:
     # Clusters whose namespaces or inventory could not be read.
     cluster_failures: dict[str, Failure] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Sources that were read last, and so need no second read before a write.
+    read_after_copies: set[Ref] = field(default_factory=set)
 
 
 def observe(request: Request, client_for: Callable[[str], Client], *, every_set: bool = False) -> Observed:
     observed = Observed()
     sources = [] if request.remove_set else list({rule.reads: None for rule in request.rules if rule.reads})
     jobs: list[Callable[[], None]] = [partial(_read_namespaces, observed, request, client_for(c), c) for c in request.clusters]
-    jobs.append(lambda: observed.objects.update(read_objects(sources, client_for)))
+    jobs.append(lambda: observed.objects.update(read_objects(sources[:_SAMPLE], client_for)))
     together(*jobs)
 
     observed.targets = expand(request, observed.namespaces)
+    observed.read_after_copies = _may_wait(sources[_SAMPLE:], observed)
+    observed.objects.update(read_objects([ref for ref in sources[_SAMPLE:] if ref not in observed.read_after_copies], client_for))
     readers = {
         cluster: CopyReader(request, client_for(cluster), cluster, None if every_set else request.sync_set)
         for cluster in observed.namespaces
@@ -52,6 +60,7 @@ def observe(request: Request, client_for: Callable[[str], Client], *, every_set:
                 observed.objects[ref], wanted = source, False
             readers[ref.cluster].expect(ref, source if isinstance(source, dict) else None, read=wanted)
     parallel(CopyReader.read, readers.values(), len(readers))
+    observed.objects.update(read_objects(sorted(observed.read_after_copies), client_for))
     for cluster, reader in readers.items():
         observed.objects.update(reader.objects)
         observed.inventory.update(reader.inventory)
@@ -59,6 +68,17 @@ def observe(request: Request, client_for: Callable[[str], Client], *, every_set:
         if reader.inventory_failure:
             observed.cluster_failures[cluster] = reader.inventory_failure
     return observed
+
+
+def _may_wait(sources: list[Ref], observed: Observed) -> set[Ref]:
+    """The sources that can be read after their copies. With many rules, that saves reading each of them twice."""
+    if any(isinstance(found, Failure) for found in observed.objects.values()):
+        return set()
+    rule_for = observed.targets.rule_for
+    copies = Counter(rule.reads for rule in rule_for.values())
+    # The size of a source with many copies sets the page size of their list. A link of a chain is a copy itself.
+    links = {rule_for[rule.reads].reads for rule in rule_for.values() if rule.reads in rule_for}
+    return {ref for ref in sources if copies[ref] <= FEW // 2 and ref not in rule_for and ref not in links}
 
 
 def read_objects(refs: Iterable[Ref], client_for: Callable[[str], Client]) -> dict[Ref, Obj | Failure | None]:

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Optional
 
 from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, failed
-from ..engine.content import changed_keys
-from ..engine.ownership import conflict, owning_module, refuse_foreign
+from ..engine.content import DATA_FIELDS, changed_keys
+from ..engine.ownership import conflict, controller_of, owner_of, owning_module, refuse_foreign
 from ..engine.parallel import attempt
+from ..engine.wording import first_few
 from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
-from ..kube.resources import Obj, Ref, annotations_of, is_terminating, labels_of
+from ..kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
 from . import marks
+from .admission import Admission, must_resend, with_body_of
 from .observe import Observed
-from .payload import Payload, take, wanted_copy
+from .payload import Payload, take, wanted_copy, would_empty
 from .rules import Request, Rule
 
-# Given a copy whose data changes and whether it is new, the mark that says its consumers have yet to roll; empty for none.
-RestartMark = Callable[[Ref, bool], str]
+# Given a copy whose data changes, as it was found, and the changed keys: the mark that says its consumers have yet to roll.
+# Empty if there are none.
+RestartMark = Callable[[Ref, Optional[Obj], Optional[frozenset[str]]], str]
+_EQUAL_DATA = "Its data is equal, so adopt_if_equal would take it over."
 
 
 @dataclass
@@ -28,9 +32,10 @@ class Plan:
     failures: list[Failure] = field(default_factory=list)
     # Rules that cannot say what they want. Nothing that may be theirs is pruned.
     stalled: set[Rule] = field(default_factory=set)
+    planners: dict[Rule, RulePlanner] = field(default_factory=dict, repr=False)
 
 
-def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark = lambda _ref, _new: "") -> Plan:
+def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark = lambda _ref, _found, _keys: "") -> Plan:
     plan = Plan()
     for (rule, cluster), failure in observed.targets.unexpanded.items():
         where = f" in cluster {cluster}" if cluster else ""
@@ -48,34 +53,44 @@ def plan_copies(request: Request, observed: Observed, restart_mark: RestartMark 
         if rule.reads and isinstance(obj := observed.objects[rule.reads], dict)
     }
     for rule in sorted(request.rules, key=observed.targets.depth.__getitem__):
-        planner = _RulePlanner(request, observed, rule, _payload(rule, observed, plan), sources, restart_mark)
+        planner = RulePlanner(request, observed, rule, sources, restart_mark).with_source(_source(rule, observed, plan))
+        plan.planners[rule] = planner
         if isinstance(planner.payload, Failure) and not planner.mirrors_deletion:
             plan.stalled.add(rule)
             said_already = rule.source and rule.source.cluster in observed.cluster_failures
             if not (refs_of[rule] or said_already or planner.tolerates_missing_source):
                 plan.failures.append(Failure(planner.payload.reason, f"{rule.field}: {planner.payload.message}"))
         for ref in refs_of[rule]:
-            plan.changes[ref] = planner.plan(ref)
+            plan.changes[ref] = planner.plan(ref, observed.objects.get(ref))
     return plan
 
 
-def _payload(rule: Rule, observed: Observed, plan: Plan) -> Payload | Failure | None:
-    """What the rule copies, from its source as it will stand once the rules before it in a chain have run."""
-    ref = rule.reads
-    if ref is None:
+def _source(rule: Rule, observed: Observed, plan: Plan) -> Obj | Failure | None:
+    """The rule's source as it will stand once the rules before it in a chain have run."""
+    if rule.reads is None:
         return None
-    earlier = plan.changes.get(ref)
-    source = earlier.current if earlier and earlier.writes else observed.objects[ref]
-    return attempt(partial(take, rule, ref, source))
+    earlier = plan.changes.get(rule.reads)
+    return earlier.current if earlier and earlier.writes else observed.objects[rule.reads]
 
 
-class _RulePlanner(NamedTuple):
+class RulePlanner(NamedTuple):
+    """Decides the copies of one rule, from one version of its source."""
+
     request: Request
     observed: Observed
     rule: Rule
-    payload: Payload | Failure | None  # None for `state: absent`.
     sources: dict[str, Ref]  # By uid.
     restart_mark: RestartMark
+    source: Obj | Failure | None = None
+    payload: Payload | Failure | None = None  # None for `state: absent`.
+    admission: Admission | None = None
+
+    def with_source(self, source: Obj | Failure | None) -> RulePlanner:
+        if self.rule.reads is None or (self.payload and source == self.source):
+            return self
+        payload = attempt(partial(take, self.rule, self.rule.reads, source))
+        admission = Admission(payload, source) if isinstance(payload, Payload) and isinstance(source, dict) else None
+        return self._replace(source=source, payload=payload, admission=admission)
 
     @property
     def tolerates_missing_source(self) -> bool:
@@ -87,7 +102,7 @@ class _RulePlanner(NamedTuple):
     def mirrors_deletion(self) -> bool:
         return self.tolerates_missing_source and self.rule.on_missing_source == "delete"
 
-    def plan(self, ref: Ref) -> Change:
+    def plan(self, ref: Ref, found: Obj | Failure | None) -> Change:
         namespaces = self.observed.namespaces[ref.cluster]
         if not namespaces.exists(ref.namespace):
             if self.rule.absent or self.mirrors_deletion:
@@ -96,23 +111,22 @@ class _RulePlanner(NamedTuple):
         if namespaces.is_terminating(ref.namespace):
             reason, message = NAMESPACE_TERMINATING
             return Change(SKIPPED, ref, reason=reason, message=message)
-        found = self.observed.objects[ref]
         if isinstance(found, Failure):
             source_unread = isinstance(self.observed.objects.get(self.rule.reads or ref), Failure)
             return failed(ref, self.payload if source_unread and isinstance(self.payload, Failure) else found)
-        change = decide(partial(self._decide, ref), found)
+        change = decide(partial(self.decide, ref), found)
         if change.writes and self.rule.reads in self.observed.targets.rule_for:
             return replace(change, stage=self.observed.targets.depth[self.rule], needs={self.rule.reads})
         return change
 
-    def _decide(self, ref: Ref, found: Obj | None) -> Change:
+    def decide(self, ref: Ref, found: Obj | None) -> Change:
         if found and self.sources.get(found["metadata"]["uid"], ref) != ref:
             return self._at_a_source(ref, found)
         if self.payload is None:
             return self._remove(ref, found)
         if isinstance(self.payload, Failure):
             return self._without_source(ref, found, self.payload)
-        return self._refusal(ref, found, self.rule.on_conflict) or self._copy(ref, found, self.payload)
+        return self._claim(ref, found, self.payload)
 
     def _at_a_source(self, ref: Ref, found: Obj) -> Change:
         """The destination has a source's uid, so two cluster names stand for one cluster."""
@@ -120,16 +134,71 @@ class _RulePlanner(NamedTuple):
         action = FAILED if ref.namespace in self.rule.selection.names else SKIPPED
         return Change(action, ref, found, reason="DestinationIsSource", message=message)
 
-    def _refusal(self, ref: Ref, found: Obj | None, on_conflict: str) -> Change | None:
-        if found is None or owning_module(found) != marks.MODULE:
-            return refuse_foreign(ref, found, marks.MODULE, on_conflict)
-        if on_conflict == "adopt":
+    def record_admission(self, outcome: Change) -> Change | None:
+        """After a write that a webhook changed, the write that keeps later runs from taking that change for drift."""
+        ref, sent, stored = outcome.ref, outcome.after, outcome.current
+        if not (outcome.writes and sent and stored and self.admission and isinstance(self.payload, Payload)):
             return None
+        if not self.admission.changed(sent, stored) or self._other_owner(ref, stored):
+            return None
+        is_new = outcome.action == CREATED or outcome.recreate
+        if (is_new or must_resend(sent)) and not self._copy(ref, stored, self.payload).writes:
+            return None
+        wanted = wanted_copy(ref, self.rule, self.payload, self.request.sync_set, stored)
+        if not self.admission.changed(wanted, stored):
+            return None
+        wanted["metadata"]["annotations"].update(self._kept_marks(ref, stored, ()))
+        recreate = is_new and bool(stored.get("immutable") and changed_keys(stored, wanted))
+        if is_new and not recreate:
+            # The webhook may run on creation only. Sending the source's values again would then undo its work.
+            wanted = stored
+        after = self.admission.annotated(wanted, resend=not is_new)
+        return Change(UPDATED, ref, stored, after, recreate=recreate, secret=outcome.secret, whole_answer=True)
+
+    def _other_owner(self, ref: Ref, found: Obj) -> str:
+        """Why an object with our labels is not this rule's to write, as the start of a sentence; empty if it is."""
+        if owning_module(found) != marks.MODULE:
+            return "Not ours"
         if marks.is_clone(ref, found):
-            return conflict(ref, found, on_conflict, "Cloned from a copy by someone else; remove it, or set on_conflict.")
-        if (owner := marks.sync_set_of(found)) not in ("", self.request.sync_set):
-            return conflict(ref, found, on_conflict, f"Belongs to the sync set {owner}; use that set, or set on_conflict.")
+            return "Cloned from a copy by someone else"
+        if not marks.is_copy(ref, found) and (owner := owner_of(found)):
+            return f"Managed by {owner}"
+        if (sync_set := marks.sync_set_of(found)) not in ("", self.request.sync_set):
+            return f"Belongs to the sync set {sync_set}"
+        source = marks.source_of(ref, found)
+        if sync_set or source is None or self.rule.source in (None, source) or self._is_alias(source, found):
+            return ""
+        return f"A copy of another source, {source}, and not in this task's sync_set"
+
+    def _is_alias(self, source: Ref, found: Obj) -> bool:
+        """Whether the copy may have been made from this rule's source, under a second name for their cluster."""
+        if marks.SOURCE_CLUSTER in annotations_of(found) or not isinstance(self.payload, Payload):
+            return False
+        return source._replace(cluster=self.payload.source.cluster) == self.payload.source and not changed_keys(
+            found, self.payload.body
+        )
+
+    def _refusal(self, ref: Ref, found: Obj | None, on_conflict: str, detail: str = "") -> Change | None:
+        if found is None or owning_module(found) != marks.MODULE:
+            return refuse_foreign(ref, found, marks.MODULE, on_conflict, detail)
+        if on_conflict != "adopt" and (owner := self._other_owner(ref, found)):
+            return conflict(ref, found, on_conflict, f"{owner}; use another destination, or set on_conflict. {detail}".strip())
         return None
+
+    def _claim(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
+        if found is None or not self._other_owner(ref, found):
+            return self._copy(ref, found, payload)
+        difference = _difference(found, wanted_copy(ref, self.rule, payload, self.request.sync_set, found))
+        on_conflict = self.rule.on_conflict
+        if on_conflict == "adopt_if_equal":
+            on_conflict = "fail" if difference else "adopt"
+        detail = f"Its data differs: adopting it would {difference}." if difference else _EQUAL_DATA
+        if refusal := self._refusal(ref, found, on_conflict, detail):
+            return refusal
+        change = self._copy(ref, found, payload)
+        message = f"Taken over from {owner}." if (owner := owner_of(found)) else "Taken over."
+        message += f" The adoption had to {difference}." if difference else " Its data was equal."
+        return replace(change, reason="Adopted", message=message) if change.writes else change
 
     def _remove(self, ref: Ref, found: Obj | None) -> Change:
         source = self.rule.source
@@ -137,44 +206,88 @@ class _RulePlanner(NamedTuple):
             message = "It may be the rule's source under another cluster name. To delete it, drop the source from the rule."
             return conflict(ref, found, self.rule.on_conflict, message)
         # A pattern must never reach objects that nobody has looked at.
-        by_pattern = self.rule.on_conflict == "adopt" and not self.rule.selection.is_plain
-        refusal = self._refusal(ref, found, "fail" if by_pattern else self.rule.on_conflict)
-        if refusal and by_pattern:
-            return replace(
-                refusal, message="Not ours. With on_conflict: adopt, only plain namespace names delete such an object."
-            )
-        return refusal or deletion(ref, found)
+        adopts = self.rule.on_conflict == "adopt" and self.rule.selection.is_plain
+        if found and owning_module(found) not in ("", marks.MODULE):
+            return self._refusal(ref, found, self.rule.on_conflict) or deletion(ref, found)
+        if found and not adopts and (obstacle := self._not_deletable(ref, found)):
+            advice = "Only on_conflict: adopt with plain namespace names deletes such an object."
+            return conflict(ref, found, self.rule.on_conflict, f"{obstacle}. {advice}")
+        return deletion(ref, found)
+
+    def _not_deletable(self, ref: Ref, found: Obj) -> str:
+        """A deletion cannot be repaired by the next run, so it needs more proof than an update."""
+        if owning_module(found) != marks.MODULE and (owner := owner_of(found)):
+            return f"Managed by {owner}"
+        if other := self._other_owner(ref, found):
+            return other
+        if not marks.is_copy(ref, found):
+            return "It has our labels without our annotations, as a clone by another tool would"
+        return f"Controlled by {controller}" if (controller := controller_of(found)) else ""
 
     def _without_source(self, ref: Ref, found: Obj | None, failure: Failure) -> Change:
         if not self.tolerates_missing_source:
             return failed(ref, failure, found)
+        message = failure.message
         if self.mirrors_deletion:
-            ours = not self._refusal(ref, found, "fail") and marks.source_of(ref, found) == self.rule.source
-            if found is None or ours:
+            obstacle = self._not_deletable(ref, found) if found else ""
+            if found is None or (not obstacle and marks.source_of(ref, found) == self.rule.source):
                 change = deletion(ref, found)
-                return replace(change, reason=failure.reason, message=failure.message) if change.writes else change
-        return Change(SKIPPED, ref, found, reason=failure.reason, message=failure.message)
+                return replace(change, reason=failure.reason, message=message) if change.writes else change
+            message += f" {obstacle or 'Not a copy of that source'}, so it stays."
+        return Change(SKIPPED, ref, found, reason=failure.reason, message=message)
 
     def _copy(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
         if found and is_terminating(found):
             return failed(ref, Failure("Terminating", f"It is being deleted, and waits for {_finalizers(found)}."), found)
         wanted = wanted_copy(ref, self.rule, payload, self.request.sync_set, found)
-        keys = changed_keys(found, wanted)
-        if self.rule.restart_consumers:
-            pending = annotations_of(found).get(marks.RESTART_PENDING)
-            if mark := (self.restart_mark(ref, found is None) if keys else "") or pending:
-                wanted["metadata"]["annotations"][marks.RESTART_PENDING] = mark
+        expected = self.admission.expected(wanted, found) if self.admission else wanted
+        keys = changed_keys(found, expected)
+        if keys and (emptied := would_empty(self.rule, payload, found)):
+            return failed(ref, emptied, found)
+        kept = self._kept_marks(ref, found, keys)
+        for copy in (wanted, expected):
+            copy["metadata"]["annotations"].update(kept)
         secret = payload.from_secret or marks.is_from_secret(found)
         if found is None:
-            return Change(CREATED, ref, after=wanted, secret=secret)
-        retyped = found.get("type") != wanted.get("type")
-        if not (keys or retyped) and (labels_of(found), annotations_of(found)) == (labels_of(wanted), annotations_of(wanted)):
-            return Change(UNCHANGED, ref, found)
+            return Change(CREATED, ref, after=wanted, secret=secret, whole_answer=True)
+        retyped = found.get("type") != expected.get("type")
+        same_metadata = (labels_of(found), annotations_of(found)) == (labels_of(expected), annotations_of(expected))
+        if same_metadata and not (keys or retyped):
+            # `after` is what any later update of this copy must send.
+            return Change(UNCHANGED, ref, found, wanted if must_resend(found) else None)
         recreate = retyped or bool(keys and found.get("immutable"))
         if recreate and found["metadata"].get("finalizers"):
             message = f"Only a new object can take this change, and its deletion would wait for {_finalizers(found)}."
             return failed(ref, Failure("RecreateBlocked", message), found)
-        return Change(UPDATED, ref, found, wanted, changed_keys=keys, recreate=recreate, secret=secret)
+        if ADMITTED in kept and self.admission:
+            resend = not recreate and (bool(keys) or must_resend(found))
+            wanted = self.admission.annotated(wanted if resend or recreate else with_body_of(found, wanted), resend=resend)
+        return Change(UPDATED, ref, found, wanted, changed_keys=keys, recreate=recreate, secret=secret, whole_answer=True)
+
+    def _kept_marks(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
+        """The annotations that follow from the copy's history, and not from the rule."""
+        admitted = {key: value for key, value in annotations_of(found).items() if key == ADMITTED}
+        return {**admitted, **self._restart_marks(ref, found, keys)}
+
+    def _restart_marks(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
+        """The annotations for this write's restarts, together with those that an earlier run left unfinished."""
+        if not self.rule.restart_consumers:
+            return {}
+        pending = marks.restart_keys(found)
+        due = None if found is None or pending is None else pending.union(keys)
+        if keys and (mark := self.restart_mark(ref, found, due)):
+            return marks.restart_annotations(mark, due)
+        return {key: value for key, value in annotations_of(found).items() if key in (marks.RESTART_PENDING, marks.RESTART_KEYS)}
+
+
+def _difference(found: Obj, wanted: Obj) -> str:
+    """What a write would do to the data, by key names alone; empty if it is equal."""
+    had, has = ({key for name in DATA_FIELDS for key in obj.get(name) or {}} for obj in (found, wanted))
+    keys = {"remove": had - has, "change": had.intersection(has, changed_keys(found, wanted)), "add": has - had}
+    effects = [f"{verb} {first_few(sorted(names), shown=20)}" for verb, names in keys.items() if names]
+    if found.get("type") != wanted.get("type"):
+        effects.append(f"change the type to {wanted.get('type')}")
+    return "; ".join(effects)
 
 
 def deletion(ref: Ref, found: Obj | None) -> Change:

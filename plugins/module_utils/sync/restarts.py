@@ -7,28 +7,46 @@ inputs, which rolls it, and last the marks are taken off the copies. A later run
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 from functools import partial
+from typing import Callable, NamedTuple, Optional
 
 from ..engine.change import FAILED, UNCHANGED, UPDATED, Change, decide, failed
-from ..engine.ownership import PREFIX
+from ..engine.content import changed_keys
+from ..engine.ownership import PREFIX, controller_of
 from ..kube.errors import Failure
-from ..kube.resources import Obj, Ref, annotations_of
+from ..kube.resources import ADMITTED, Obj, Ref, annotations_of
+from .admission import must_resend
 from .consumers import Consumers, has_ready_pods, inputs_of
-from .marks import RESTART_PENDING, is_copy
+from .marks import RESTART_KEYS, RESTART_PENDING, is_copy, restart_keys
 
 RESTARTED_FOR = PREFIX + "restarted-for"
 # The copy did not exist. Pods that wait for it start by themselves, so only workloads with ready pods roll.
 _NEW = "new-"
 
+_CopyPlanner = Callable[[Ref, Optional[Obj]], Change]
 
-def restart_mark(consumers: Consumers, nonce: str, ref: Ref, is_new: bool) -> str:
-    """A copy that nothing uses gets no mark, which saves the write that would take it off again."""
-    mark = (_NEW if is_new else "") + hashlib.sha256(f"{nonce} {ref}".encode()).hexdigest()[:12]
+
+class _Pending(NamedTuple):
+    mark: str
+    keys: frozenset[str] | None  # Those that changed; None for all.
+
+    def concerns(self, workload: Obj, keys_read: frozenset[str] | None) -> bool:
+        if self.mark.startswith(_NEW) and not has_ready_pods(workload):
+            return False
+        return self.keys is None or bool(self.keys if keys_read is None else self.keys & keys_read)
+
+
+def restart_mark(consumers: Consumers, nonce: str, ref: Ref, found: Obj | None, keys: frozenset[str] | None) -> str:
+    """A change that concerns no workload gets no mark, which saves the write that would take it off again."""
+    version = found["metadata"].get("resourceVersion") if found else ""
+    mark = ("" if found else _NEW) + hashlib.sha256(f"{nonce} {ref} {version}".encode()).hexdigest()[:12]
     users = consumers.users.get(ref)
-    if isinstance(users, list) and not any(_concerns(mark, consumers.workloads[user]) for user in users):
-        return ""
-    return mark
+    if not isinstance(users, list):
+        return mark
+    workloads = (consumers.workloads[user] for user in users)
+    return mark if any(_Pending(mark, keys).concerns(one, inputs_of(one, ref.cluster).get(ref)) for one in workloads) else ""
 
 
 def pending_mark(outcome: Change) -> str:
@@ -36,8 +54,9 @@ def pending_mark(outcome: Change) -> str:
     return annotations_of(outcome.current).get(RESTART_PENDING, "") if settled else ""
 
 
-def plan_rolls(pending: Mapping[Ref, str], unwritten: Set[Ref], consumers: Consumers) -> list[Change]:
-    """`pending` gives each marked copy's mark. A workload waits while one of its inputs is `unwritten`."""
+def plan_rolls(outcomes: Mapping[Ref, Change], unwritten: Set[Ref], consumers: Consumers) -> list[Change]:
+    """For the marked copies in `outcomes`. A workload waits while one of its inputs is `unwritten`."""
+    pending = {ref: _Pending(pending_mark(outcome), _keys_changed(outcome)) for ref, outcome in outcomes.items()}
     changes, workloads = [], set()
     for copy in pending:
         users = consumers.users[copy]
@@ -48,42 +67,77 @@ def plan_rolls(pending: Mapping[Ref, str], unwritten: Set[Ref], consumers: Consu
     return changes + [decide(partial(_roll, ref, pending, unwritten), consumers.workloads[ref]) for ref in sorted(workloads)]
 
 
-def plan_unmarking(outcomes: Mapping[Ref, Change], rolls: list[Change], consumers: Consumers) -> list[Change]:
+def plan_unmarking(
+    outcomes: Mapping[Ref, Change], rolls: list[Change], consumers: Consumers, plan_copy: _CopyPlanner
+) -> list[Change]:
     """For the marked copies in `outcomes` whose consumers have all rolled."""
     unfinished = {change.ref for change in rolls if change.action == FAILED}
     changes = []
     for ref, outcome in outcomes.items():
         users = consumers.users[ref]
         if isinstance(users, list) and unfinished.isdisjoint(users):
-            changes.append(decide(partial(_unmark, ref, pending_mark(outcome), outcome.writes), outcome.current))
+            changes.append(decide(partial(_unmark, ref, pending_mark(outcome), outcome.writes, plan_copy), outcome.current))
     return changes
 
 
-def _concerns(mark: str, workload: Obj) -> bool:
-    return not mark.startswith(_NEW) or has_ready_pods(workload)
+def _keys_changed(outcome: Change) -> frozenset[str] | None:
+    keys, earlier = restart_keys(outcome.current), restart_keys(outcome.before)
+    ours = annotations_of(outcome.after).get(RESTART_PENDING) == pending_mark(outcome)
+    if keys is None or earlier is None or not (outcome.writes and ours):
+        return keys
+    mutated = ADMITTED in annotations_of(outcome.current) or changed_keys(outcome.after, outcome.current)
+    # A webhook may have turned what we sent into what was there before, or changed other keys with it.
+    return earlier.union(changed_keys(outcome.before, outcome.current)) if mutated else keys
 
 
-def _roll(ref: Ref, pending: Mapping[Ref, str], unwritten: Set[Ref], workload: Obj | None) -> Change:
-    inputs = inputs_of(workload, ref.cluster) if workload else set()
-    causes = {
-        copy: pending[copy] for copy in sorted(inputs) if copy in pending and workload and _concerns(pending[copy], workload)
-    }
-    template = workload["spec"]["template"] if workload else {}
-    done = ((template.get("metadata") or {}).get("annotations") or {}).get(RESTARTED_FOR, "").split(",")
-    if workload is None or set(done).issuperset(causes.values()):
+def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], workload: Obj | None) -> Change:
+    if workload is None:
         return Change(UNCHANGED, ref, bookkeeping=True)
-    if waiting_for := sorted(inputs & unwritten):
+    inputs = inputs_of(workload, ref.cluster)
+    causes = {
+        copy: pending[copy].mark for copy in sorted(inputs) if copy in pending and pending[copy].concerns(workload, inputs[copy])
+    }
+    done = annotations_of({"metadata": workload["spec"]["template"].get("metadata") or {}}).get(RESTARTED_FOR, "").split(",")
+    if set(done).issuperset(causes.values()):
+        return Change(UNCHANGED, ref, bookkeeping=True)
+    if waiting_for := sorted(inputs.keys() & unwritten):
         return failed(ref, Failure("DependencyFailed", f"Not restarted until {waiting_for[0]} has been written too."), workload)
-    message = "Restarted for " + ", ".join(f"{copy.resource.kind} {copy.name}" for copy in causes) + "."
-    if workload["spec"].get("paused") or (workload["spec"].get("updateStrategy") or {}).get("type") == "OnDelete":
-        message += " Its pods stay until it is resumed or they are deleted."
+    names = ", ".join(f"{copy.resource.kind} {copy.name}" for copy in causes)
     patch = {"spec": {"template": {"metadata": {"annotations": {RESTARTED_FOR: ",".join(sorted(causes.values()))}}}}}
-    return Change(UPDATED, ref, workload, patch=patch, reason="Restarted", message=message)
+    if obstacles := " ".join(_obstacles(workload)):
+        reason, message = "RestartRequested", f"Its pod template is updated for {names}. {obstacles}"
+    else:
+        reason, message = "Restarted", f"Restarted for {names}."
+    return Change(UPDATED, ref, workload, patch=patch, reason=reason, message=message)
 
 
-def _unmark(ref: Ref, mark: str, reported_already: bool, copy: Obj | None) -> Change:
+def _obstacles(workload: Obj) -> Iterator[str]:
+    """Why a new pod template may not replace all of the workload's pods."""
+    spec = workload["spec"]
+    strategy = spec.get("updateStrategy") or {}
+    partition, replicas = (strategy.get("rollingUpdate") or {}).get("partition") or 0, spec.get("replicas", 1)
+    if replicas == 0:
+        yield "It is scaled to zero, so it has no pod to replace."
+    elif spec.get("paused"):
+        yield "It is paused, so its pods stay until it is resumed."
+    elif strategy.get("type") == "OnDelete":
+        yield "Its update strategy is OnDelete, so its pods stay until they are deleted."
+    elif partition >= replicas:
+        yield f"No pod is replaced until its partition of {partition} is lowered."
+    elif partition:
+        yield f"{partition} of its {replicas} pods stay until its partition of {partition} is lowered."
+    if controller := controller_of(workload):
+        yield f"It is controlled by {controller}, which may undo the change; restart it through that owner."
+
+
+def _unmark(ref: Ref, mark: str, reported_already: bool, plan_copy: _CopyPlanner, copy: Obj | None) -> Change:
     if not (copy and is_copy(ref, copy)) or annotations_of(copy).get(RESTART_PENDING) != mark:
         return Change(UNCHANGED, ref, bookkeeping=True)
-    patch = {"metadata": {"annotations": {RESTART_PENDING: None}}}
+    finished = dict.fromkeys((RESTART_PENDING, RESTART_KEYS))
     message = "Finished the restarts that an earlier run began."
-    return Change(UPDATED, ref, copy, patch=patch, message=message, secret=True, bookkeeping=reported_already)
+    change = Change(UPDATED, ref, copy, message=message, secret=True, bookkeeping=reported_already)
+    # A patch would pass the stored data through the webhook a second time.
+    if must_resend(copy) and (planned := plan_copy(ref, copy)).action == UNCHANGED and planned.after:
+        annotations = {key: value for key, value in annotations_of(planned.after).items() if key not in finished}
+        return replace(change, after={**planned.after, "metadata": {**planned.after["metadata"], "annotations": annotations}})
+    return replace(change, patch={"metadata": {"annotations": finished}})

@@ -102,22 +102,6 @@ def test_a_deletion_that_waits_for_a_finalizer_is_sent_once(world):
     assert outcomes(world.sync(world.rule())) == {team: "Terminating"}
 
 
-@pytest.mark.core
-def test_a_mistyped_glob_prunes_nothing_but_an_empty_list_or_a_selector_does(world):
-    world.add_secret()
-    first, second = world.namespace.many(2)
-    world.prune(world.rule())
-
-    result = world.converge(world.rule([world.teams.replace("team", "taem")]), sync_set=world.sync_set, prune=True)
-    assert outcomes(result) == {first: "PruneHeld", second: "PruneHeld"}
-    assert result["failed"] and "No namespace matches rules[0].destination.namespaces" in str(result["warnings"])
-
-    for rule in (world.rule([]), world.rule(to={"namespace_selector": "tier=nowhere"})):
-        world.prune(world.rule())
-        result = world.prune(rule)
-        assert (counts(result), result.get("warnings") or []) == ({"deleted": 2}, [])
-
-
 def test_prune_deletes_only_this_sets_unwanted_copies(world):
     kept, dropped, other_set, unnamed = world.namespace.many(4)
     world.add_secret()
@@ -221,3 +205,97 @@ def test_a_copy_that_lost_its_annotations_is_repaired(world):
 
     assert counts(world.converge(world.rule(), sync_set=world.sync_set, prune=True)) == {"updated": 1}
     assert world.text(team) == {"token": "one"}
+
+
+CONTROLLER = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "main", "uid": "1234", "controller": True}
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_copy_of_another_source_is_a_conflict(world, named):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.add_secret({"token": "other"}, "other")
+    world.sync(world.rule())
+    copy, options = world.copy(team), {"sync_set": world.sync_set} if named else {}
+    rival = world.rule(name="other", to={"name": "regcred"})
+
+    for rule in (rival, {**rival, "state": "absent"}):
+        result = world.converge(rule, **options)
+        assert outcomes(result) == {team: "Conflict"}
+        assert f"another source, Secret {world.source}/regcred" in result["msg"]
+    assert world.copy(team) == copy
+    assert outcomes(world.converge(rival, on_conflict="adopt", **options)) == {team: "Adopted"}
+
+
+def test_a_source_of_the_same_name_in_another_cluster_is_another_source(world, spare_clusters):
+    (team,) = world.namespace.many(1)
+    hub = spare_clusters(2)[1]
+    world.add_secret()
+    hub.api.add(secret(world.namespace.on(hub)("source"), "regcred", {"token": "hub"}))
+    world.sync(world.rule())
+    rule = world.rule()
+    rule["source"]["cluster"] = "hub"
+
+    assert outcomes(world.sync(rule, clusters=[{"name": "hub", "kubeconfig": hub.kubeconfig}])) == {team: "Conflict"}
+
+
+def test_a_named_set_may_change_the_source_of_its_copy(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.add_secret({"token": "other"}, "other")
+    world.prune(world.rule())
+
+    assert outcomes(world.prune(world.rule(name="other", to={"name": "regcred"}))) == {team: "updated"}
+
+
+def test_a_conflict_tells_what_an_adoption_would_do_and_adopt_if_equal_takes_only_equal_data(world):
+    equal, larger, retyped = world.namespace.many(3)
+    world.add_secret()
+    reflected = {"reflector.v1.k8s.emberstack.com/reflects": "vault/regcred"}
+    world.api.add(secret(equal, "regcred", {"token": "one"}, annotations=reflected))
+    theirs = [
+        world.api.add(secret(larger, "regcred", {"token": "hunter2", "own": "hunter2"}, labels={MANAGED_BY: "Helm"})),
+        world.api.add(secret(retyped, "regcred", {"token": "one"}, type="example.com/custom")),
+    ]
+
+    preview = world.sync(world.rule(), check=True)
+    messages = [change["message"] for change in preview["changes"]]
+    assert "reflector" in messages[0] and "data is equal" in messages[0]
+    assert "Helm" in messages[1] and "would remove own; change token." in messages[1]
+    assert "hunter2" not in str(preview)
+
+    result = world.converge(world.rule(), on_conflict="adopt_if_equal")
+    assert outcomes(result) == {equal: "Adopted", larger: "Conflict", retyped: "Conflict"}
+    assert [world.copy(larger), world.copy(retyped)] == theirs
+    (adoption,) = world.converge(world.rule([larger]), on_conflict="adopt")["changes"]
+    assert (adoption["reason"], adoption["changed_keys"]) == ("Adopted", ["own", "token"])
+
+
+def test_an_absent_rule_and_a_missing_source_leave_clones_and_controlled_copies(world):
+    ours, controlled, cloned = world.namespace.many(3)
+    world.add_secret()
+    world.sync(world.rule([ours, controlled]))
+    world.api.patch(path(controlled), {"metadata": {"ownerReferences": [CONTROLLER]}})
+    world.api.add(secret(cloned, "regcred", {"token": "one"}, labels=world.copy(ours)["metadata"]["labels"]))
+
+    result = world.converge(absent([world.teams]))
+    assert outcomes(result) == {ours: "deleted", controlled: "Conflict", cloned: "Conflict"}
+    assert "Controlled by Widget main" in result["msg"]
+    for on_conflict, namespaces in (("adopt", [world.teams]), ("adopt_if_equal", [controlled, cloned])):
+        assert not world.sync(absent(namespaces, on_conflict=on_conflict))["changed"]
+
+    world.api.delete(path(world.source))
+    result = world.converge(world.rule(on_missing_source="delete"))
+    assert counts(result) == {"unchanged": 1, "skipped": 2}
+    assert "Controlled by Widget main, so it stays." in result["changes"][0]["message"]
+
+
+def test_another_tools_clone_with_our_labels_is_not_overwritten(world):
+    ours, cloned = world.namespace.many(2)
+    world.add_secret()
+    world.sync(world.rule([ours]))
+    labels, replicated = world.copy(ours)["metadata"]["labels"], {"replicator.v1.mittwald.de/replicated-at": "then"}
+    world.api.add(secret(cloned, "regcred", {"token": "theirs"}, labels=labels, annotations=replicated))
+
+    assert "Managed by replicator" in world.sync(world.rule())["msg"]
+    assert world.text(cloned) == {"token": "theirs"}

@@ -19,7 +19,11 @@ def test_one_copy_needs_no_list(world):
     with world.cluster.requests() as seen:
         world.sync(world.rule([team]))
 
-    assert sorted(request.verb for request in seen.all) == ["create", "get", "get", "get"]
+    # The namespace, the copy, and the source: at first, before the write and after it.
+    assert sorted(request.verb for request in seen.all) == ["create", *["get"] * 5]
+    with world.cluster.requests() as seen:
+        world.sync(world.rule([team]))
+    assert [request.verb for request in seen.all] == ["get"] * 3
 
 
 @pytest.mark.parametrize("prune", [False, True])
@@ -31,7 +35,7 @@ def test_requests_do_not_grow_with_namespaces_and_no_list_of_secrets_is_unfilter
     with world.cluster.requests() as second:
         assert counts(world.prune(world.rule(), prune=prune)) == {"unchanged": len(teams)}
 
-    assert len(first.all) <= len(teams) + 8
+    assert len(first.all) <= len(teams) + 10
     assert len(second.all) <= 6
     assert lists_of_secrets(second)
     assert all("labelSelector=" in uri or "fieldSelector=" in uri for uri in lists_of_secrets(first) + lists_of_secrets(second))
@@ -47,6 +51,8 @@ def test_200_rules_do_not_cost_200_lists(world):
         with world.cluster.requests() as seen:
             assert counts(world.sync(*rules, sync_set=world.sync_set)) == {outcome: 400}
         assert len([request for request in seen.all if request.verb == "list"]) <= 4
+        source_reads = [request for request in seen.all if (request.resource, request.namespace) == ("secrets", world.source)]
+        assert len(source_reads) == (204 if outcome == "created" else 200)
 
 
 def test_large_copies_arrive_in_small_pages(world):

@@ -1,6 +1,6 @@
 import pytest
 
-from integration.sync.workloads import PLURALS, from_secret, rolls, uses, workload
+from integration.sync.workloads import PLURALS, container, from_secret, rolls, uses, workload
 from integration.sync.world import counts, outcomes, path
 from testbed.manifests import rule as may
 
@@ -145,3 +145,83 @@ def test_finding_consumers_takes_three_lists_and_unused_copies_one_write(world):
     ) == sorted(PLURALS.values())
     assert len(seen.writes) == len(teams) + 2
     assert len(outcomes(result)) == len(teams)
+
+
+def test_the_entry_says_when_the_pods_may_stay(world, team):
+    def stateful(name, **spec):
+        manifest = workload(team, name, from_secret("regcred"), "StatefulSet")
+        return {**manifest, "spec": {**manifest["spec"], **spec}}
+
+    owned = workload(team, "owned", from_secret("regcred"))
+    owner = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "main", "uid": "1234", "controller": True}
+    owned["metadata"]["ownerReferences"] = [owner]
+    paused = workload(team, "paused", from_secret("regcred"))
+    paused["spec"]["paused"] = True
+    partitioned = {"updateStrategy": {"rollingUpdate": {"partition": 2}}}
+    on_delete = stateful("on-delete", updateStrategy={"type": "OnDelete"})
+    world.api.add_all(
+        [owned, paused, on_delete, stateful("none", replicas=2, **partitioned), stateful("some", replicas=3, **partitioned)]
+    )
+    world.set_secret({"token": "two"})
+
+    entries = {change["name"]: change for change in world.converge(world.rule(**ON))["changes"]}
+
+    assert entries["app"]["reason"] == "Restarted"
+    for name, words in {
+        "owned": "controlled by Widget main",
+        "paused": "until it is resumed",
+        "on-delete": "until they are deleted",
+        "none": "No pod is replaced",
+        "some": "2 of its 3 pods stay",
+    }.items():
+        assert (entries[name]["reason"], words in entries[name]["message"]) == ("RestartRequested", True)
+
+
+def readers_of(team, key):
+    """Workloads that read only this key of regcred, each in another way."""
+    items = [{"key": key, "path": "dir/file"}]
+    both = [*items, {"key": "token" if key == "other" else "other", "path": "unused"}]
+
+    def mounted(sub_path, **secret):
+        mount = {"name": "v", "mountPath": "/in", "subPath": sub_path}
+        return {
+            "volumes": [{"name": "v", "secret": {"secretName": "regcred", **secret}}],
+            "containers": [container(volumeMounts=[mount])],
+        }
+
+    pods = {
+        "env": {"containers": [container(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "regcred", "key": key}}}])]},
+        "items": mounted("", items=items),
+        "projected": {"volumes": [{"name": "v", "projected": {"sources": [{"secret": {"name": "regcred", "items": items}}]}}]},
+        "sub-path": mounted(key),
+        "sub-folder": mounted("dir", items=both),
+    }
+    return [workload(team, f"{key}-{how}", pod) for how, pod in pods.items()]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_workload_rolls_only_for_keys_that_it_reads(world, team, interrupted):
+    world.set_secret({"other": "one"})
+    world.sync(world.rule())
+    world.api.add_all([*readers_of(team, "token"), *readers_of(team, "other")])
+    world.set_secret({"other": "two"})
+    rule = world.rule([team], **ON)
+    if interrupted:
+        assert world.sync(rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig)["failed"]
+
+    world.converge(rule)
+
+    rolled = rolls(world.api, team)
+    assert rolled == {name: int(not name.startswith("token-")) for name in rolled}
+
+
+def test_the_keys_of_an_unfinished_restart_are_not_forgotten_at_the_next_change(world, team):
+    world.api.add_all([*readers_of(team, "token"), *readers_of(team, "other")])
+    rule = world.rule([team], **ON)
+    world.set_secret({"token": "two"})
+    assert world.sync(rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig)["failed"]
+    world.set_secret({"other": "two"})
+
+    world.converge(rule)
+
+    assert set(rolls(world.api, team).values()) == {1}
