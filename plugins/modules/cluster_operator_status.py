@@ -17,6 +17,12 @@ options:
     description: The ClusterOperator's name.
     type: str
     required: true
+  state:
+    description: V(absent) deletes the ClusterOperator, but only if this module created or adopted it earlier.
+    type: str
+    choices: [present, absent]
+    default: present
+    version_added: 0.2.0
   version:
     description: Published as the version named C(operator), and only while C(Available) is true.
     type: str
@@ -59,6 +65,12 @@ options:
       - How long a fault must last before C(Degraded) reports it, such as V(2m). By default it is reported at once.
       - The clock is kept in the ClusterOperator, so it holds across runs. Recovery is never delayed.
     type: raw
+  observed_at:
+    description:
+      - When the work behind O(conditions) began, such as V(2024-06-01T12:00:00Z). By default, when this task starts.
+      - If a run that began later has already changed the status, this one leaves it as it is.
+    type: raw
+    version_added: 0.2.0
   if_api_missing:
     description: What to do on a cluster that has no ClusterOperator API. V(skip) warns.
     type: str
@@ -110,7 +122,7 @@ changes:
 conditions:
   description:
     - The four conditions, also where there was no ClusterOperator to write them to.
-    - If the report itself failed, C(ClusterOperatorStatusDegraded) instead.
+    - If the report itself failed, or with O(state=absent), C(ClusterOperatorStatusDegraded) instead.
   returned: always
   type: list
   elements: dict

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..engine.ownership import ON_CONFLICT_OPTION
 from ..engine.timestamps import parse_time
 from ..kube.errors import InvalidInput
 from ..kube.resources import Obj
+from .ordering import parse_precise_time, precise_now
 from .union import Reading
 
 DEFAULT_VERSION = "OpenShift Independent Version"
@@ -25,6 +26,7 @@ _OTHER_USUAL_FIELDS = ("lastUpdateTime", "lastProbeTime", "lastHeartbeatTime", "
 
 STATUS_OPTIONS = {
     "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "version": {"type": "str", "default": DEFAULT_VERSION},
     "conditions": {"type": "list", "elements": "dict", "default": []},
     "ignore_conditions": {"type": "list", "elements": "str", "default": []},
@@ -40,13 +42,14 @@ STATUS_OPTIONS = {
         },
     },
     "degraded_inertia": {"type": "raw"},
+    "observed_at": {"type": "raw"},
     "if_api_missing": {"type": "str", "choices": ["skip", "fail"], "default": "skip"},
     "on_conflict": ON_CONFLICT_OPTION,
     "operator": OPERATOR_OPTION,
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Report:
     name: str
     version: str = DEFAULT_VERSION
@@ -55,6 +58,7 @@ class Report:
     inertia: timedelta = timedelta()
     unmanaged: bool = False
     on_conflict: str = "fail"
+    observed_at: datetime = dataclasses.field(default_factory=precise_now)
 
 
 def parse_report(options: Obj) -> Report:
@@ -65,6 +69,7 @@ def parse_report(options: Obj) -> Report:
         related_objects=_related(options["related_objects"]),
         inertia=_inertia(options["degraded_inertia"]),
         on_conflict=options["on_conflict"],
+        observed_at=_observed_at(options["observed_at"]),
     )
 
 
@@ -114,6 +119,13 @@ def _inertia(value: Any) -> timedelta:
     if seconds < 0:
         raise InvalidInput("degraded_inertia", "must not be negative.")
     return timedelta(seconds=seconds)
+
+
+def _observed_at(value: Any) -> datetime:
+    time = precise_now() if value is None else parse_precise_time(value)
+    if time is None:
+        raise InvalidInput("observed_at", "must be a time such as 2024-06-01T12:00:00Z.")
+    return time
 
 
 def _short(field: str, text: str) -> str:

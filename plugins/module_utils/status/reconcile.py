@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -18,18 +19,18 @@ from ..kube.client import Client
 from ..kube.errors import ApiError, Failure, InvalidInput
 from ..kube.resources import Obj
 from .options import Report, parse_report, reading_of
-from .plan import CLUSTER_OPERATOR, plan_claim, plan_status, ref_of
+from .plan import CLUSTER_OPERATOR, SUPERSEDED, plan_claim, plan_removal, plan_status, ref_of
 from .union import GOOD_STATUS, Reading
 from .wanted import wanted_status
 
 
 def publish_status(run: Run) -> None:
     report = parse_report(run.options)
-    _warn_of_unused(run, report)
-    operator, report = _with_operator(run, report)
-    ignored = run.options["ignore_conditions"]
-    counted = (reading for reading in report.readings if not any(fnmatchcase(reading.type, glob) for glob in ignored))
-    report = replace(report, readings=tuple(counted))
+    absent, operator = run.options["state"] == "absent", None
+    if not absent:
+        _check_types(run, _without_ignored(run, report))
+        operator, report = _with_operator(run, report)
+        report = _without_ignored(run, report)
 
     try:
         observed = run.client.get(ref_of(report), fresh=True)
@@ -39,6 +40,12 @@ def publish_status(run: Run) -> None:
         _without_api(run, report)
         return
 
+    if absent:
+        if observed is None:
+            run.warnings.append(f"{ref_of(report)} does not exist. If you expected to delete one, check the name.")
+        run.apply([decide(partial(plan_removal, report), observed)])
+        return
+
     now = utc_now()
     (claim,) = run.apply([decide(partial(plan_claim, report, now), observed)])
     outcome = claim
@@ -46,16 +53,32 @@ def publish_status(run: Run) -> None:
         (outcome,) = run.apply([decide(partial(plan_status, report, now, just_claimed=claim.writes), claim.current)])
     if outcome.action == FAILED:
         return
+    if outcome.reason == SUPERSEDED:
+        run.result["conditions"] = [entry for entry in stored_conditions(outcome.current) if entry["type"] in GOOD_STATUS]
+        return
     _describe(run, report, None if outcome.action == SKIPPED else outcome.current, now)
     if operator and (claim.writes or outcome.writes):
         states = ", ".join(f"{entry['type']}={entry['status']}" for entry in run.result["conditions"])
         record_event(run, operator, "OperatorStatusChanged", f"{ref_of(report)}: {states}")
 
 
-def _warn_of_unused(run: Run, report: Report) -> None:
+def _without_ignored(run: Run, report: Report) -> Report:
+    ignored = run.options["ignore_conditions"]
+    counted = (reading for reading in report.readings if not any(fnmatchcase(reading.type, glob) for glob in ignored))
+    return replace(report, readings=tuple(counted))
+
+
+def _check_types(run: Run, report: Report) -> None:
+    """Other kinds have types such as Ready, which are left out. A misspelt Degraded would hide a fault, so it is refused."""
     if unused := sorted({reading.type for reading in report.readings if not reading.type.endswith(tuple(GOOD_STATUS))}):
         names = first_few([quoted(type_) for type_ in unused])
         run.warnings.append(f"A condition counts only if its type ends in one of {', '.join(GOOD_STATUS)}. Left out: {names}.")
+    for type_ in unused:
+        for output in GOOD_STATUS:
+            endings = [type_.lower()[-len(output) - slack :] for slack in (-1, 0, 1)]
+            if get_close_matches(output.lower(), endings, cutoff=0.85) and not type_.endswith("Unavailable"):
+                advice = f"End it in {output}, or list it in ignore_conditions."
+                raise InvalidInput("conditions", f"the type {quoted(type_)} would not count. {advice}")
 
 
 def _with_operator(run: Run, report: Report) -> tuple[Operator | None, Report]:
@@ -89,6 +112,9 @@ def _without_api(run: Run, report: Report) -> None:
     if run.options["if_api_missing"] == "fail":
         message = f"{absent}; install its CRD, or set if_api_missing to skip."
         run.apply([Change(FAILED, ref_of(report), reason="ApiMissing", message=message)])
+        return
+    if run.options["state"] == "absent":
+        run.apply([plan_removal(report, None)])
         return
     message = f"{absent}, so no status was reported."
     run.warnings.append(message)

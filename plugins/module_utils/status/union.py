@@ -12,6 +12,9 @@ from itertools import zip_longest
 
 GOOD_STATUS = {"Degraded": "False", "Progressing": "False", "Available": "True", "Upgradeable": "True"}
 OPPOSITE = {"True": "False", "False": "True"}
+# Each task or resource reports it for its own catalogs. One that serves is enough, because OpenShift raises a critical alert
+# for anything but Available=True. The others show under Degraded or Progressing.
+CATALOGS_AVAILABLE = "CatalogRegistryAvailable"
 
 MAX_MESSAGE = 4096
 MAX_LINE = 1024
@@ -31,7 +34,10 @@ class Reading:
 
 
 def relevant_to(output: str, readings: Iterable[Reading]) -> list[Reading]:
-    return [reading for reading in readings if reading.type.endswith(output)]
+    relevant = [reading for reading in readings if reading.type.endswith(output)]
+    if any((reading.type, reading.status) == (CATALOGS_AVAILABLE, "True") for reading in relevant):
+        return [reading for reading in relevant if reading.type != CATALOGS_AVAILABLE or reading.status == "True"]
+    return relevant
 
 
 def bad_for(output: str, readings: Iterable[Reading]) -> list[Reading]:

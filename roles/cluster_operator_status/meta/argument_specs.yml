@@ -11,6 +11,9 @@ argument_specs:
         description: The ClusterOperator's name.
         type: str
         required: true
+      cluster_operator_status_state:
+        description: V(present) (the default) or V(absent).
+        type: str
       cluster_operator_status_version:
         description: The version to publish while C(Available) is true.
         type: str
@@ -25,6 +28,9 @@ argument_specs:
         type: list
       cluster_operator_status_degraded_inertia:
         description: How long a fault must last before C(Degraded) reports it, such as V(2m). By default it is reported at once.
+        type: raw
+      cluster_operator_status_observed_at:
+        description: When the work behind the conditions began. The status of a run that began later is not replaced.
         type: raw
       cluster_operator_status_if_api_missing:
         description: V(skip) (the default) or V(fail).

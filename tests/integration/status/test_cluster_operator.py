@@ -6,6 +6,8 @@ import pytest
 
 from integration.status.helpers import CLUSTER_OPERATORS, LONG_AGO, by_type, fault
 from testbed.api import ApiError
+from testbed.fault_proxy import FaultProxy
+from testbed.faults import first
 from testbed.manifests import rule
 from testbed.processes import free_port, wait_for
 
@@ -192,6 +194,9 @@ def test_a_refusal_or_a_lost_connection_is_not_taken_for_a_missing_api(cluster, 
         ({"conditions": [fault(mesage="x")]}, "conditions[0].mesage: is not a field of a condition. Did you mean message?"),
         ({"conditions": [fault(lastTransitionTime="noon")]}, "conditions[0].lastTransitionTime: must be a time"),
         ({"conditions": [[fault()]]}, "conditions[0]: must be a mapping"),
+        ({"conditions": [fault("Syncdegraded")]}, "the type 'Syncdegraded' would not count. End it in Degraded"),
+        ({"conditions": [fault("PinUpgradable")]}, "the type 'PinUpgradable' would not count. End it in Upgradeable"),
+        ({"observed_at": "noon"}, "observed_at: must be a time"),
         ({"related_objects": [{"resource": "Namespace"}]}, "related_objects[0].resource: 'Namespace' is not a valid name"),
     ],
 )
@@ -203,10 +208,53 @@ def test_bad_input_is_named_before_any_request(cluster, report, options, complai
 
 @pytest.mark.one_way
 def test_a_condition_that_counts_for_nothing_is_pointed_out(report):
-    assert "Left out: 'Syncdegraded'" in report(conditions=[fault("Syncdegraded")], check=True)["warnings"][0]
+    assert "Left out: 'Ready'" in report(conditions=[fault("Ready")], check=True)["warnings"][0]
 
 
 def test_catalogs_whose_options_were_refused_do_not_let_the_version_through(module, platform):
     refused = module("catalog_registry", {"mode": "unheard-of"})
     module("cluster_operator_status", {"name": platform.name, "version": "2", "conditions": refused["conditions"]})
     assert (platform.states["Degraded"], platform.states["Available"]) == ("True", "Unknown")
+
+
+def test_absent_deletes_ours_once(cluster, api, platform, report):
+    report()
+    assert report(state="absent", check=True)["summary"]["deleted"] == 1 and api.find(platform.path)
+    assert report(state="absent")["summary"]["deleted"] == 1 and api.find(platform.path) is None
+    with cluster.requests() as seen:
+        again = report(state="absent")
+    assert (again["failed"], again["changed"], len(seen.all)) == (False, False, 1)
+    assert "check the name" in again["warnings"][0]
+
+
+@pytest.mark.one_way
+def test_absent_never_deletes_someone_elses(api, platform, report):
+    api.add({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": platform.name}, "spec": {}})
+    results = [report(state="absent", on_conflict=choice) for choice in ("fail", "adopt", "skip")]
+    assert [result["summary"]["failed"] for result in results] == [1, 1, 0]
+    assert api.find(platform.path)
+
+
+@pytest.mark.one_way
+def test_it_is_available_while_the_catalogs_of_any_task_serve(platform, report):
+    down, up = (fault("CatalogRegistryAvailable", status=status) for status in ("False", "True"))
+    report(conditions=[down, up])
+    assert platform.states["Available"] == "True"
+    report(conditions=[down, fault("OtherAvailable", status="True")])
+    assert platform.states["Available"] == "False"
+
+
+@pytest.mark.one_way
+def test_a_report_that_loses_a_race_to_a_later_one_is_dropped(cluster, platform, report):
+    report(conditions=[fault(message="old")])
+    with FaultProxy(cluster) as proxy:
+        proxy.inject(first(lambda _: report(conditions=[fault(message="new")])), lambda request: request.is_write, times=1)
+        slow = report(kubeconfig=proxy.kubeconfig)
+    assert platform["Degraded"]["message"] == "SyncDegraded: new"
+    assert (slow["failed"], slow["changes"][0]["reason"]) == (False, "Superseded")
+
+
+@pytest.mark.one_way
+def test_a_clock_that_runs_ahead_does_not_block_other_runs(platform, report):
+    report(conditions=[fault()], observed_at="2999-01-01T00:00:00Z")
+    assert report()["changed"] and platform.states == HEALTHY

@@ -114,6 +114,7 @@ def test_the_reporter(name):
     expected = (REPORTER["create"] if overlooked else case)["seed"]["status"]
     conditions = healthy_conditions("4.1", case["existing_status"]) if overlooked else by_type(expected)
     assert writes
+    status = {key: value for key, value in status.items() if key != "extension"}  # Upstream keeps nothing there.
     assert {**status, "conditions": by_type(status)} == {**expected, "conditions": conditions}
 
 
