@@ -1,6 +1,7 @@
 IMG ?= controller:latest
 CONTAINER_TOOL ?= docker
 CONFIG ?= config/default
+CLUSTER_OPERATOR_NAME ?= reconcile-kube
 
 .PHONY: docker-build docker-push manifests install deploy undeploy
 
@@ -23,3 +24,7 @@ deploy:
 undeploy:
 	kubectl delete --ignore-not-found --kustomize config/crd
 	kubectl delete --ignore-not-found --kustomize $(CONFIG)
+	if kubectl api-resources --output name | grep -qx clusteroperators.config.openshift.io; then \
+	  kubectl delete clusteroperators.config.openshift.io --selector reconcile.kube/module=cluster_operator_status \
+	    --field-selector metadata.name=$(CLUSTER_OPERATOR_NAME); \
+	fi

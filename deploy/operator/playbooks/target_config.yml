@@ -23,6 +23,7 @@
           reconcile.kube.target_config:
             namespace: "{{ plan.removal.namespace }}"
             configmaps: "{{ plan.removal.configmaps }}"
+            quorum_gate: never # Gated ConfigMaps are never among them.
             on_conflict: skip
             state: absent
           register: removal

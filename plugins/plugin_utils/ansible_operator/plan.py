@@ -6,13 +6,16 @@ from contextlib import suppress
 
 from ...module_utils.catalog.model import CATALOG_SOURCE
 from ...module_utils.engine.entry import Run
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.primary import primary_marks
-from ...module_utils.kube.resources import Obj
+from ...module_utils.engine.wording import first_few
+from ...module_utils.kube.errors import Failure, InvalidInput
+from ...module_utils.kube.primary import primary_marks, primary_of
+from ...module_utils.kube.resources import Obj, Ref
 from .claims import Claims, ungated_names
 from .dependents import list_dependents, start_watches
 from .kubeconfigs import cluster_entry
-from .resources import RESOURCE_SYNC, TARGET_CONFIG, CustomResource, list_resources
+from .resources import CATALOG_REGISTRY, RESOURCE_SYNC, TARGET_CONFIG, CustomResource, list_resources
+
+_OBJECT_LISTS = {RESOURCE_SYNC: "rules", CATALOG_REGISTRY: "definition", TARGET_CONFIG: "configmaps"}
 
 
 def plan(run: Run, resource: CustomResource, private_folder: str) -> None:
@@ -24,8 +27,10 @@ def plan(run: Run, resource: CustomResource, private_folder: str) -> None:
     dependents = list_dependents(run.client, resource)
     if not resource.deleting:
         start_watches(run.client, resource, dependents)
+        _refuse_empty(resource)
     if resource.kind is RESOURCE_SYNC:
         options, removal = _plan_sync(run, resource, options, private_folder)
+        run.result["stranded"] = _stranded(resource, dependents)
     else:
         claims = Claims(resource, list_resources(run.client, resource.kind), dependents)
         if resource.deleting:
@@ -37,14 +42,44 @@ def plan(run: Run, resource: CustomResource, private_folder: str) -> None:
     run.result.update(apply=bool(options), removal=removal, ansible_facts=variables)
 
 
+def _refuse_empty(resource: CustomResource) -> None:
+    """An empty list is what a template gives for a missing value, and it would delete all that the resource has made."""
+    field = _OBJECT_LISTS[resource.kind]
+    if not resource.spec.get(field) and resource.spec.get("prune", True):
+        raise InvalidInput(field, f"is empty, so nothing was done. To delete what it made, delete {resource.ref}.")
+
+
 def _plan_sync(run: Run, resource: CustomResource, options: Obj, private_folder: str) -> tuple[Obj, Obj]:
     entries = enumerate(options.pop("clusters", ()))
-    clusters = [cluster_entry(run.client, index, entry, private_folder) for index, entry in entries]
+    # Another operator may keep copies there, for a resource of the same name and so in the same sync set.
+    spared = _sources(resource) - _destinations(resource) if resource.deleting else set()
+    clusters = [
+        cluster_entry(run.client, index, entry, private_folder) for index, entry in entries if entry["name"] not in spared
+    ]
     scope = {"sync_set": resource.sync_set, **({"clusters": clusters} if clusters else {})}
     if not resource.deleting:
         return {**options, **scope}, {}
     # Without the rules, which may be invalid or narrower than they once were. A call with clusters leaves out our own.
     return {**scope, "state": "absent"} if clusters else {}, {"sync_set": resource.sync_set}
+
+
+def _sources(resource: CustomResource) -> set[str]:
+    """The names of the clusters that the rules read from. The operator's own has the empty name."""
+    return {rule["source"].get("cluster", "") for rule in resource.spec["rules"] if "source" in rule}
+
+
+def _destinations(resource: CustomResource) -> set[str]:
+    return {name for rule in resource.spec["rules"] for name in rule["destination"].get("clusters", [""])}
+
+
+def _stranded(resource: CustomResource, dependents: dict[Ref, Obj]) -> str:
+    """Names the copies left in the operator's own cluster. With no rule for it, the module neither updates nor prunes them."""
+    spec = resource.spec
+    if resource.deleting or "clusters" not in spec or not spec.get("prune", True) or "" in _destinations(resource):
+        return ""
+    copies = sorted(ref for ref, obj in dependents.items() if primary_of(obj) == resource.primary)
+    advice = "Delete them, or add a rule with state: absent and no destination.clusters."
+    return f"No rule keeps these copies in the operator's own cluster: {first_few(copies)}. {advice}" if copies else ""
 
 
 def _take(run: Run, resource: CustomResource, claims: Claims) -> None:

@@ -57,6 +57,8 @@ def _combined(results: Sequence[Obj]) -> Obj:
     if failed := next((result for result in results if result.get("failed")), None):
         reason = failed.get("reason") or next((change["reason"] for change in changes if change["action"] == FAILED), "Error")
         failure = {"reason": reason, "message": failed.get("msg") or "The task failed."}
+    elif stranded := results[0].get("stranded"):
+        failure = {"reason": "PruneHeld", "message": stranded}
     return {
         "changed": any(result.get("changed") for result in results),
         "failure": failure,

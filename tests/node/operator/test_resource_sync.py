@@ -106,7 +106,7 @@ def test_an_unmanaged_resource_writes_and_deletes_nothing(api, namespace, operat
 
 
 def test_a_mistyped_period_shows_in_the_status_until_it_is_mended(api, operator, world):
-    path = operator.add("ResourceSync", world.name, period="hourly", rules=[])
+    path = operator.add("ResourceSync", world.name, period="hourly", rules=[], prune=False)
     operator.wait(lambda: "period" in condition(api.get(path), "Failure").get("message", ""), "the complaint")
     api.patch(path, {"metadata": {"annotations": None}, "spec": {"rules": [world.rule]}})
     assert condition({"status": operator.status(path)}, "Failure") == {}

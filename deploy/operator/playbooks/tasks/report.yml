@@ -20,6 +20,7 @@
         cluster_operator_status_version: "{{ lookup('ansible.builtin.env', 'RELEASE_VERSION') }}"
         cluster_operator_status_conditions: "{{ overview.conditions }}"
         cluster_operator_status_related_objects: "{{ overview.related_objects }}"
+        cluster_operator_status_observed_at: "{{ overview.observed_at }}"
         cluster_operator_status_degraded_inertia: 2m
       when: overview is not failed
 
