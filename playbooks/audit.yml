@@ -1,6 +1,6 @@
 ---
 - name: Audit the cluster
-  hosts: localhost
+  hosts: "{{ lookup('reconcile.kube._play_host') }}"
   connection: local
   gather_facts: false
   # Drift is whatever reconcile.kube.site would write.

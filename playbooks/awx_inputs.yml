@@ -1,6 +1,6 @@
 ---
 - name: Read the job's inputs
-  hosts: localhost
+  hosts: "{{ lookup('reconcile.kube._play_host', 'awx') }}"
   connection: local
   gather_facts: false
   tasks:

@@ -1,6 +1,6 @@
 ---
 - name: Converge the cluster
-  hosts: localhost
+  hosts: "{{ lookup('reconcile.kube._play_host') }}"
   connection: local
   gather_facts: false
   tasks:

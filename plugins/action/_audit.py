@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Callable
 
 from ansible.utils.display import Display
@@ -13,29 +12,35 @@ from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
 from ..plugin_utils.action import ModuleRunner
 from ..plugin_utils.site.audit import checks_of, summarize_audit
-from ..plugin_utils.site.further_checks import INFO_CHECKS, certain_checks, further_checks
+from ..plugin_utils.site.further_checks import INFO_CHECKS, certain_checks, declares_removal, further_checks
 from ..plugin_utils.site.page import report_path, write_report
-from ..plugin_utils.site.results import STATUS, role_result
+from ..plugin_utils.site.results import STATUS, entry_of, role_result, servers_of
 from ..plugin_utils.site.status import with_other_roles
-from ..plugin_utils.site.variables import vetted_roles
+from ..plugin_utils.site.variable_files import refuse_duplicate_keys
+from ..plugin_utils.site.variables import skipped_checks, vetted_roles
 from ..plugin_utils.task_variables import TaskVariables
 
 
 class ActionModule(ModuleRunner):
+    read_only = True
+
     def carry_out(self, variables: TaskVariables) -> Obj:
         try:
-            roles = vetted_roles(variables)
+            refuse_duplicate_keys(self._loader)
+            roles, skip = vetted_roles(variables), skipped_checks(variables)
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": failure.message}
         path = report_path(variables)
-        found = self._ask(roles, variables, for_report=path is not None)
+        found = self._ask(roles, skip, variables, for_report=path is not None)
 
         results = {role: found[role] for role in roles if role in found}
         copies, catalogs, etcd = (found.get(name, {}) for name in ("copies", "catalogs", "etcd"))
-        checks = checks_of(roles, results, catalogs, etcd)
-        summary = summarize_audit(checks)
+        removing = [role for role in results if declares_removal(role, variables)]
+        checks = checks_of(roles, results, catalogs, etcd, skip=skip, removing=removing)
+        servers = servers_of(found.values())
+        summary = summarize_audit(checks, servers)
         if path:
-            summary = write_report(path, checks, summary, copies=copies, catalogs=catalogs, etcd=etcd)
+            summary = write_report(path, checks, summary, servers, copies=copies, catalogs=catalogs, etcd=etcd)
         lists = ("diff", "changes") if Display().verbosity else ("diff",)
         return {
             **summary.as_result("reconcile_kube_audit"),
@@ -44,11 +49,11 @@ class ActionModule(ModuleRunner):
             "warnings": list({warning: None for result in found.values() for warning in result.get("warnings") or []}),
         }
 
-    def _ask(self, roles: list[str], variables: TaskVariables, *, for_report: bool) -> dict[str, Obj]:
+    def _ask(self, roles: list[str], skip: list[str], variables: TaskVariables, *, for_report: bool) -> dict[str, Obj]:
         """The result of each role's module in check mode, and of each further check that has something to find out."""
         found: dict[str, Obj] = {}
         queued: dict[str, Callable[[], Obj]] = {}
-        before_status = [role for role in roles if role != STATUS]
+        before_status = [role for role in roles if role not in (STATUS, *skip)]
 
         def run_queued() -> None:
             workers = len(queued) if self.runs_in_process(variables) else 1
@@ -67,16 +72,16 @@ class ActionModule(ModuleRunner):
             if variables.has_template(f"{role}_"):  # It may refer to an earlier role's result.
                 run_queued()
             queue(role)
-        queue(*certain_checks(before_status, variables))
+        queue(*certain_checks(before_status, variables, skip))
         run_queued()
-        wanted = further_checks(roles, {role: found[role] for role in before_status}, variables, for_report=for_report)
+        wanted = further_checks(roles, {role: found[role] for role in before_status}, variables, skip, for_report=for_report)
         queue(*wanted)
         run_queued()
         return {name: found[name] for name in (*before_status, *wanted)}
 
     def _call(self, name: str, variables: TaskVariables, found: Mapping[str, Obj]) -> Callable[[], Obj]:
         module, role, fixed = INFO_CHECKS.get(name, (name, name, {}))
-        entry = import_module(f"..modules.{module}", __package__).ENTRY
+        entry = entry_of(module)
 
         def arguments() -> Obj:
             given = {**variables.options(role, entry.options, entry.verbatim), **fixed}

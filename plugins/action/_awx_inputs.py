@@ -6,18 +6,15 @@ import json
 import os
 import tempfile
 
-import yaml
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.kube.documents import load_documents
 from ..module_utils.kube.errors import Failure, InvalidInput
-from ..module_utils.kube.files import Files
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.options import validate
 from ..plugin_utils.awx_survey import OPTIONS, PREFIX, as_text, survey_variables
-from ..plugin_utils.file_search import FileSearch
 from ..plugin_utils.plain_data import plain
+from ..plugin_utils.site import variable_files
 
 _FILE = "kube_job_file"
 _SETTINGS = {_FILE: {"type": "path"}, "kube_job_may_set": {"type": "list", "elements": "str", "default": ["*"]}}
@@ -44,17 +41,14 @@ class ActionModule(ActionBase):
 
         files = []
         if settings[_FILE]:
-            path = self._checked_file(settings)
+            path = self._checked_file(settings[_FILE])
             files += [_write({"reconcile_kube_base_dir": os.path.dirname(path)}), path]
         return {"files": [*files, _write(variables)], "from_survey": sorted(variables)}
 
-    def _checked_file(self, settings: Obj) -> str:
+    def _checked_file(self, given: str) -> str:
         """include_vars runs under no_log, where it could not say what is wrong."""
-        search = FileSearch([os.getcwd()], self._loader._vault.decrypt, local=True)
-        search.resolve(_SETTINGS, settings, {_FILE: ""})
-        path: str = settings[_FILE]
-        # BaseLoader passes over Ansible's tags.
-        documents = load_documents(path, Files(search.texts).read(_FILE, path), secret=True, loader=yaml.BaseLoader)
+        path, text = variable_files.read_text(_FILE, given, self._loader)
+        documents = variable_files.parse(path, text)
         if len(documents) != 1 or not isinstance(documents[0], dict):
             raise InvalidInput(path, "must be one YAML mapping of variables.")
         for name in documents[0]:

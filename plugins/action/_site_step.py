@@ -6,9 +6,11 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..plugin_utils.site.results import role_results
+from ..module_utils.status.ordering import precise_now
+from ..plugin_utils.site.results import STATUS, role_results
 from ..plugin_utils.site.summary import summarize_site
-from ..plugin_utils.site.variables import vetted_roles
+from ..plugin_utils.site.variable_files import refuse_duplicate_keys
+from ..plugin_utils.site.variables import replaces_declared_objects, vetted_roles
 from ..plugin_utils.task_variables import TaskVariables
 
 
@@ -25,6 +27,12 @@ class ActionModule(ActionBase):
             summary = summarize_site(role_results(variables), check_mode=variables.get("ansible_check_mode"))
             return {"changed": False, **summary.as_result("reconcile_kube_site")}
         try:
-            return {"changed": False, "roles": vetted_roles(variables)}
+            refuse_duplicate_keys(self._loader)
+            roles = vetted_roles(variables)
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": failure.message}
+        result = {"changed": False, "roles": roles, "started": precise_now().isoformat()}
+        if STATUS in roles and replaces_declared_objects(variables.registered("_awx_inputs").get("from_survey", ())):
+            warning = "The survey's answers replace what the file declares, so this job leaves the ClusterOperator as it is."
+            result.update(roles=[role for role in roles if role != STATUS], warnings=[warning])
+        return result

@@ -17,4 +17,5 @@ class ActionModule(ReconcileAction):
         from ..plugin_utils.site.results import role_results
         from ..plugin_utils.site.status import with_other_roles
 
+        arguments.setdefault("observed_at", variables.registered("_site")["started"])
         return with_other_roles(arguments, variables, role_results(variables))

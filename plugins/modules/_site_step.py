@@ -34,4 +34,8 @@ roles:
   returned: from V(plan)
   type: list
   elements: str
+started:
+  description: When the run started.
+  returned: from V(plan)
+  type: str
 """

@@ -6,6 +6,8 @@ import gc
 import os
 import re
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Callable
 
@@ -13,7 +15,8 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils.engine.entry import Entry
+from ..module_utils.engine.entry import Entry, Run
+from ..module_utils.engine.operator import follow_operator
 from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
 from ..module_utils.runner.as_module import CONTROLLER_KEY
@@ -38,6 +41,8 @@ _START_UP_VARIABLE = re.compile(
 class ModuleRunner(ActionBase):
     """The base of an action plugin that runs one or more of our modules."""
 
+    read_only = False  # In check mode, send no dry runs either.
+
     def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
         self._supports_async = True  # ansible-core 2.15 resets the class attribute on the instance.
         super().run(tmp, task_vars)
@@ -61,8 +66,8 @@ class ModuleRunner(ActionBase):
             search.resolve(entry.argument_spec, arguments, entry.controller_files)
             in_process = self.runs_in_process(variables)
         except Failure as failure:
-            return partial(refuse, entry, failure)
-        given: Obj = {"environment": self._task_environment(), "files": search.texts}
+            return self.prepare_refusal(entry, failure, variables)
+        given: Obj = {"environment": self._task_environment(), "files": search.texts, "read_only": self.read_only}
         modes: Obj = {"check_mode": bool(self._task.check_mode), "diff": bool(self._task.diff)}
 
         def call() -> Obj:
@@ -74,6 +79,9 @@ class ModuleRunner(ActionBase):
                 return self._ship_and_run(name, arguments, variables.raw)
 
         return call
+
+    def prepare_refusal(self, entry: Entry, failure: Failure, variables: TaskVariables) -> Callable[[], Obj]:
+        return partial(refuse, entry, failure)
 
     def runs_in_process(self, variables: TaskVariables) -> bool:
         switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
@@ -128,9 +136,30 @@ class ReconcileAction(ModuleRunner):
     def carry_out(self, variables: TaskVariables) -> Obj:
         return self.prepare(self._task.action, self.entry, partial(self.module_arguments, variables), variables)()
 
+    def prepare_refusal(self, entry: Entry, failure: Failure, variables: TaskVariables) -> Callable[[], Obj]:
+        """Also replaces the operator resource's old, healthy condition, as when a template file is missing."""
+
+        def tell_operator(run: Run) -> None:
+            run.failures.append(failure)
+            follow_operator(run)
+
+        with suppress(Failure):
+            if (
+                entry.publishes_to_operator
+                and self._arguments(variables, ["operator"]).get("operator")
+                and self.runs_in_process(variables)
+            ):
+                options = {**{name: {"type": "raw"} for name in entry.options}, "operator": entry.options["operator"]}
+                reporter = Entry(options, tell_operator, degraded=entry.degraded)
+                return self.prepare(self._task.action, reporter, partial(self._arguments, variables, ["operator"]), variables)
+        return super().prepare_refusal(entry, failure, variables)
+
     def module_arguments(self, variables: TaskVariables) -> Obj:
+        return self._arguments(variables, self.entry.options)
+
+    def _arguments(self, variables: TaskVariables, role_options: Iterable[str]) -> Obj:
         entry = self.entry
         arguments = {str(name): plain(value, verbatim=name in entry.verbatim) for name, value in self._task.args.items()}
         if self._is_ours and (role := arguments.pop(_OPTIONS_FROM, None)):
-            arguments.update(variables.options(role, entry.options, entry.verbatim))
+            arguments.update(variables.options(role, role_options, entry.verbatim))
         return arguments

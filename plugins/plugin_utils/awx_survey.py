@@ -88,7 +88,7 @@ def _given(answers: Obj) -> list[tuple[str, str, Any]]:
 def _read_text_box(text: str) -> Obj:
     if len(text) > MAX_TYPED:
         raise InvalidInput(TEXT_BOX, f"is longer than the limit of {MAX_TYPED:,} characters. Put it in the project's file.")
-    documents = load_documents(TEXT_BOX, text) or [{}]
+    documents = load_documents(TEXT_BOX, text, unique_keys=True) or [{}]
     if len(documents) > 1 or not isinstance(documents[0], dict):
         raise InvalidInput(TEXT_BOX, "must be one YAML mapping of variables, such as 'resource_sync_rules:' and a list below it.")
     try:

@@ -13,8 +13,8 @@ from ...module_utils.kube.resources import Obj
 from .results import subject
 
 FAILED, DRIFTED, UNHEALTHY, NOT_CHECKED, SKIPPED = "failed", "drifted", "unhealthy", "not checked", "skipped"
-GRAVEST_FIRST = (FAILED, UNHEALTHY, DRIFTED, NOT_CHECKED, SKIPPED)
-BAD = (FAILED, UNHEALTHY, DRIFTED)
+BAD = (FAILED, UNHEALTHY, DRIFTED, NOT_CHECKED)
+GRAVEST_FIRST = (*BAD, SKIPPED)
 
 _DRIFT = {actions.CREATED: "missing", actions.UPDATED: "differs", actions.DELETED: "no longer wanted"}
 _MAX_KEYS = 20
@@ -43,17 +43,24 @@ class Check:
     @property
     def state(self) -> str:
         counts = self.counts
-        found = next((category for category in (*BAD, NOT_CHECKED) if counts[category]), None)
+        found = next((category for category in BAD if counts[category]), None)
         if found == NOT_CHECKED and self.in_sync:
             return "partly checked"
         return found or (SKIPPED if counts[SKIPPED] and not self.in_sync else self.all_clear)
 
 
-def check_role(role: str, result: Obj) -> Check:
+def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
+    """`removes` says that the role declares something absent, so that finding no object is an answer."""
     check = Check(role, result["summary"][actions.UNCHANGED], [*_of_the_run(result), *map(_of_change, result["changes"])])
     if state := result.get("management_state"):
-        check.findings.append(Finding(SKIPPED, state, "", result["msg"]))
+        check.findings.append(Finding(NOT_CHECKED, state, "", result["msg"]))
+    elif not (check.in_sync or check.findings or removes):
+        check.findings.append(Finding(NOT_CHECKED, "no object", "", "The variables select nothing; check globs and selectors."))
     return check
+
+
+def left_out(name: str, why: str) -> Check:
+    return Check(name, findings=[Finding(SKIPPED, "left out", "", why)])
 
 
 def add_catalog_health(check: Check, info: Obj) -> None:
@@ -80,10 +87,17 @@ def is_refusal(entry: Obj) -> bool:
 
 
 def check_etcd(info: Obj) -> Check:
-    """etcd is reported and not judged: a member that is down is no drift, and converging would not mend it."""
+    """A sound etcd of one or two members has no spare voter either, so that alone is no fault."""
     check = Check("etcd", info.get("healthy_voters", 0), all_clear="healthy" if info.get("safe") else "no spare voter")
-    if not info.get("checked") or not info.get("members"):
-        check.findings.append(Finding(NOT_CHECKED, str(info.get("reason", "Unknown")), "", info.get("message") or info["msg"]))
+    reason, message = str(info.get("reason", "Unknown")), info.get("message") or info.get("msg", "")
+    if not info.get("checked"):
+        check.findings.append(Finding(NOT_CHECKED, reason, "", message))
+    elif reason == "QuorumLost":
+        check.findings.append(Finding(UNHEALTHY, "quorum lost", "", message))
+    elif info.get("unhealthy_voters") or reason not in ("FaultTolerant", "NotFaultTolerant", "Alarm"):
+        check.findings.append(Finding(UNHEALTHY, "voter down" if info.get("unhealthy_voters") else reason, "", message))
+    for alarm in info.get("alarms", ()):
+        check.findings.append(Finding(UNHEALTHY, "alarm", f"etcd member {alarm['member']}", alarm["alarm"]))
     return check
 
 
@@ -101,5 +115,7 @@ def _of_change(change: Obj) -> Finding:
     if what := "differs, behind a closed gate" if reason == "QuorumUnsafe" else _DRIFT.get(action):
         named = first_few(change.get("changed_keys", []), shown=_MAX_KEYS)
         return Finding(DRIFTED, what, subject(change), "; ".join(filter(None, (named, message))))
-    category = SKIPPED if action == actions.SKIPPED else NOT_CHECKED if is_refusal(change) else FAILED
+    if is_refusal(change) or (action, reason) == (actions.SKIPPED, "ApiMissing"):
+        return Finding(NOT_CHECKED, reason, subject(change), message)
+    category = SKIPPED if action == actions.SKIPPED else FAILED
     return Finding(category, reason, subject(change), message)

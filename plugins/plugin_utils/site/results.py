@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +25,15 @@ def role_result(role: str, result: Obj) -> Obj:
         return result
     # Ansible's own words may quote a variable, credentials and all, so they are not passed on.
     failure = Failure(ROLE_FAILED, "The role failed before its module gave a result; site shows why in that role's task.")
-    return refuse(import_module(f"...modules.{role}", __package__).ENTRY, failure)
+    return refuse(entry_of(role), failure)
+
+
+def entry_of(module: str) -> Any:
+    return import_module(f"...modules.{module}", __package__).ENTRY
+
+
+def servers_of(results: Iterable[Obj]) -> list[str]:
+    return sorted({result["server"] for result in results if result.get("server")})
 
 
 def subject(entry: Mapping[str, Any]) -> str:

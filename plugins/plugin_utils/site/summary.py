@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...module_utils.engine.change import ACTIONS, SKIPPED
+from ...module_utils.engine.change import ACTIONS, SKIPPED, UNCHANGED
 from ...module_utils.kube.resources import Obj
-from .results import STATUS, subject
-from .table import first_lines, one_line, table
+from .results import STATUS, servers_of, subject
+from .table import first_lines, one_line, server_lines, table
 
 _LINES_PER_ROLE = 4
 
@@ -31,6 +31,7 @@ def summarize_site(results: Mapping[str, Obj], *, check_mode: bool) -> Summary:
     }
     lines = table(["ROLE", "RESULT", *map(str.upper, ACTIONS)], [[role, *row.values()] for role, row in roles.items()])
     notes = [line for role, result in results.items() for line in _notes(role, result)] + _status_line(results)
+    notes += server_lines(servers_of(results.values()))
     failed = [role for role, result in results.items() if result.get("failed")]
     stats = {
         "ok": not failed,
@@ -57,6 +58,8 @@ def _verdict(result: Obj, check_mode: bool) -> str:
         return "failed"
     if result["changed"]:
         return "would change" if check_mode else "changed"
+    if result["summary"][SKIPPED] and not result["summary"][UNCHANGED]:
+        return SKIPPED
     return str(result.get("management_state", "ok")).lower()
 
 

@@ -26,3 +26,7 @@ def one_line(text: str) -> str:
 def first_lines(texts: Sequence[str], limit: int, total: int = 0) -> list[str]:
     more = max(total, len(texts)) - len(texts[:limit])
     return [*map(one_line, texts[:limit]), *([f"... and {more} more"] if more else [])]
+
+
+def server_lines(servers: Sequence[str]) -> list[str]:
+    return [one_line(f"Server: {server}") for server in servers]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
 from pathlib import Path
 
@@ -11,12 +11,27 @@ from ansible.module_utils.common.yaml import yaml_load
 
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.settings import CONNECTION_OPTIONS
+from ...module_utils.runner.options import validate
 from ..task_variables import TaskVariables
 
 ROLES_DIR = Path(__file__).parents[3] / "roles"
 ROLES = ("resource_sync", "catalog_registry", "target_config", "cluster_operator_status")
 PREFIXES = (*ROLES, "reconcile_kube")
-SETTINGS = ("reconcile_kube_connection", "reconcile_kube_base_dir", "reconcile_kube_in_process", "reconcile_kube_report")
+AUDIT_SKIP = "reconcile_kube_audit_skip"
+SETTINGS = (
+    "reconcile_kube_connection",
+    "reconcile_kube_base_dir",
+    "reconcile_kube_in_process",
+    "reconcile_kube_report",
+    AUDIT_SKIP,
+)
+_OBJECT_LISTS = (
+    "resource_sync_rules",
+    "catalog_registry_definition",
+    "catalog_registry_name",
+    "catalog_registry_label_selector",
+    "target_config_configmaps",
+)
 # An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have left its results.
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
 # Close enough for a slip of one or two letters, and not for a user's own `target_namespace`.
@@ -36,6 +51,18 @@ def vetted_roles(variables: TaskVariables) -> list[str]:
     for setting in ("reconcile_kube_base_dir", "reconcile_kube_report", "reconcile_kube_in_process"):
         variables.get(setting)  # For a template that fails.
     return roles
+
+
+def skipped_checks(variables: TaskVariables) -> list[str]:
+    """The checks that the audit is to leave out."""
+    option = {"type": "list", "elements": "str", "choices": [*ROLES, "etcd"]}
+    return validate({AUDIT_SKIP: option}, {AUDIT_SKIP: variables.get(AUDIT_SKIP)})[AUDIT_SKIP] or []
+
+
+def replaces_declared_objects(from_survey: Collection[str]) -> bool:
+    """Whether an AWX job works on other objects than the file's, so that its outcome says nothing about their health."""
+    asks_for_status = any(name.startswith("cluster_operator_status_") for name in from_survey)
+    return not asks_for_status and any(name in from_survey for name in _OBJECT_LISTS)
 
 
 def _refuse_tags(variables: TaskVariables) -> None:

@@ -139,7 +139,7 @@ def test_ten_thousand_objects_fit_an_event_and_are_all_counted(cluster, namespac
 
 
 @pytest.mark.one_way
-def test_more_refusals_than_fit_an_event_do_not_fail_an_audit(cluster, namespace, project, home, rule, module):
+def test_more_refusals_than_fit_an_event_are_all_counted_by_an_audit(cluster, namespace, project, home, rule, module):
     teams = namespace.many(40)
     module("resource_sync", {"rules": [rule([home], "readable")]})
     auditor = cluster.user({home: [manifests.rule("get list", "secrets")]}, [manifests.rule("get list", "namespaces")])
@@ -149,7 +149,7 @@ def test_more_refusals_than_fit_an_event_do_not_fail_an_audit(cluster, namespace
     job = project.run("audit.yml", bearer_token(cluster, auditor.token))
     stats = job.artifacts["reconcile_kube_audit"]
     assert counts(stats["checks"]["resource_sync"], "in_sync not_checked failed") == [1, 1200, 0]
-    assert (job.rc, stats["ok"]) == (0, True)
+    assert (job.rc, stats["ok"]) == (2, False)
     assert leaks(job.stored, SECRET_VALUE, auditor.token) == []
 
 
@@ -176,3 +176,16 @@ def test_two_overlapping_jobs_write_each_object_once(cluster, api, namespace, pr
     landed = [(write.namespace, write.name) for write in seen.writes if write.status < 300]
     assert sorted(landed) == [(team, name) for team in teams for name in ("drifted", "missing", "unwanted")]
     assert module("resource_sync", wanted)["msg"] == "40 unchanged."
+
+
+def test_a_job_with_typed_rules_does_not_report_the_files_rules_as_healthy(cluster, api, namespace, project, home, rule):
+    project.declare({"resource_sync_rules": [rule([home], "never-run")], "cluster_operator_status_name": home})
+    typed = to_yaml({"resource_sync_rules": [rule([namespace("team")])]})
+    job = project.run("site.yml", bearer_token(cluster), launched({"kube_survey_variables": typed}))
+    assert (job.rc, list(job.artifacts["reconcile_kube_site"]["roles"])) == (0, ["resource_sync"]), job
+    assert "leaves the ClusterOperator as it is" in job.stored
+
+
+def test_job_tags_do_not_make_an_audit_pass(cluster, project):
+    job = project.run("audit.yml", bearer_token(cluster), flags="--tags sync")
+    assert job.rc != 0 and "The tags select no task" in job.stored

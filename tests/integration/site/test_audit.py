@@ -37,7 +37,7 @@ def test_a_reader_finds_drift_a_sick_catalog_and_the_etcd_members(cluster, api, 
         "etcd": "no spare voter 1 0 0 0 0 0",
     }
     assert f"Secret {site.teams[0]}/regcred: missing" in notes(run) and f"{site.teams[1]}/regcred: differs: token" in notes(run)
-    assert run["Verdict"]["msg"] == "Audit failed: 1 unhealthy, 3 drifted."
+    assert run["Verdict"]["msg"] == "Audit failed: 1 unhealthy, 3 drifted, 1 not checked."
     page = (tmp_path / "audit.html").read_text()
     assert all(words in page for words in (f"{site.teams[0]}/regcred", "NotServing", "solo", f"{site.teams[2]}/regcred"))
     assert leaks(run.output + page, SECRET_VALUE, "marker-of-a-stale-value") == []
@@ -79,7 +79,7 @@ def test_what_may_not_be_read_is_not_checked(cluster, site):
     assert site.converge().rc == 0
     secrets_only = cluster.user(cluster_rules=[rule("get list", "secrets namespaces")])
     run = site.audit({"reconcile_kube_connection": {"kubeconfig": secrets_only.kubeconfig}})
-    assert run.rc == 0, run
+    assert run.rc == 2, run
     results = {name: row["result"] for name, row in stats(run)["reconcile_kube_audit"]["checks"].items()}
     unseen = ("catalog_registry", "target_config", "cluster_operator_status", "etcd")
     assert results == {"resource_sync": "in sync", **dict.fromkeys(unseen, "not checked")}

@@ -33,12 +33,12 @@ def audit(sync, etcd=None):
         (result(), "in sync", ""),
         (result(change("deleted")), "drifted", "Audit failed: 1 drifted."),
         (result(change("skipped", reason="Conflict")), "in sync", ""),
-        (result(unchanged=0, management_state="Unmanaged"), "skipped", ""),
+        (result(unchanged=0, management_state="Unmanaged"), "not checked", "Audit failed: 1 not checked."),
         (result(change("failed", reason="Conflict")), "failed", "Audit failed: 1 failed."),
         (result(change("failed", reason="QuorumUnsafe")), "drifted", "Audit failed: 1 drifted."),
-        (result(change("failed", reason="Forbidden")), "partly checked", ""),
-        (result(change("failed", reason="Forbidden"), change("created")), "drifted", "Audit failed: 1 drifted."),
-        (result(unchanged=0, failed=True, reason="Forbidden"), "not checked", "Audit failed: nothing could be checked."),
+        (result(change("failed", reason="Forbidden")), "partly checked", "Audit failed: 1 not checked."),
+        (result(change("failed", reason="Forbidden"), change("created")), "drifted", "Audit failed: 1 drifted, 1 not checked."),
+        (result(unchanged=0, failed=True, reason="Forbidden"), "not checked", "Audit failed: 1 not checked."),
         (result(failed=True, reason="Unauthorized"), "failed", "Audit failed: 1 failed."),
     ],
 )
@@ -50,7 +50,7 @@ def test_the_verdict_of_an_audit(sync, state, failure):
 
 def test_etcd_out_of_reach_is_not_checked():
     summary = audit(result(), {"checked": False, "reason": "Forbidden", "message": "no right", "members": []})
-    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == ("not checked", "")
+    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == ("not checked", "Audit failed: 1 not checked.")
 
 
 def test_tables_stay_short_and_printable():
@@ -81,10 +81,17 @@ def page_with(text):
     changes = [change(action, **named, **words, changed_keys=[text]) for action in ("updated", "failed", "skipped")]
     results = {"resource_sync": result(*changes, reason=f"a{text}", msg=text), "catalog_registry": result()}
     catalogs = {"catalogs": [{**named, **words, "healthy": healthy, "address": text} for healthy in (True, False)]}
-    etcd = {"checked": True, "safe": True, "members": [{"name": text, "message": text, "healthy": False}]}
+    etcd = {
+        "checked": True,
+        "safe": True,
+        "reason": text,
+        "message": text,
+        "alarms": [{"member": text, "alarm": text}],
+        "members": [{"name": text, "message": text, "healthy": False}],
+    }
     copies = {"secrets": [{"state": "synced", "source": named, "destination": named}]}
     checks = checks_of(list(results), results, catalogs, etcd)
-    return Page(render_page(checks, summarize_audit(checks), copies=copies, catalogs=catalogs, etcd=etcd))
+    return Page(render_page(checks, summarize_audit(checks), [text], copies=copies, catalogs=catalogs, etcd=etcd))
 
 
 def test_no_text_can_change_the_markup_of_the_report():
