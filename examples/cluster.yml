@@ -12,6 +12,7 @@ catalog_registry_src: catalogs.yaml
 catalog_registry_namespace: olm
 
 target_config_namespace: etcd
+target_config_quorum_gate: never  # This playground has no etcd. With one, set target_config_etcd instead.
 target_config_image: registry.example/etcd:3.5.20
 target_config_env: {ETCD_DATA_DIR: /var/lib/etcd}
 target_config_configmaps:

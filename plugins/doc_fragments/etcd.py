@@ -12,7 +12,8 @@ options:
       endpoints:
         description:
           - Client URLs. Members that are not listed are asked at the URLs they advertise.
-          - By default, the addresses in the ConfigMap C(etcd-endpoints), or else those of the control-plane nodes.
+          - By default, the addresses in the ConfigMap C(etcd-endpoints) of the task's namespace.
+          - Without that, the control-plane nodes, if the namespace is C(openshift-etcd) or you give the CA outside OpenShift.
         type: list
         elements: str
       pods:
@@ -23,7 +24,7 @@ options:
           namespace:
             description:
               - Where the pods run. On a kubeadm cluster, give C(kube-system).
-              - If left out, the task's namespace where that holds the ConfigMap C(etcd-endpoints), or else C(openshift-etcd).
+              - If left out, the task's namespace.
             type: str
           label_selector:
             description: Selects the pods. If left out, C(component=etcd) in C(kube-system) and C(app=etcd) elsewhere.
@@ -44,6 +45,12 @@ options:
         description: The seconds that all members together have to answer.
         type: float
         default: 5.0
+      settle:
+        description:
+          - The seconds between gated changes of two different restart groups, within a run and across runs.
+          - Only M(reconcile.kube.target_config) waits.
+        type: float
+        default: 60.0
 """
 
     PROFILE = r"""

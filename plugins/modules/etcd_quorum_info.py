@@ -18,7 +18,7 @@ extends_documentation_fragment:
   - reconcile.kube.etcd
 options:
   namespace:
-    description: The first namespace in which to look for the ConfigMap C(etcd-endpoints).
+    description: Where to look for the ConfigMap C(etcd-endpoints), or for etcd's pods.
     type: str
     default: openshift-etcd
 seealso:

@@ -47,9 +47,16 @@ options:
         description: The template as text, in place of a file.
         type: raw
       gated:
-        description: Whether a change needs an open gate. A ConfigMap is gated if any of its entries is.
+        description:
+          - Whether a change needs an open gate. A ConfigMap is gated if any of its entries is.
+          - If left out, it does wherever the gate is on.
+          - V(true) is refused if nothing names an etcd, unless O(quorum_gate=never).
         type: bool
-        default: true
+      restart_group:
+        description:
+          - Gated ConfigMaps of one group cause one restart, and change together. By default each is a group of its own name.
+          - One group changes at a time. The next waits out O(etcd.settle), and then asks the gate again.
+        type: str
   image:
     description: The value of C(${IMAGE}).
     type: str
@@ -98,7 +105,7 @@ options:
     choices: [auto, always, never]
     default: auto
   on_conflict:
-    description: What to do with a ConfigMap of that name that is someone else's.
+    description: What to do with a ConfigMap of that name that is someone else's. V(adopt) never deletes one.
     type: str
     choices: [fail, skip, adopt]
     default: fail

@@ -13,7 +13,7 @@ from . import stacks
 PYTEST = [sys.executable, "-m", "pytest", "--quiet", "--durations=5", "-p", "no:cacheprovider"]
 OWN_STAGE = ["tests/node", "tests/scenarios", "tests/checks"]
 MAIN = ["tests", *(f"--ignore={folder}" for folder in OWN_STAGE)]
-GATE = [f"tests/integration/target/test_{name}.py" for name in ("gate", "quorum_info", "interference")]
+GATE = [f"tests/integration/target/test_{name}.py" for name in ("gate", "quorum_info", "restart_groups", "interference")]
 
 
 @dataclass(frozen=True)

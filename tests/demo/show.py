@@ -14,7 +14,8 @@ class Show:
         self.cluster, self.api, self.etcd, self.has_node = cluster, cluster.api, etcd, has_node
         # What examples/cluster.yml cannot know: where this etcd listens, and whether a pod is worth waiting for.
         self._local = cluster.directory / "demo.json"
-        self._local.write_text(json.dumps({"target_config_etcd": etcd.options, "catalog_registry_wait": has_node}))
+        gate = {"target_config_etcd": etcd.options, "target_config_quorum_gate": "always"}
+        self._local.write_text(json.dumps({**gate, "catalog_registry_wait": has_node}))
 
     def say(self, text):
         print(f"\n### {text}", flush=True)

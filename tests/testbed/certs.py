@@ -33,9 +33,10 @@ class Authority:
         own = self._sign(name, self._subject, self._key, [x509.BasicConstraints(ca=True, path_length=None), _CA_USAGE])
         self.cert, self.key = own.cert, own.key
 
-    def issue(self, name, *, hosts=(), groups=()):
+    def issue(self, name, *, hosts=(), groups=(), server_only=False):
         """A certificate for a client called `name` in `groups`, which also serves `hosts` (names or addresses)."""
-        extensions = [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH])]
+        as_client = [] if server_only else [ExtendedKeyUsageOID.CLIENT_AUTH]
+        extensions = [x509.ExtendedKeyUsage([*as_client, ExtendedKeyUsageOID.SERVER_AUTH])]
         if hosts:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
         return self._sign(f"{self._name}-{name}", _subject(name, groups), ec.generate_private_key(ec.SECP256R1()), extensions)

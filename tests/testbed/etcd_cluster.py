@@ -121,6 +121,12 @@ class EtcdCluster:
         finally:
             send("DEACTIVATE")
 
+    def reports_health(self, member):
+        try:
+            return self._pool.request("GET", f"{member.url}/health").status == 200
+        except urllib3.exceptions.HTTPError:
+            return False
+
     def call(self, member, path, request):
         """The member's answer, or None if it gave none or refused."""
         try:
@@ -145,9 +151,12 @@ class EtcdCluster:
             self.wait_until_healthy()
 
     def _launch(self, member, members, state):
+        member.server = Server(self.command(member, members, state), self.directory / f"{member.name}.log").start()
+
+    def command(self, member, members, state="new", *, server_only=False):
         # etcd's JSON gateway calls its own gRPC port with the server's certificate.
-        serving = self.ca.issue(member.name, hosts=[member.address, "127.0.0.1"])
-        command = [
+        serving = self.ca.issue(member.name, hosts=[member.address, "127.0.0.1"], server_only=server_only)
+        return [
             etcd_program(self.version),
             f"--name={member.name}",
             f"--data-dir={self.directory / member.name}",
@@ -167,4 +176,3 @@ class EtcdCluster:
             "--strict-reconfig-check=false",
             "--unsafe-no-fsync",
         ]
-        member.server = Server(command, self.directory / f"{member.name}.log").start()

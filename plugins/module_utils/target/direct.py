@@ -11,7 +11,7 @@ from ..kube.errors import Failure
 from .addresses import CLIENT_PORT, client_url, endpoint_urls, internal_addresses
 from .etcd_api import EtcdConnection
 from .etcd_options import Endpoint, parse_endpoint
-from .openshift import ENDPOINTS, NODE, own_endpoints
+from .openshift import ENDPOINTS, ETCD_NAMESPACE, NODE
 from .survey import Route
 
 # Recent OpenShift serves only gRPC on the client port, and HTTP on this one.
@@ -19,12 +19,19 @@ SEPARATE_HTTP_PORT = 2381
 _CONTROL_PLANE_ROLES = ("control-plane", "master", "arbiter")
 
 
-def find_endpoints(client: Client, namespace: str) -> list[Endpoint]:
-    """Those of etcd-endpoints in `namespace`, else in openshift-etcd, else the control-plane nodes."""
-    listing = own_endpoints(client, namespace)
-    urls = endpoint_urls(listing, with_bootstrap=True) if listing else (_openshift_urls(client) or _node_urls(client))
+def find_endpoints(client: Client, namespace: str, *, own_ca: bool) -> list[Endpoint]:
+    """Those of etcd-endpoints in `namespace`, else the control-plane nodes if their etcd is the one that the task means.
+
+    Outside openshift-etcd, only the task's own CA can show that, and never where the nodes run OpenShift's etcd.
+    """
+    if namespace == ETCD_NAMESPACE:
+        urls = _openshift_urls(client) or _node_urls(client)
+    elif listing := client.get(ENDPOINTS._replace(namespace=namespace), fresh=True):
+        urls = endpoint_urls(listing, with_bootstrap=True)
+    else:
+        urls = _node_urls(client) if own_ca and not _openshift_urls(client) else []
     if not urls:
-        raise Failure("NoEndpoints", f"Set etcd.endpoints or etcd.pods: there is no {ENDPOINTS} and no control-plane node.")
+        raise Failure("NoEndpoints", f"Set etcd.endpoints or etcd.pods: there is no {ENDPOINTS._replace(namespace=namespace)}.")
     return [endpoint for endpoint in map(parse_endpoint, urls) if endpoint]
 
 

@@ -14,6 +14,8 @@ from .addresses import CLIENT_PORT, url_host
 
 DEFAULT_TIMEOUT = 5.0
 MAX_TIMEOUT = 600
+DEFAULT_SETTLE = 60.0
+MAX_SETTLE = 3600
 MAX_ENDPOINTS = 64
 
 ETCD_OPTION = {
@@ -26,6 +28,7 @@ ETCD_OPTION = {
         "client_key": {"type": "path", "no_log": False},
         "http_port": {"type": "int"},
         "timeout": {"type": "float", "default": DEFAULT_TIMEOUT},
+        "settle": {"type": "float", "default": DEFAULT_SETTLE},
     },
     "mutually_exclusive": [("endpoints", "pods")],
 }
@@ -54,6 +57,7 @@ class EtcdOptions:
     pem_paths: dict[str, str] = field(default_factory=dict, repr=False)  # those of ca_cert, client_cert and client_key given
     http_port: int | None = None
     timeout: float = DEFAULT_TIMEOUT
+    settle: float = DEFAULT_SETTLE
 
 
 def etcd_options(given: Obj | None) -> EtcdOptions:
@@ -61,6 +65,8 @@ def etcd_options(given: Obj | None) -> EtcdOptions:
         return EtcdOptions()
     if not 0 < given["timeout"] <= MAX_TIMEOUT:
         raise InvalidInput("etcd.timeout", f"must be more than 0 and at most {MAX_TIMEOUT} seconds.")
+    if not 0 <= given["settle"] <= MAX_SETTLE:
+        raise InvalidInput("etcd.settle", f"must be between 0 and {MAX_SETTLE} seconds.")
     if given["http_port"] is not None and not 0 < given["http_port"] < 65536:
         raise InvalidInput("etcd.http_port", "must be between 1 and 65535.")
     if given["client_key"] and not given["client_cert"]:
@@ -71,6 +77,7 @@ def etcd_options(given: Obj | None) -> EtcdOptions:
         pem_paths={name: given[name] for name in ("ca_cert", "client_cert", "client_key") if given[name]},
         http_port=given["http_port"],
         timeout=given["timeout"],
+        settle=given["settle"],
     )
 
 

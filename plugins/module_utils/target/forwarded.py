@@ -14,18 +14,19 @@ from ..kube.resources import POD, Obj, is_terminating
 from .addresses import CLIENT_PORT
 from .etcd_api import EtcdConnection, EtcdError, time_left
 from .etcd_options import MAX_ENDPOINTS, Pods
-from .openshift import ETCD_NAMESPACE, own_endpoints
 from .survey import Route
 
 _LISTEN_FLAGS = ("listen-client-http-urls", "listen-client-urls")
 
 
 def find_pods(client: Client, pods: Pods, task_namespace: str) -> list[Obj]:
-    namespace = pods.namespace or (task_namespace if own_endpoints(client, task_namespace) else ETCD_NAMESPACE)
+    namespace = pods.namespace or task_namespace
     selector = pods.label_selector or ("component=etcd" if namespace == "kube-system" else "app=etcd")
     found = client.list(POD, namespace, labels=selector, fresh=True)
     if not 0 < len(found) <= MAX_ENDPOINTS:
-        raise Failure("NoEndpoints", f"{len(found)} pods in {namespace} match {selector}; check etcd.pods.")
+        raise Failure(
+            "NoEndpoints", f"{len(found)} pods in {namespace} match {selector}; check etcd.pods.namespace and label_selector."
+        )
     return found
 
 

@@ -12,6 +12,7 @@ from ..engine.parallel import attempt
 from ..kube.errors import Failure
 from ..kube.resources import Obj
 from .etcd_options import etcd_options
+from .identity import bears_node_names, is_listed, leads_to_openshift
 from .openshift import ENDPOINTS, ETCD, ETCD_NAMESPACE, INFRASTRUCTURE, find
 from .quorum import Verdict, allow_exceptions, not_checked
 
@@ -42,10 +43,19 @@ class Gate:
             self._why_on = f" The gate is on because {listing} cannot be read; with no etcd here, set quorum_gate to never."
         return found is not None
 
-    def verdict(self) -> Verdict:
+    @property
+    def is_closed(self) -> bool:
+        return self._verdict is not None and not self._verdict.safe
+
+    @property
+    def settle(self) -> float:
+        return self._options.settle
+
+    def verdict(self, *, again: bool = False) -> Verdict:
         """Once closed it stays closed for the run, so that a frozen member costs one timeout."""
         with self._lock:
-            if self._verdict is None or (self._verdict.safe and time.monotonic() - self._decided_at > OPEN_FOR_SECONDS):
+            stale = again or time.monotonic() - self._decided_at > OPEN_FOR_SECONDS
+            if self._verdict is None or (self._verdict.safe and stale):
                 self._verdict = self._decide()
                 self._decided_at = time.monotonic()
                 self._run.result["quorum"] = self._verdict.as_result()
@@ -64,11 +74,22 @@ class Gate:
         # An object that cannot be read grants no exception.
         objects = (attempt(partial(find, self._run.client, ref)) for ref in (ETCD, INFRASTRUCTURE))
         etcd, infrastructure = (None if isinstance(found, Failure) else found for found in objects)
-        verdict = allow_exceptions(verdict, etcd, infrastructure, clusters_own=self._namespace == ETCD_NAMESPACE)
+        own = bool(etcd or infrastructure) and self._is_openshifts_own(verdict, etcd or {})
+        verdict = allow_exceptions(verdict, etcd, infrastructure, clusters_own=own)
         if verdict.safe:
             self._run.warnings.append(verdict.message)
             return verdict
         return replace(verdict, message=verdict.message + self._why_on)
+
+    def _is_openshifts_own(self, verdict: Verdict, etcd: Obj) -> bool:
+        if leads_to_openshift(self._options, self._namespace):
+            return True
+        listing = attempt(partial(self._run.client.get, ENDPOINTS, fresh=True))
+        if isinstance(listing, Failure):
+            return False
+        if listing is None:  # OpenShift writes it during the installation, which is when some exceptions apply.
+            return self._namespace == ETCD_NAMESPACE and bears_node_names(verdict, etcd)
+        return is_listed(verdict, self._options, listing)
 
 
 def not_asked(reason: str, message: str) -> Obj:

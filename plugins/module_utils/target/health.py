@@ -24,7 +24,7 @@ def check_health(run: Run, options: EtcdOptions, namespace: str) -> Verdict:
 
 
 def _directly(run: Run, options: EtcdOptions, namespace: str) -> tuple[Verdict, Tls]:
-    endpoints = options.endpoints or find_endpoints(run.client, namespace)
+    endpoints = options.endpoints or find_endpoints(run.client, namespace, own_ca="ca_cert" in options.pem_paths)
     tls = etcd_tls(run, options) if any(endpoint.scheme == "https" for endpoint in endpoints) else Tls()
     routes = [direct_route(endpoint, tls.context, options.http_port) for endpoint in endpoints]
     verdict = survey(routes, lambda url: advertised_route(url, tls.context, options.http_port), options.timeout)

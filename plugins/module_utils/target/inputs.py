@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..engine.names import check_data_key, check_name, check_text, quoted
 from ..kube.errors import InvalidInput
 from ..kube.files import Files
 from ..kube.resources import Obj
+from .plan import REASON_KEY, VERSION_KEY
 from .render import OPTION_OF, VARIABLE_NAME
+from .turns import RECORD_NAME
 
 MAX_ENTRIES = 10_000
-REASON_KEY, VERSION_KEY = "forceRedeploymentReason", "version"
 
 
 class Template(NamedTuple):
@@ -21,8 +23,9 @@ class Template(NamedTuple):
     field: str
     name: str
     key: str
-    gated: bool
+    gated: bool | None  # None if it was left out: gated where there is a gate.
     text: str  # Empty when the ConfigMap is to be deleted.
+    restart_group: str | None = None
 
 
 def templates_of(options: Obj, files: Files) -> list[Template]:
@@ -35,12 +38,26 @@ def templates_of(options: Obj, files: Files) -> list[Template]:
     for index, entry in enumerate(entries):
         field = f"configmaps[{index}]"
         name, key = check_name(f"{field}.name", entry["name"]), check_data_key(f"{field}.key", entry["key"])
+        if name == RECORD_NAME:
+            raise InvalidInput(f"{field}.name", f"{name} is where restarts are recorded; use another name.")
+        group = entry["restart_group"]
+        if group is not None and not (0 < len(group) <= 253 and group.isprintable()):
+            raise InvalidInput(f"{field}.restart_group", "must be one line of 1 to 253 characters; or leave it out.")
         if key in (REASON_KEY, VERSION_KEY):
             raise InvalidInput(f"{field}.key", f"{key} is a key that every ConfigMap gets already.")
         if rendering and taken.setdefault((name, key), field) != field:
             raise InvalidInput(field, f"fills the key {key} of {name}, as {taken[name, key]} does.")
-        templates.append(Template(field, name, key, entry["gated"], _text_of(field, entry, files) if rendering else ""))
+        templates.append(Template(field, name, key, entry["gated"], _text_of(field, entry, files) if rendering else "", group))
     return templates
+
+
+def restart_groups(templates: Sequence[Template]) -> dict[str, str]:
+    """The group of each gated ConfigMap, by name and in the order of the entries."""
+    named: dict[str, str] = {}
+    for template in templates:
+        if template.restart_group and named.setdefault(template.name, template.restart_group) != template.restart_group:
+            raise InvalidInput(f"{template.field}.restart_group", f"differs from that of an earlier entry for {template.name}.")
+    return {template.name: named.get(template.name, template.name) for template in templates if template.gated is not False}
 
 
 def check_env(env: Obj | None) -> dict[str, str]:

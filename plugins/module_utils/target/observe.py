@@ -10,7 +10,7 @@ from ..kube.client import Client
 from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from ..kube.resources import CONFIG_MAP, NAMESPACE, Obj, Ref, is_terminating
 from .addresses import cluster_family
-from .openshift import NETWORK, OPERATOR, find
+from .openshift import NETWORK, find
 
 MAX_SINGLE_READS = 8
 
@@ -46,15 +46,6 @@ def read_ip_family(client: Client) -> str:
         # Guessing IPv4 here would move an IPv6 cluster's members off their addresses.
         raise Failure(failure.reason, f"Set ip_family, since {NETWORK} cannot be read. {failure.message}") from None
     return cluster_family(network) if network else "ipv4"
-
-
-def etcd_operator_runs(client: Client) -> bool | None:
-    """None if we cannot tell."""
-    try:
-        deployment = client.get(OPERATOR, fresh=True)
-    except Failure:
-        return None
-    return deployment is not None and any((deployment.get(part) or {}).get("replicas") for part in ("spec", "status"))
 
 
 def namespace_obstacle(client: Client, name: str) -> Failure | None:

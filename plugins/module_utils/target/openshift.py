@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..kube.client import Client
 from ..kube.errors import Failure
-from ..kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource
+from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
 
 ETCD_NAMESPACE = "openshift-etcd"
 OPERATOR_NAMESPACE = "openshift-etcd-operator"
@@ -17,7 +17,6 @@ ENDPOINTS = Ref(CONFIG_MAP, ETCD_NAMESPACE, "etcd-endpoints")
 CLUSTER_CONFIG = Ref(CONFIG_MAP, ETCD_NAMESPACE, "cluster-config-v1")
 CLIENT_SECRET = Ref(SECRET, OPERATOR_NAMESPACE, "etcd-client")
 CA_BUNDLE = Ref(CONFIG_MAP, OPERATOR_NAMESPACE, "etcd-ca-bundle")
-OPERATOR = Ref(DEPLOYMENT, OPERATOR_NAMESPACE, "etcd-operator")
 OPERATORS_CONFIG_MAPS = (Ref(CONFIG_MAP, ETCD_NAMESPACE, "etcd-pod"), Ref(CONFIG_MAP, ETCD_NAMESPACE, "restore-etcd-pod"))
 
 
@@ -33,8 +32,3 @@ def find(client: Client, ref: Ref) -> Obj | None:
 
 def node_names(etcd: Obj) -> list[str]:
     return [entry["nodeName"] for entry in (etcd.get("status") or {}).get("nodeStatuses") or []]
-
-
-def own_endpoints(client: Client, namespace: str) -> Obj | None:
-    """The etcd-endpoints of an etcd that lives in `namespace`, about which the cluster's own etcd says nothing."""
-    return None if namespace == ETCD_NAMESPACE else client.get(ENDPOINTS._replace(namespace=namespace), fresh=True)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj
-from .openshift import node_names
 
 OVERRIDE = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 _TRUE_WORDS = ("1", "t", "T", "true", "True", "TRUE")
+_MEMBER_FIELDS = ("id", "name", "learner", "healthy", "endpoint", "message")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Member:
     healthy: bool
     endpoint: str = ""
     message: str = ""  # why it is not healthy
+    client_urls: tuple[str, ...] = ()  # as it advertises them; not in results
 
 
 class Alarm(NamedTuple):
@@ -74,7 +75,7 @@ class Verdict:
             "quorum": self.quorum,
             "unhealthy_voters": [member.name for member in self.voters if not member.healthy],
             "alarms": [alarm._asdict() for alarm in self.alarms],
-            "members": [asdict(member) for member in self.members],
+            "members": [{key: getattr(member, key) for key in _MEMBER_FIELDS} for member in self.members],
         }
 
 
@@ -113,33 +114,22 @@ def count_voters(members: tuple[Member, ...], alarms: tuple[Alarm, ...] = ()) ->
 def allow_exceptions(verdict: Verdict, etcd: Obj | None, infrastructure: Obj | None, *, clusters_own: bool) -> Verdict:
     """Open a closed gate where OpenShift's Etcd and Infrastructure objects say that no spare voter is expected.
 
-    Those objects describe the cluster's own etcd. Where it may be another one, they count only if the members fit them.
+    Those objects describe the cluster's own etcd. For any other they count for nothing.
     """
-    exception = (
-        None if verdict.safe or verdict.blocking_alarms else _exception(verdict, etcd or {}, infrastructure or {}, clusters_own)
-    )
+    exception = None if verdict.safe or verdict.blocking_alarms else _exception(verdict, etcd or {}, infrastructure or {})
     if exception is None:
         return verdict
     reason, cause = exception
-    if doubt := "" if clusters_own else _why_another_etcd(verdict, etcd or {}):
+    if not clusters_own:
+        doubt = "openshift-etcd/etcd-endpoints does not show that this is the one"
         return replace(verdict, message=f"{verdict.message} The exception {reason} is for OpenShift's own etcd, and {doubt}.")
     return replace(verdict, safe=True, reason=reason, message=f"The gate is open because {cause}. {verdict.message}")
 
 
-def _why_another_etcd(verdict: Verdict, etcd: Obj) -> str:
-    """OpenShift names each member after its node."""
-    nodes = node_names(etcd)
-    if not verdict.voters:
-        return "no member has shown that this is the one"
-    if nodes and all(voter.name not in nodes for voter in verdict.voters):
-        return "no voter here is one of the nodes of Etcd cluster"
-    return ""
-
-
-def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj, clusters_own: bool) -> tuple[str, str] | None:
+def _exception(verdict: Verdict, etcd: Obj, infrastructure: Obj) -> tuple[str, str] | None:
     topology = (infrastructure.get("status") or {}).get("controlPlaneTopology")
     override = ((etcd.get("spec") or {}).get("unsupportedConfigOverrides") or {}).get(OVERRIDE)
-    if topology == "SingleReplica" and (clusters_own or len(verdict.voters) == 1):
+    if topology == "SingleReplica":
         return "SingleReplica", "the control plane is a single node"
     if topology == "DualReplica" and verdict.reason == "NotFaultTolerant" and len(verdict.voters) == verdict.healthy_voters == 2:
         return "DualReplica", "the control plane has two nodes and both members are healthy"

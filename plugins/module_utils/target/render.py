@@ -25,7 +25,7 @@ VARIABLE_NAME = r"[A-Za-z0-9_.-]+"
 _ADDRESSES = {"ipv4": ("0.0.0.0", "127.0.0.1"), "ipv6": ("[::]", "[::1]")}
 _UPSTREAM_INDENT = " " * 6
 _ENV = "COMPUTED_ENV_VARS"
-_PLACEHOLDER = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
+PLACEHOLDER = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
 
 
 class RenderError(Exception):
@@ -62,7 +62,7 @@ class Renderer:
         self._sizes = {name: byte_size(text) for name, text in self._replacements.items()}
 
     def render(self, template: str) -> str:
-        pieces = _PLACEHOLDER.split(template)  # Text and the names of placeholders, in turn.
+        pieces = PLACEHOLDER.split(template)  # Text and the names of placeholders, in turn.
         slots = {place: (pieces[place], _env_indent(pieces, place)) for place in range(1, len(pieces), 2)}
         # Measured first: a short template can repeat a long value often enough to exhaust memory.
         size = sum(map(byte_size, pieces[::2])) + sum(self._size(name, indent) for name, indent in slots.values())

@@ -43,7 +43,8 @@ def judge(sightings: Sequence[Sighting]) -> Verdict:
     if not lists:
         return _unreachable(ours)
     listed = max(lists, key=len)
-    verdict = count_voters(tuple(_member(entry, ours) for entry in listed), _alarms(ours, listed))
+    members = tuple(replace(_member(entry, ours), client_urls=entry.urls) for entry in listed)
+    verdict = count_voters(members, _alarms(ours, listed))
     if len({frozenset(entry.id for entry in one if not entry.learner) for one in current}) > 1:
         names = ", ".join(member.name for member in verdict.voters)
         message = f"The etcd voters ({names}) changed while we asked."

@@ -30,7 +30,7 @@ def render_all(templates: Sequence[Template], values: Values, common_keys: Mappi
         total += byte_size(text)
         if total > MAX_TOTAL_BYTES:
             raise InvalidInput("configmaps", f"render to more than the limit of {MAX_TOTAL_BYTES >> 20} MiB for one task.")
-        check_syntax(subject, template.key, text)
+        check_syntax(subject, template.key, text, secret=bool(values.env or values.variables))
         data.setdefault(template.name, dict(common_keys))[template.key] = text
     for name, content in data.items():
         size = sum(map(byte_size, content.values()))

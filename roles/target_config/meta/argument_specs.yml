@@ -11,7 +11,7 @@ argument_specs:
         type: str
         required: true
       target_config_configmaps:
-        description: What to render, each entry a C(name) with C(src) or C(template), and optionally C(key) and C(gated).
+        description: What to render, each entry a C(name) with C(src) or C(template), and maybe C(key), C(gated), C(restart_group).
         type: list
         required: true
       target_config_image:
@@ -51,7 +51,7 @@ argument_specs:
         description: V(auto) (the default), V(always) or V(never).
         type: str
       target_config_etcd:
-        description: How to reach the etcd members.
+        description: How to reach the etcd members, and how long they get to settle.
         type: dict
       target_config_on_conflict:
         description: V(fail) (the default), V(skip) or V(adopt).

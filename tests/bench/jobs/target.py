@@ -67,7 +67,8 @@ def gated_configmaps(bench, count, settled=False):
     etcd = bench.add_etcd()
     namespace, names = bench.namespace("etcd"), add_templates(bench, max(2, bench.scaled(count)))
     collection = f"/api/v1/namespaces/{namespace}/configmaps"
-    entries = [{"name": name, "src": f"{name}.yaml"} for name in names]
+    # One group, since the rivals write all at once too.
+    entries = [{"name": name, "src": f"{name}.yaml", "restart_group": "etcd"} for name in names]
     options = {"namespace": namespace, "configmaps": entries, "image": IMAGE, "env": ENV, "version": "1", "etcd": etcd}
     env_lines = "\n".join(f'      - name: "{name}"\n        value: "{value}"' for name, value in ENV.items())
     variables = {"image": IMAGE, "env_lines": env_lines}
@@ -76,7 +77,9 @@ def gated_configmaps(bench, count, settled=False):
         [{"reconcile.kube.target_config": options}],
         {name: Playbook(tasks, variables) for name, tasks in rival_tasks(namespace, names, etcd).items()},
         reset=lambda: bench.api.delete(collection),
-        state=lambda: {item["metadata"]["name"]: item["data"] for item in bench.api.list(collection)},
+        state=lambda: {
+            item["metadata"]["name"]: item["data"] for item in bench.api.list(collection) if item["metadata"]["name"] in names
+        },
         settled=settled,
     )
 

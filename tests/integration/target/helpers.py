@@ -7,6 +7,7 @@ from testbed import definitions, manifests
 
 ETCD = "/apis/operator.openshift.io/v1/etcds/cluster"
 OPERATOR = {"api_version": "operator.openshift.io/v1", "kind": "Etcd", "name": "cluster"}
+RECORD = "reconcile-kube-restart"
 PAIR = [
     {"name": "etcd-pod", "template": "image: ${IMAGE}\n"},
     {"name": "restore-etcd-pod", "template": "image: ${IMAGE}\n", "gated": False},

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from integration.target.helpers import PAIR, Target, cluster_object, endpoints_configmap, outcomes
+from integration.target.helpers import ETCD, PAIR, RECORD, Target, cluster_object, endpoints_configmap, outcomes
 from testbed.certs import Authority
 from testbed.etcd_cluster import EtcdCluster
 from testbed.manifests import configmap, rule
@@ -139,12 +139,18 @@ def test_etcd_endpoints_in_the_namespace_turns_the_gate_on_and_leads_to_etcd(ope
 
 
 @pytest.mark.one_way
-def test_the_clusters_own_etcd_pods_do_not_answer_for_a_namespace_that_has_its_own_etcd(api, target, etcd):
-    assert "0 pods in openshift-etcd match app=etcd" in target(etcd={"pods": {}})["msg"]
+def test_openshifts_etcd_does_not_answer_for_another_namespace(openshift, target, etcd, gated):
+    openshift.add_etcd_credentials(etcd)
+    openshift.add(endpoints_configmap("openshift-etcd", etcd))
+    metadata = {"name": "m0", "labels": {"node-role.kubernetes.io/control-plane": ""}}
+    status = {"addresses": [{"type": "InternalIP", "address": etcd.members[0].address}]}
+    openshift.add({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
 
-    api.add(endpoints_configmap(target.namespace, etcd))
+    results = [target(quorum_gate="always"), target(etcd=etcd.credentials), target(etcd={"pods": {}})]
 
-    assert f"0 pods in {target.namespace} match app=etcd" in target(etcd={"pods": {}})["msg"]
+    assert [result["quorum"]["reason"] for result in results] == ["NoEndpoints"] * 3
+    assert f"0 pods in {target.namespace} match app=etcd" in results[2]["msg"]
+    assert target.images()[0] == "old"
 
 
 @pytest.mark.one_way
@@ -168,18 +174,17 @@ def test_only_the_exceptions_open_the_gate_while_a_member_is_down(openshift, tar
     rollout = [{"nodeName": "m0", "currentRevision": 4}, {"nodeName": "m1", "currentRevision": 3}]
     unsafe = {"unsupportedConfigOverrides": {OVERRIDE: "true"}}
     cases = [
-        (None, cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")),
+        ("SingleReplica", cluster_object("Infrastructure", controlPlaneTopology="SingleReplica")),
         ("UnsafeOverride", cluster_object("Etcd", unsafe)),
         ("RevisionZero", cluster_object("Etcd", latestAvailableRevision=0)),
         (None, cluster_object("Infrastructure", controlPlaneTopology="DualReplica")),
         (None, cluster_object("Etcd", latestAvailableRevision=4, nodeStatuses=rollout)),
         (None, cluster_object("Etcd")),
         ("UnsafeOverride", cluster_object("Etcd", unsafe, nodeStatuses=[{"nodeName": "m0"}])),
-        (None, cluster_object("Etcd", unsafe, nodeStatuses=[{"nodeName": "of-another-etcd"}])),
     ]
     with etcd.stopped(2):
         for number, (exception, manifest) in enumerate(cases):
-            openshift.add(manifest)
+            openshift.add(manifest, endpoints_configmap("openshift-etcd", etcd))
             result = target(etcd=gated, image=f"v{number}")
             openshift.remove()
 
@@ -200,7 +205,7 @@ def test_two_members_pass_only_where_the_cluster_expects_two(openshift, target, 
     options = {**two_members.options, **PATIENT}
     assert outcomes(target(etcd=options))["etcd-pod"] == "QuorumUnsafe"
 
-    openshift.add(manifest)
+    openshift.add(manifest, endpoints_configmap("openshift-etcd", two_members))
 
     assert target(etcd=options)["quorum"]["reason"] == reason
     assert target.images() == ("new", "new")
@@ -233,8 +238,8 @@ def test_the_configmaps_of_a_running_etcd_operator_are_not_adopted(cluster, api,
 
     assert "cluster-etcd-operator runs here" in refused["msg"] and "may run here" in unsure["msg"]
     assert target.images() == ("theirs", "theirs")
-    assert outcomes(target(on_conflict="adopt")) == HELD_BACK
-    assert outcomes(target(**adopt)) == {"etcd-pod": "updated"}
+    assert outcomes(target(on_conflict="adopt")) == {**HELD_BACK, "restore-etcd-pod": "Adopted"}
+    assert outcomes(target(**adopt)) == {"etcd-pod": "Adopted"}
 
 
 @pytest.mark.one_way
@@ -248,3 +253,55 @@ def test_corruption_closes_the_gate_and_a_full_database_only_warns(target, etcd,
     assert (closed["quorum"]["reason"], closed["quorum"]["alarms"]) == ("Alarm", [{"member": "m1", "alarm": "CORRUPT"}])
     assert (outcomes(opened), opened["quorum"]["alarms"]) == ({"etcd-pod": "updated"}, [{"member": "m2", "alarm": "NOSPACE"}])
     assert "NOSPACE on m2" in opened["warnings"][0]
+
+
+@pytest.mark.one_way
+@pytest.mark.parametrize("in_openshift_etcd", [False, True])
+def test_the_override_opens_no_other_etcd_and_no_corrupt_one(
+    api, module, openshift, target, etcd, two_members, in_openshift_etcd
+):
+    if in_openshift_etcd:
+        target = Target(api, module, "openshift-etcd")
+        openshift.also_remove(target.path("pod"), target.path(RECORD))
+    options = {"etcd": {**two_members.options, **PATIENT}, "configmaps": [{**PAIR[0], "name": "pod"}]}
+    unsafe = {"unsupportedConfigOverrides": {OVERRIDE: True}}
+    openshift.add(cluster_object("Etcd", unsafe), endpoints_configmap("openshift-etcd", etcd))
+
+    without_nodes = target(**options)
+    api.patch(f"{ETCD}/status", {"status": {"nodeStatuses": [{"nodeName": "m1"}]}})
+    with_a_like_name = target(**options)
+    with etcd.alarm("CORRUPT", 0):
+        corrupt = target(**{**options, "etcd": {**etcd.options, **PATIENT}})
+
+    assert [outcomes(one) for one in (without_nodes, with_a_like_name, corrupt)] == [{"pod": "QuorumUnsafe"}] * 3
+    assert "is for OpenShift's own etcd" in with_a_like_name["msg"]
+
+
+@pytest.mark.one_way
+def test_an_entry_that_insists_on_a_gate_is_refused_where_nothing_names_an_etcd(cluster, target):
+    insisting = [{**PAIR[0], "gated": True}, PAIR[1]]
+    with cluster.requests() as seen:
+        refused = [target(configmaps=insisting, state=state) for state in ("present", "absent")]
+
+    assert seen.writes == []
+    assert all("configmaps[0].gated" in one["msg"] and "quorum_gate to never" in one["msg"] for one in refused)
+    waived = target(configmaps=insisting, quorum_gate="never")
+    assert waived["changed"] and "warnings" not in waived
+    assert "no gate guards etcd-pod" in target()["warnings"][0]
+    assert "warnings" not in target(configmaps=PAIR[:1])
+
+
+@pytest.mark.one_way
+def test_a_resource_in_which_the_old_crd_stored_gated_is_refused_only_when_it_would_write(cluster, module, target, etcd):
+    target()
+    # The Ansible Operator's connection is known by a user name in its URL.
+    connection = {"host": cluster.url.replace("//", "//owner:x@"), "api_key": cluster.token, "ca_cert": cluster.ca_cert}
+    options = {"namespace": target.namespace, "configmaps": [{**PAIR[0], "gated": True}], **connection}
+    env = {"RECONCILE_KUBE_PRIMARY_RESOURCE": "TargetConfig.reconcile.kube/old"}
+
+    settled, changing = (module("target_config", {**options, "image": image}, env=env) for image in ("new", "newer"))
+
+    assert not settled["failed"] and "quorum_gate to never" in settled["warnings"][0]
+    assert changing["reason"] == "InvalidInput" and target.images()[0] == "new"
+    assert module("target_config", {**options, "image": "newer", "etcd": {**etcd.options, **PATIENT}}, env=env)["changed"]
+    assert ["annotations" in target.stored(name)["metadata"] for name in ("etcd-pod", RECORD)] == [True, False]

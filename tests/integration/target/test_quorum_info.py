@@ -1,4 +1,5 @@
 import contextlib
+import json
 import socket
 import ssl
 import threading
@@ -9,6 +10,7 @@ import pytest
 from integration.target.helpers import cluster_object, endpoints_configmap
 from testbed.etcd_cluster import CLIENT_PORT, EtcdCluster
 from testbed.manifests import rule
+from testbed.processes import Server
 
 
 @pytest.fixture
@@ -90,7 +92,7 @@ def test_a_client_port_that_speaks_only_grpc_is_got_round(ask, etcd):
         with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
             connection.recv(4096)
 
-    # The tests' etcd is too old to split its ports. It takes the HTTP port, and the client port drops requests as 3.6 does.
+    # etcd 3.4 is too old to split its ports. It takes the HTTP port, and the client port drops requests as 3.6 does.
     split = EtcdCluster(["split"], ca=etcd.ca, addresses=[address], port=2381)
     with split, socket.create_server((address, CLIENT_PORT)) as listener:
         threading.Thread(target=drop_one_request, args=(listener,), daemon=True).start()
@@ -158,3 +160,50 @@ def test_alarms_and_voters_that_are_down_are_listed(ask, etcd):
     assert full["safe"] and "NOSPACE on m0" in full["warnings"][0]
     assert counts(corrupt) == [False, "Alarm", 3, 3, 2]
     assert corrupt["alarms"] == [{"member": "m0", "alarm": "NOSPACE"}, {"member": "m1", "alarm": "CORRUPT"}]
+
+
+@contextlib.contextmanager
+def misconfigured(lone, command):
+    """Runs an etcd whose gateway cannot answer, so only /health shows that it has started."""
+    (member,) = lone.members
+    member.server = Server(command, lone.directory / "etcd.log").start()
+    try:
+        member.server.wait_until(lambda: lone.reports_health(member))
+        yield
+    finally:
+        lone.stop()
+
+
+@pytest.mark.one_way
+def test_a_server_certificate_without_client_auth_is_named(ask, etcd):
+    lone = EtcdCluster(["lone"], ca=etcd.ca)
+    with misconfigured(lone, lone.command(lone.members[0], lone.members, server_only=True)):
+        result = ask(endpoints=[lone.members[0].url])
+
+    assert not result["safe"] and "only serverAuth" in result["message"] and "clientAuth" in result["message"]
+
+
+@pytest.mark.one_way
+def test_the_gateway_that_a_config_file_leaves_off_is_named(ask):
+    lone = EtcdCluster(["lone"], version="3.4")
+    program, *flags = lone.command(lone.members[0], lone.members)
+    given = dict(flag[2:].split("=", 1) for flag in flags if "=" in flag)
+    security = {key: given.pop(key) for key in ("cert-file", "key-file", "trusted-ca-file")}
+    settings = {key: value for key, value in given.items() if key in ("name", "data-dir", "initial-cluster") or "urls" in key}
+    (config := lone.directory / "etcd.yaml").write_text(json.dumps({**settings, "client-transport-security": security}))
+
+    with misconfigured(lone, [program, f"--config-file={config}"]):
+        result = ask(**lone.options)
+
+    assert not result["safe"] and "config file: set enable-grpc-gateway: true" in result["message"]
+
+
+@pytest.mark.one_way
+def test_a_login_that_etcd_wants_is_not_taken_for_lost_quorum(ask, etcd):
+    with EtcdCluster(["lone"], ca=etcd.ca) as lone:
+        steps = {"user/add": {"name": "root", "password": "x"}, "user/grant": {"user": "root", "role": "root"}, "enable": {}}
+        for path, request in steps.items():
+            assert lone.call(lone.members[0], f"auth/{path}", request)
+        result = ask(endpoints=[lone.members[0].url])
+
+    assert result["reason"] == "Unreachable" and "user authentication is on" in result["message"]

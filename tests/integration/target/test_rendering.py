@@ -72,6 +72,16 @@ def then(**entry):
         ({"variables": {"IMAGE": "a"}}, "set it with the option image"),
         ({"etcd": {"endpoints": []}}, "etcd.endpoints"),
         ({"etcd": {"endpoints": ["https://me:hunter2@127.0.0.1"]}}, "etcd.endpoints[0]: is not a URL"),
+        (then(template="kind: Pod\nkind: Pod\n"), "duplicate key 'kind' at line 2"),
+        (then(template="a:\n- b: 1\n  b: 2\n"), "duplicate key 'b' at line 3"),
+        (then(template='{"a": 1, "a": 2}', key="a.json"), "duplicate key 'a'"),
+        ({**then(template="${WORD}: 1\n${WORD}: 2"), "variables": {"WORD": "hunter2"}}, "a duplicate key at line 2"),
+        ({"configmaps": [{"name": "a", "template": "a: ${IMAGES}"}]}, "has ${IMAGES}, and no template uses image"),
+        ({"configmaps": [{"name": "a", "template": "a: $IMAGE"}]}, "Write ${IMAGE}"),
+        ({**then(template="a: ${db_hots}"), "variables": {"DB_HOST": "hunter2"}}, "Write ${DB_HOST}"),
+        (then(template="a", name="reconcile-kube-restart"), "where restarts are recorded"),
+        (then(template="a", restart_group=""), "configmaps[2].restart_group: must be"),
+        ({"etcd": {"settle": -1}}, "etcd.settle: must be"),
         ({"etcd": {"timeout": 0}}, "etcd.timeout"),
         ({"etcd": {"pods": {"label_selector": ""}}}, "etcd.pods.label_selector"),
     ],
@@ -97,8 +107,9 @@ def test_someone_elses_configmap_stays_until_it_is_adopted(api, target):
     assert outcomes(target()) == {"etcd-pod": "Conflict", "restore-etcd-pod": "created"}
     assert not target(on_conflict="skip")["failed"]
     assert outcomes(target(state="absent")) == {"etcd-pod": "Conflict", "restore-etcd-pod": "deleted"}
+    assert outcomes(target(state="absent", on_conflict="adopt")) == {"etcd-pod": "Conflict"}
     assert target.images() == ("theirs", None)
-    assert outcomes(target(on_conflict="adopt"))["etcd-pod"] == "updated"
+    assert outcomes(target(on_conflict="adopt"))["etcd-pod"] == "Adopted"
     assert target(state="absent", configmaps=[{"name": "etcd-pod"}])["changed"]
     assert target.images() == (None, "new")
 
@@ -169,3 +180,47 @@ def test_the_example_pods_pass_the_servers_dry_run(api, target, family):
         admitted.append(api.create(f"/api/v1/namespaces/{target.namespace}/pods", pod, dryRun="All", fieldValidation="Strict"))
 
     assert {variable["name"]: variable["value"] for variable in admitted[0]["spec"]["containers"][0]["env"][1:]} == env
+
+
+@pytest.mark.one_way
+def test_a_value_that_no_template_uses_warns(target):
+    entries = [{"name": "a", "template": "a: ${IMAGE} ${ETCD_IMAGE} ${NODE_1} ${IMAGEE}"}]
+
+    result = target(configmaps=entries, operator_image="x", variables={"NODE_2": "hunter2"})
+
+    assert result["changed"] and result["warnings"] == [
+        "No template uses operator_image, variables.NODE_2.",
+        "configmaps[0] has ${IMAGEE}, which is written as it stands. Did you mean ${IMAGE}?",
+    ]
+
+
+@pytest.mark.one_way
+def test_a_task_does_not_wipe_the_keys_of_another(target):
+    first, second = ([{"name": "shared", "key": key, "template": "a: ${IMAGE}"}] for key in ("one", "two"))
+    target(configmaps=first)
+
+    assert outcomes(target(configmaps=second)) == {"shared": "Conflict"} and "one" in target.stored("shared")["data"]
+    assert outcomes(target(configmaps=second, on_conflict="adopt")) == {"shared": "Adopted"}
+
+
+@pytest.mark.one_way
+def test_a_deletion_names_what_it_does_not_find_and_spares_what_a_controller_took(api, target):
+    target()
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "boss", "uid": "1", "controller": True}
+    api.patch(target.path("etcd-pod"), {"metadata": {"ownerReferences": [owner]}})
+
+    result = target(state="absent", configmaps=[{"name": "etcd-pod"}, {"name": "restore-etcd-pdo"}])
+
+    assert "no ConfigMap restore-etcd-pdo" in result["warnings"][0] and "Pod boss" in result["msg"]
+    assert target.images() == ("new", "new")
+
+
+@pytest.mark.one_way
+def test_another_pythons_spelling_of_a_recent_character_is_not_drift(api, target):
+    options = {"configmaps": [{"name": "a", "template": "${COMPUTED_ENV_VARS}"}], "env": {"A": "\U0001f600"}}
+    target(**options)
+    text = target.stored("a")["data"]["pod.yaml"]
+    api.patch(target.path("a"), {"data": {"pod.yaml": text.replace("\U0001f600", "\\U0001f600")}})
+
+    assert not target(**options)["changed"]
+    assert target(**{**options, "env": {"A": "\U0001f601"}})["changed"]

@@ -1,8 +1,14 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.target.etcd_api import Identity, Listed
-from ansible_collections.reconcile.kube.plugins.module_utils.target.quorum import OVERRIDE, Member, allow_exceptions, count_voters
+from ansible_collections.reconcile.kube.plugins.module_utils.target.etcd_api import Identity, Listed, alarms_in
+from ansible_collections.reconcile.kube.plugins.module_utils.target.quorum import (
+    OVERRIDE,
+    Alarm,
+    Member,
+    allow_exceptions,
+    count_voters,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils.target.sightings import Sighting, judge
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -110,31 +116,33 @@ def test_a_member_of_another_cluster_never_counts():
     assert judge([*ours, replace(stranger, advertised=True)]).reason == "NotFaultTolerant"
 
 
-@pytest.mark.parametrize(("voters", "opens"), [(0, False), (1, True), (3, False)])
-def test_a_single_node_topology_excuses_another_etcd_only_if_it_has_one_voter(voters, opens):
-    verdict = count_voters(tuple(Member(str(number), f"m{number}", False, number == 0) for number in range(voters)))
-    single_node = {"status": {"controlPlaneTopology": "SingleReplica"}}
-
-    assert allow_exceptions(verdict, None, single_node, clusters_own=False).safe == opens
-    assert allow_exceptions(verdict, None, single_node, clusters_own=True).safe
-
-
 @pytest.mark.parametrize(
     ("reason", "spec", "status"),
     [
         ("UnsafeOverride", {"unsupportedConfigOverrides": {OVERRIDE: True}}, {}),
         ("RevisionZero", {}, {"latestAvailableRevision": 0}),
         ("Bootstrapping", {}, {}),
+        ("SingleReplica", {}, {}),
         ("DualReplica", {}, {}),
     ],
 )
-def test_an_exception_is_for_the_etcd_whose_nodes_the_resource_lists(reason, spec, status):
-    verdict = count_voters(tuple(Member(name, name, False, True) for name in ("etcd-bootstrap", "a")))
+def test_an_exception_is_for_openshifts_own_etcd_while_it_is_not_corrupt(reason, spec, status):
+    members = tuple(Member(name, name, False, True) for name in ("etcd-bootstrap", "a"))
+    objects = {"spec": spec, "status": status}, {"status": {"controlPlaneTopology": reason}}
 
-    def decided(node, verdict=verdict, clusters_own=False):
-        etcd = {"spec": spec, "status": {**status, "nodeStatuses": [{"nodeName": node}]}}
-        return allow_exceptions(verdict, etcd, {"status": {"controlPlaneTopology": reason}}, clusters_own=clusters_own)
+    assert allow_exceptions(count_voters(members), *objects, clusters_own=True).reason == reason
+    assert not allow_exceptions(count_voters(members), *objects, clusters_own=False).safe
+    assert not allow_exceptions(count_voters(members, (Alarm("a", "CORRUPT"),)), *objects, clusters_own=True).safe
 
-    assert decided("a").reason == decided("master-0", clusters_own=True).reason == reason
-    assert not decided("master-0").safe and f"{reason} is for OpenShift's own etcd" in decided("master-0").message
-    assert not decided("a", judge([Sighting("nowhere")])).safe
+
+def test_an_alarm_with_no_member_or_of_an_unknown_kind_closes_the_gate():
+    alarms = alarms_in(["etcdserver: no leader", "alarm:CORRUPT ", "memberID:10 alarm:NOVEL "])
+
+    verdict = judge([replace(sighting(name, THREE), alarms=alarms) for name in "abc"])
+
+    assert (verdict.reason, verdict.alarms) == ("Alarm", (("a", "NOVEL"), ("unknown", "CORRUPT")))
+
+
+def test_quorum_is_not_called_lost_while_a_voter_completes_a_read():
+    assert judge([sighting("a", THREE)]).reason == "NotFaultTolerant"
+    assert judge([sighting("a", THREE, healthy=False)]).reason == "QuorumLost"

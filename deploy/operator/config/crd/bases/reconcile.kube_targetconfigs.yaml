@@ -49,9 +49,11 @@ spec:
                       key: {description: "The key that holds the rendering, pod.yaml by default.", type: string}
                       template: {description: "Text with ${NAME} placeholders.", type: string}
                       gated:
-                        description: Whether a change needs an open quorum gate. The operator never deletes a gated ConfigMap.
+                        description: >-
+                          Whether a change needs an open quorum gate. If left out, it does wherever the gate is on.
+                          The operator deletes only ConfigMaps that say false.
                         type: boolean
-                        default: true
+                      restart_group: {description: Gated ConfigMaps of one group change together., type: string}
                 image: {description: "The value of ${IMAGE}.", type: string}
                 operator_image: {description: "The value of ${OPERATOR_IMAGE}.", type: string}
                 env:
@@ -81,6 +83,7 @@ spec:
                         label_selector: {type: string}
                     http_port: {type: integer}
                     timeout: {description: Seconds., type: number}
+                    settle: {description: "Seconds between changes of two restart groups, 60 by default.", type: number}
                 on_conflict:
                   description: What to do with a ConfigMap that is someone else's. By default it stays, and the run fails.
                   type: string

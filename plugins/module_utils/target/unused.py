@@ -1,0 +1,63 @@
+"""Find values that no template uses, and placeholders that misspell a value's name. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence, Set
+
+from ..engine.wording import first_few
+from ..kube.errors import InvalidInput
+from .inputs import Template
+from .render import OPTION_OF, PLACEHOLDER
+
+# $NAME, $(NAME), ${ NAME }, {{ NAME }}, {NAME}, and ${NAME with no closing brace.
+_OTHER_SYNTAX = re.compile(r"(?:\$[({]?|\{\{?) {0,4}([A-Za-z_]\w{0,63})(?: {0,4}[)}]{1,2})?")
+_SHORTEST, _LONGEST = 4, 64  # Among shorter names, one letter's difference is no sign of a typo.
+
+
+def check_usage(templates: Sequence[Template], given: Mapping[str, str], shell_names: Set[str]) -> list[str]:
+    """Returns warnings. `given` maps each placeholder that the task gives a value for to the option that holds it.
+
+    `shell_names` are the pod's own variables, which a template may rightly leave for the shell.
+    """
+    texts = {template.text: template.field for template in templates}
+    used = {name: field for text, field in texts.items() for name in PLACEHOLDER.findall(text)}
+    options_used = {given[name] for name in used if name in given}
+    unused = {name: option for name, option in given.items() if option not in options_used}
+    known = {*given, *OPTION_OF}
+    nearby = {form: name for name in sorted(known, key=lambda name: (name in unused, name)) for form in _forms(name)}
+
+    warnings = []
+    for name, field in used.items():
+        if name in known or name in shell_names:
+            continue
+        for meant in sorted({nearby[form] for form in _forms(name) if form in nearby}):
+            if meant in unused:
+                raise _misspelt(field, f"${{{name}}}", meant, unused[meant])
+            warnings.append(f"{field} has ${{{name}}}, which is written as it stands. Did you mean ${{{meant}}}?")
+    if unused:
+        _refuse_other_syntax(texts, unused, shell_names)
+        warnings.insert(0, f"No template uses {first_few(list(dict.fromkeys(unused.values())))}.")
+    return warnings[:10]
+
+
+def _refuse_other_syntax(texts: Mapping[str, str], unused: Mapping[str, str], shell_names: Set[str]) -> None:
+    for text, field in texts.items():
+        for match in _OTHER_SYNTAX.finditer(text):
+            name = match[1].upper() if match[0].startswith("{{") and match[1] not in unused else match[1]
+            if name in unused and name not in shell_names and (match[0][0] == "$" or match[0][-1] == "}"):
+                raise _misspelt(field, match[0], name, unused[name])
+
+
+def _misspelt(field: str, written: str, meant: str, option: str) -> InvalidInput:
+    return InvalidInput(field, f"has {written}, and no template uses {option}. Write ${{{meant}}}, or remove {option}.")
+
+
+def _forms(name: str) -> set[tuple[str, str]]:
+    """Two names share a form if they differ in case, punctuation, or one letter added, lost, changed or moved.
+
+    Digits must agree, since NODE_1 and NODE_2 are two names.
+    """
+    letters, digits = re.sub(r"[^a-z]", "", name.lower()), re.sub(r"\D", "", name)
+    cuts = range(len(letters)) if _SHORTEST <= len(letters) <= _LONGEST else ()
+    return {(form, digits) for form in (letters, *(letters[:cut] + letters[cut + 1 :] for cut in cuts))}
