@@ -64,7 +64,9 @@ options:
             type: str
             choices: [Secret, ConfigMap]
           clusters:
-            description: Names from O(clusters). The default is the task's own connection.
+            description:
+              - Names from O(clusters). The default is the task's own connection.
+              - Beside O(clusters) it is required, if only E(KUBECONFIG) or the default kubeconfig chose that connection.
             type: list
             elements: str
       include_keys:
@@ -83,11 +85,14 @@ options:
         description: Annotations for the copies. One that is dropped from here is removed from them.
         type: dict
       copy_labels:
-        description: Shell globs of the source's labels to copy. None are copied by default.
+        description:
+          - Names or shell globs of the source's labels to copy. None are copied by default.
+          - A glob passes over the keys of tools such as Argo CD, Helm and OpenShift, and over any that holds a value which
+            O(rules[].include_keys) leaves out.
         type: list
         elements: str
       copy_annotations:
-        description: Shell globs of the source's annotations to copy. Last-applied annotations are never copied.
+        description: As O(rules[].copy_labels), for annotations. Last-applied annotations are never copied.
         type: list
         elements: str
       on_missing_source:
@@ -113,7 +118,8 @@ options:
         default: false
   sync_set:
     description:
-      - Names the owner of the copies. Another set's copy is a conflict; a named set takes over copies made without a name.
+      - Names the owner of the copies.
+      - Another set's copy is a conflict; a named set takes over unnamed copies of the same source.
     type: str
   allowed_namespaces:
     description:

@@ -21,6 +21,8 @@ options:
     description:
       - Delete the copies of O(sync_set) that no rule wants.
       - The copies of a rule that failed stay, and nothing is pruned after a failed read.
+      - So do the copies of a rule with a glob, selector or list that matches no namespace. Empty O(rules) are refused.
+      - A cluster that the rules use only as a source is never pruned.
     type: bool
     default: false
   prune_limit:

@@ -43,6 +43,7 @@ RETURN = r"""
 in_sync:
   description:
     - Whether M(reconcile.kube.resource_sync) would succeed with nothing to write.
+    - It is false if no copy was found, or a rule's patterns select no namespace.
     - What O(on_conflict=skip) and O(on_missing_source=keep) tolerate is listed, but does not count against it.
   returned: when the input is valid
   type: bool

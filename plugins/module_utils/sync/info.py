@@ -14,8 +14,8 @@ from ..kube.errors import Failure
 from ..kube.resources import SECRET, Obj, Ref, annotations_of
 from . import marks
 from .admission import Admission
-from .clusters import read_clusters
-from .observe import Observed, read_objects
+from .clusters import no_copies_warning, read_clusters
+from .observe import Observed, observe, read_objects
 from .payload import take, wanted_copy
 from .plan import plan_copies
 from .prune import plan_prunes
@@ -27,6 +27,7 @@ _BY_ACTION = {UNCHANGED: "synced", UPDATED: "drifted", CREATED: "missing", DELET
 _BY_REASON = {
     "Conflict": "conflict",
     "DestinationIsSource": "conflict",
+    "InjectionConflict": "conflict",
     "KeyCollision": "conflict",
     "KeyMissing": "source_missing",
     "NamespaceMissing": "missing",
@@ -51,7 +52,7 @@ def inspect(run: Run) -> None:
     request = request._replace(prune=listing or (bool(request.sync_set) and run.options["prune"] is not False))
     observed = read_clusters(run, request, every_set=listing and not request.sync_set)
     if listing and request.sync_set and not (observed.inventory or run.failures):
-        run.warnings.append(f"No copy belongs to the sync set {request.sync_set}; check its name.")
+        run.warnings.append(no_copies_warning(request, observe(request, run.client_for, every_set=True)))
     findings = list(_from_marks(run, request, observed) if listing else _from_rules(run, request, observed))
     findings.sort(key=lambda found: (_order(found.source), _order(found.change.ref)))
     # Drift is an answer. Only what could not be read fails the task.
@@ -60,11 +61,20 @@ def inspect(run: Run) -> None:
     counts = Counter(entry["state"] for _is_secret, entry in entries)
     settled = not (run.failures or any(change.writes or change.action == FAILED for _source, change in findings))
     run.result.update(
-        in_sync=settled and run.result.get("in_sync", True),
+        in_sync=settled and _compared_enough(request, observed) and run.result.get("in_sync", True),
         summary={state: counts[state] for state in STATES},
         secrets=[entry for is_secret, entry in entries if is_secret],
         configs=[entry for is_secret, entry in entries if not is_secret],
     )
+
+
+def _compared_enough(request: Request, observed: Observed) -> bool:
+    """Finding nothing to compare is no proof of being in sync: the copies may all be deleted, or a pattern mistyped."""
+    if not request.rules:
+        return bool(observed.inventory)
+    unmatched = {rule for (rule, _cluster), parts in observed.targets.unmatched.items() if any(part.text for part in parts)}
+    idle = {rule for rule in request.rules if not rule.absent} - set(observed.targets.rule_for.values())
+    return idle.isdisjoint(unmatched) and len(idle) < len(request.rules)
 
 
 def _from_rules(run: Run, request: Request, observed: Observed) -> Iterator[Finding]:

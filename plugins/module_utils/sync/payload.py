@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..engine.content import DATA_FIELDS
-from ..engine.ownership import MANAGED_BY_LABEL
 from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
 from . import marks
-from .patterns import Patterns
+from .copied_metadata import LeftOut, copied
 from .rules import Rule
 
 _TOKEN_TYPE = "kubernetes.io/service-account-token"
@@ -27,15 +26,12 @@ _REQUIRED_KEYS = {
 }
 # The API server wants JSON in a pull secret, so this is what an emptied one holds.
 _NO_REGISTRIES = re.compile(rb'\s*\{\s*("auths"\s*:\s*(\{\s*\}|null)\s*)?\}\s*')
+_SERVICE_CA = "service-ca.crt"
 # OpenShift writes these keys into a ConfigMap that carries the marker.
 _INJECTED_KEYS = (
     ("labels", "config.openshift.io/inject-trusted-cabundle", "ca-bundle.crt"),
-    ("annotations", "service.beta.openshift.io/inject-cabundle", "service-ca.crt"),
-)
-# The first line holds the source's whole content, the second says who owns the source.
-_NEVER_COPIED = re.compile(
-    r".*last-applied|.*/last-handled-configuration|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/|openshift\.io/token-secret"
-    rf"|reconcile\.kube/|operator-sdk/|kubernetes\.io/service-account\.(name|uid)$|{re.escape(MANAGED_BY_LABEL)}$"
+    ("annotations", "service.beta.openshift.io/inject-cabundle", _SERVICE_CA),
+    ("annotations", "service.alpha.openshift.io/inject-cabundle", _SERVICE_CA),
 )
 
 
@@ -47,6 +43,7 @@ class Payload:
     annotations: dict[str, str] = field(repr=False)
     from_secret: bool
     needed_keys: frozenset[str] = frozenset()  # Those that the rule lists or the source's type requires, as the copy names them.
+    injected_keys: frozenset[str] = frozenset()  # Those that OpenShift has injected into the source.
 
     @cached_property
     def filled_keys(self) -> frozenset[str]:
@@ -69,13 +66,19 @@ def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
     elif ref.resource == SECRET and rule.resource == CONFIG_MAP:
         body = _as_config_map(body["data"])
     typed = {"type": _secret_type(source, body["data"])} if rule.resource == SECRET else {}
+    left_out = _left_out(rule, source)
     return Payload(
         source=ref,
         body={**{name: values for name, values in body.items() if values}, **typed},
-        labels={**_copied(labels_of(source), rule.copy_labels), **(rule.labels or {})},
-        annotations={**_copied(annotations_of(source), rule.copy_annotations), **(rule.annotations or {})},
+        labels={**copied(labels_of(source), rule.copy_labels, left_out), **(rule.labels or {})},
+        annotations={**copied(annotations_of(source), rule.copy_annotations, left_out), **(rule.annotations or {})},
         from_secret=ref.resource == SECRET or marks.is_from_secret(source),
         needed_keys=_needed_keys(rule, source),
+        injected_keys=frozenset(
+            key
+            for part, marker, key in _INJECTED_KEYS
+            if (source["metadata"].get(part) or {}).get(marker) == "true" and key not in (rule.rename_keys or {}).values()
+        ),
     )
 
 
@@ -95,6 +98,25 @@ def would_empty(rule: Rule, payload: Payload, found: Obj | None) -> Failure | No
     what = f"no value for {first_few(sorted(lost))}" if payload.filled_keys else "no data to copy"
     advice = "Fill the source, or set allow_empty on the rule."
     return Failure("SourceEmpty", f"The source {payload.source} has {what}, so the copy keeps its data. {advice}")
+
+
+def would_fight(ref: Ref, rule: Rule, payload: Payload, found: Obj | None) -> Failure | None:
+    """The failure for a copy whose data OpenShift's CA injection would overwrite after every run; None for any other."""
+    if ref.resource != CONFIG_MAP:
+        return None
+    for part, marker, key in _INJECTED_KEYS:
+        if _wanted_entries(payload, found, part).get(marker) != "true":
+            continue
+        # The service CA's controller replaces all data. The trusted bundle's sets its one key.
+        contested = {name for name in payload.body.get("data", {}) if key in (name, _SERVICE_CA)}
+        if key in payload.injected_keys and ref.cluster == payload.source.cluster:
+            contested.discard(key)  # The same controller filled the source, so it agrees with us.
+        if contested:
+            whose = "the rule" if marker in getattr(payload, part) else "the copy"
+            cause = f"{marker} makes OpenShift overwrite {first_few(sorted(contested))}"
+            advice = f"Remove that {part[:-1]} from {whose}, and have the bundle injected into a ConfigMap of its own."
+            return Failure("InjectionConflict", f"{rule.field} is refused: {cause}. {advice}")
+    return None
 
 
 def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
@@ -194,5 +216,7 @@ def _secret_type(source: Obj, data: dict[str, str]) -> str:
     return type_
 
 
-def _copied(entries: dict[str, str], patterns: Patterns | None) -> dict[str, str]:
-    return {key: value for key, value in entries.items() if patterns and patterns.matches(key) and not _NEVER_COPIED.match(key)}
+def _left_out(rule: Rule, source: Obj) -> LeftOut:
+    globs = any(patterns and patterns.globs for patterns in (rule.copy_labels, rule.copy_annotations))
+    values = decoded_data(source) if rule.include_keys and globs else {}
+    return LeftOut([value for key, value in values.items() if key not in rule.include_keys])

@@ -16,7 +16,7 @@ from ..kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating,
 from . import marks
 from .admission import Admission, must_resend, with_body_of
 from .observe import Observed
-from .payload import Payload, take, wanted_copy, would_empty
+from .payload import Payload, take, wanted_copy, would_empty, would_fight
 from .rules import Request, Rule
 
 # Given a copy whose data changes, as it was found, and the changed keys: the mark that says its consumers have yet to roll.
@@ -239,6 +239,8 @@ class RulePlanner(NamedTuple):
     def _copy(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
         if found and is_terminating(found):
             return failed(ref, Failure("Terminating", f"It is being deleted, and waits for {_finalizers(found)}."), found)
+        if contested := would_fight(ref, self.rule, payload, found):
+            return failed(ref, contested, found)
         wanted = wanted_copy(ref, self.rule, payload, self.request.sync_set, found)
         expected = self.admission.expected(wanted, found) if self.admission else wanted
         keys = changed_keys(found, expected)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Optional, TypeVar
 
 from ..engine.change import FAILED, SKIPPED, UNCHANGED, Change, decide
+from ..engine.ownership import controller_of
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref, Resource
 from . import marks
@@ -15,7 +17,12 @@ from .observe import Observed
 from .plan import Plan, deletion
 from .rules import Request, Rule
 
+# What ties a copy to a rule that may have made it: the source, or the copy's kind and name.
+_Clue = Optional[Ref]
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 _READ_FAILED = "Not deleted, because something could not be read."
+_RULE_FAILED = "Not pruned while a rule that may have made it cannot be carried out."
 
 
 def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change]:
@@ -26,46 +33,148 @@ def plan_prunes(request: Request, observed: Observed, plan: Plan) -> list[Change
         return [
             _held(ref, obj, _READ_FAILED) if ref.cluster in blind else _prune(request, ref, obj) for ref, obj in unwanted.items()
         ]
-    if not unwanted:
-        return []
 
-    in_doubt = _in_doubt_after_failed_reads(request, observed, unwanted)
-    # A copy may be a rule's if it has that rule's source or its destination name.
-    stalled = {clue for rule in plan.stalled for clue in _clues(rule)}
-    unmatched = {clue: rule for rule in observed.targets.unmatched for clue in _clues(rule)}
-    # A mistyped source changes both, as it also names the copies. So where a rule lacks its copy, any other may be that one.
-    lacking = {
-        ref._replace(name="")
-        for ref, change in plan.changes.items()
-        if change.action == FAILED and observed.targets.rule_for[ref] in plan.stalled and ref not in observed.inventory
-    }
-    at_stake: dict[tuple[str, Ref | None], set[Ref]] = {}
-    for ref, change in plan.changes.items():
-        if change.writes or change.action == FAILED:
-            for clue in _clues(observed.targets.rule_for[ref]):
-                at_stake.setdefault((ref.cluster, clue), set()).add(ref)
-    failing = {key for key, refs in at_stake.items() if any(plan.changes[ref].action == FAILED for ref in refs)}
-
-    changes = []
-    needs_by_keys: dict[tuple[tuple[str, Ref | None], ...], frozenset[Ref]] = {}
+    doubts = _Doubts(request, observed, plan)
+    # By uid, so that a copy that is held is not pruned under a second name for its cluster.
+    holds = {obj["metadata"]["uid"]: hold for ref, obj in unwanted.items() if (hold := doubts.hold(ref, obj))}
     last_stage = max(observed.targets.depth.values(), default=0) + 1
+    changes = []
     for ref, obj in unwanted.items():
-        clues = (marks.source_of(ref, obj), Ref(ref.resource, "", ref.name))
-        keys = tuple((ref.cluster, clue) for clue in clues)
-        if ref in in_doubt:
-            changes.append(_held(ref, obj, _READ_FAILED))
-        elif suspect := next((unmatched[clue] for clue in clues if clue in unmatched), None):
-            # It fails, since nothing else does, and the user may believe that the copy is gone.
-            advice = "Correct it, or delete the copy by a rule with state: absent."
-            message = f"Not pruned while {suspect.field}.destination.namespaces matches no namespace. {advice}"
-            changes.append(Change(FAILED, ref, obj, reason="PruneHeld", message=message))
-        elif ref._replace(name="") in lacking or not (stalled.isdisjoint(clues) and failing.isdisjoint(keys)):
-            changes.append(_held(ref, obj, "Not pruned while a rule that may have made it cannot be carried out."))
+        if hold := holds.get(obj["metadata"]["uid"]):
+            changes.append(replace(hold, ref=ref))
         else:
-            if keys not in needs_by_keys:
-                needs_by_keys[keys] = frozenset().union(*(at_stake.get(key, ()) for key in keys))
-            changes.append(replace(_prune(request, ref, obj), stage=last_stage, needs=needs_by_keys[keys]))
+            changes.append(replace(_prune(request, ref, obj), stage=last_stage, needs=doubts.writes_to_await(ref, obj)))
     return changes
+
+
+class _Doubts:
+    """The reasons to keep a copy that no rule wants. Each public method after `hold` is one; the properties are their indexes."""
+
+    def __init__(self, request: Request, observed: Observed, plan: Plan) -> None:
+        self._rules, self._observed, self._targets, self._plan = request.rules, observed, observed.targets, plan
+        self._awaited: dict[tuple[str, tuple[_Clue, ...]], frozenset[Ref]] = {}
+
+    def hold(self, ref: Ref, obj: Obj) -> Change | None:
+        clues = _clues_of_copy(ref, obj)
+        if self.a_source_is_unread or self.cluster_is_unread(ref) or self.may_be_wanted_in_an_unread_cluster(ref):
+            return _held(ref, obj, _READ_FAILED)
+        if self.exclusion_is_mistyped(ref) or self.its_rule_failed(ref, clues):
+            return _held(ref, obj, _RULE_FAILED)
+        mistake = self.unmatched_destination(ref, clues) or self.forgotten_clusters(ref, clues)
+        if not mistake and (rule := self.rule_with_mistyped_source(ref, clues)):
+            if rule in self._failed_rules:
+                return _held(ref, obj, _RULE_FAILED)
+            mistake = f"{rule.field}.source does not exist, and may be a misspelling of this copy's source"
+        if not mistake:
+            return None
+        # It fails, since nothing else does, and the user may believe that the copy is gone.
+        advice = "Correct it, or delete the copy by a rule with state: absent."
+        return Change(FAILED, ref, obj, reason="PruneHeld", message=f"Not pruned while {mistake}. {advice}")
+
+    @cached_property
+    def a_source_is_unread(self) -> bool:
+        return any(rule.reads and isinstance(self._observed.objects[rule.reads], Failure) for rule in self._rules)
+
+    def cluster_is_unread(self, ref: Ref) -> bool:
+        return ref.cluster in self._unread_clusters
+
+    def may_be_wanted_in_an_unread_cluster(self, ref: Ref) -> bool:
+        """Two entries of `clusters` may point to the same cluster."""
+        rules = self._rules_for_unread_clusters.get((ref.resource, ref.name), ())
+        return any(ref.cluster not in rule.clusters and rule.selection.may_select(ref.namespace) for rule in rules)
+
+    def exclusion_is_mistyped(self, ref: Ref) -> bool:
+        return ref in self._targets.withheld
+
+    def its_rule_failed(self, ref: Ref, clues: tuple[_Clue, ...]) -> bool:
+        return any(clue in self._stalled_clues or (ref.cluster, clue) in self._failing_clues for clue in clues)
+
+    def unmatched_destination(self, ref: Ref, clues: tuple[_Clue, ...]) -> str:
+        """A glob, selector or list of its rule matches nothing here. Naming the namespace in `exclude` settles the doubt."""
+        for rule in (rule for clue in clues for rule in self._rules_by_clue.get(clue, ())):
+            if not rule.clusters:
+                return f"{rule.field}.destination.clusters is an empty list"
+            for part in self._targets.unmatched.get((rule, ref.cluster), ()):
+                if ref.namespace not in rule.selection.exclude.names and part.may_mean(ref.namespace):
+                    return f"{part} matches no namespace"
+        return ""
+
+    def forgotten_clusters(self, ref: Ref, clues: tuple[_Clue, ...]) -> str:
+        """It stands in an entry of `clusters`, and no rule that would make such a copy names any."""
+        rules = self._rules_by_result.get(clues, ()) if ref.cluster else ()
+        if rules and all(rule.clusters == ("",) for rule in rules):
+            return f"{rules[0].field}.destination lacks clusters"
+        return ""
+
+    def rule_with_mistyped_source(self, ref: Ref, clues: tuple[_Clue, ...]) -> Rule | None:
+        """A mistyped source also names the copies, so no clue is left but the namespace where its rule has no copy."""
+        source = clues[0]
+        for rule in self._rules_lacking_a_copy.get((ref.cluster, ref.namespace), ()):
+            if rule.name == ref.name or (rule.resource == ref.resource and rule in self._failed_rules):
+                return rule
+            # A source that may be missing is often missing for good, and must not hold every copy beside it.
+            alike = source and rule.source and (source.namespace == rule.source.namespace or source.name == rule.source.name)
+            if rule.resource == ref.resource and alike:
+                return rule
+        return None
+
+    def writes_to_await(self, ref: Ref, obj: Obj) -> frozenset[Ref]:
+        """The writes of the rules that may have made the copy. If one of them fails, the copy stays."""
+        key = (ref.cluster, _clues_of_copy(ref, obj))
+        if key not in self._awaited:
+            self._awaited[key] = frozenset().union(*(self._writes_by_clue.get((ref.cluster, clue), ()) for clue in key[1]))
+        return self._awaited[key]
+
+    @cached_property
+    def _unread_clusters(self) -> set[str]:
+        unread = (ref.cluster for ref, found in self._observed.objects.items() if isinstance(found, Failure))
+        return {*self._observed.cluster_failures, *unread, *(cluster for _rule, cluster in self._targets.unexpanded)}
+
+    @cached_property
+    def _rules_for_unread_clusters(self) -> dict[tuple[Resource, str], list[Rule]]:
+        rules = (rule for rule in self._rules if not self._unread_clusters.isdisjoint(rule.clusters))
+        return _grouped(((rule.resource, rule.name), rule) for rule in rules)
+
+    @cached_property
+    def _rules_by_clue(self) -> dict[_Clue, list[Rule]]:
+        """Only those that want copies, and whose destination is in doubt."""
+        unmatched = {rule for rule, _cluster in self._targets.unmatched}
+        rules = (rule for rule in self._rules if not rule.absent and (rule in unmatched or not rule.clusters))
+        return _grouped((clue, rule) for rule in rules for clue in _clues(rule))
+
+    @cached_property
+    def _rules_by_result(self) -> dict[tuple[_Clue, ...], list[Rule]]:
+        return _grouped((_clues(rule), rule) for rule in self._rules if not rule.absent)
+
+    @cached_property
+    def _rules_lacking_a_copy(self) -> dict[tuple[str, str], list[Rule]]:
+        """By cluster and namespace: the rules that have no copy there, and whose source cannot give one."""
+        return _grouped(
+            ((ref.cluster, ref.namespace), rule)
+            for ref, rule in self._targets.rule_for.items()
+            if ref not in self._observed.inventory and (rule in self._plan.stalled or self._source_is_missing(rule))
+        )
+
+    def _source_is_missing(self, rule: Rule) -> bool:
+        return rule.reads is not None and rule.reads not in self._targets.rule_for and self._observed.objects[rule.reads] is None
+
+    @cached_property
+    def _failed_rules(self) -> set[Rule]:
+        return {self._targets.rule_for[ref] for ref, change in self._plan.changes.items() if change.action == FAILED}
+
+    @cached_property
+    def _stalled_clues(self) -> set[_Clue]:
+        return {clue for rule in self._plan.stalled for clue in _clues(rule)}
+
+    @cached_property
+    def _failing_clues(self) -> set[tuple[str, _Clue]]:
+        failed = (ref for ref, change in self._plan.changes.items() if change.action == FAILED)
+        return {(ref.cluster, clue) for ref in failed for clue in _clues(self._targets.rule_for[ref])}
+
+    @cached_property
+    def _writes_by_clue(self) -> dict[tuple[str, _Clue], list[Ref]]:
+        writes = (ref for ref, change in self._plan.changes.items() if change.writes)
+        return _grouped(((ref.cluster, clue), ref) for ref in writes for clue in _clues(self._targets.rule_for[ref]))
 
 
 def within_limit(request: Request, changes: list[Change], prunes: list[Change]) -> list[Change]:
@@ -96,25 +205,19 @@ def _unwanted(request: Request, observed: Observed) -> Iterator[tuple[Ref, Obj]]
             yield ref, obj
 
 
-def _in_doubt_after_failed_reads(request: Request, observed: Observed, copies: Iterable[Ref]) -> set[Ref]:
-    unread = {ref for ref, found in observed.objects.items() if isinstance(found, Failure)}
-    if any(rule.reads in unread for rule in request.rules):
-        return set(copies)
-    blind = {*observed.cluster_failures, *(ref.cluster for ref in unread), *(c for _rule, c in observed.targets.unexpanded)}
-    unseen: dict[tuple[Resource, str], list[Rule]] = {}
-    for rule in request.rules:
-        if not blind.isdisjoint(rule.clusters):
-            unseen.setdefault((rule.resource, rule.name), []).append(rule)
-
-    def may_be_wanted_under_another_name(ref: Ref) -> bool:
-        rules = unseen.get((ref.resource, ref.name), ())
-        return any(ref.cluster not in rule.clusters and rule.selection.may_select(ref.namespace) for rule in rules)
-
-    return {ref for ref in copies if ref.cluster in blind or may_be_wanted_under_another_name(ref)}
+def _clues(rule: Rule) -> tuple[_Clue, ...]:
+    return tuple(clue for clue in (rule.source, Ref(rule.resource, "", rule.name)) if clue)
 
 
-def _clues(rule: Rule) -> list[Ref]:
-    return [clue for clue in (rule.source, Ref(rule.resource, "", rule.name)) if clue]
+def _clues_of_copy(ref: Ref, obj: Obj) -> tuple[_Clue, ...]:
+    return marks.source_of(ref, obj), Ref(ref.resource, "", ref.name)
+
+
+def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
+    groups: dict[_Key, list[_Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def _held(ref: Ref, obj: Obj, message: str) -> Change:
@@ -130,4 +233,6 @@ def _delete_if_still_ours(sync_set: str, ref: Ref, source: Ref | None, found: Ob
         marks.is_copy(ref, found) and (marks.sync_set_of(found), marks.source_of(ref, found)) == (sync_set, source)
     ):
         return Change(UNCHANGED, ref, found)
+    if found and (owner := controller_of(found)):
+        return _held(ref, found, f"Not deleted, because {owner} controls it. Delete it by hand, or remove that owner reference.")
     return deletion(ref, found)

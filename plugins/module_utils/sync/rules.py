@@ -69,6 +69,7 @@ class Request(NamedTuple):
     prune: bool = False
     prune_limit: int | None = None
     remove_set: bool = False
+    source_only_clusters: frozenset[str] = frozenset()
 
     def allows(self, namespace: str) -> bool:
         return self.allowed is None or self.allowed.matches(namespace)
@@ -86,6 +87,8 @@ def parse_request(options: Obj) -> Request:
     if not sync_set and (options["prune"] or remove_set):
         option = "state: absent" if remove_set else "prune"
         raise InvalidInput("sync_set", f"is required with {option}, to say whose copies may be deleted.")
+    if options["prune"] and options["rules"] == [] and not remove_set:
+        raise InvalidInput("rules", "is empty, so prune would delete every copy of the set. To mean that, use state: absent.")
     if options.get("prune_limit", 0) < 0:
         raise InvalidInput("prune_limit", "must not be negative.")
 
@@ -94,9 +97,13 @@ def parse_request(options: Obj) -> Request:
     clusters = _cluster_names(options["clusters"] or [])
     rules = tuple(_rule(f"rules[{index}]", rule, options, clusters, allowed) for index, rule in enumerate(options["rules"] or []))
     uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
+    written = {cluster for rule in rules for cluster in rule.clusters}
+    # Copies in such a cluster come from another task, such as the same play for another host.
+    source_only = frozenset(rule.source.cluster for rule in rules if rule.source) - written
     return Request(
         rules=rules,
-        clusters=("", *clusters) if uses_own_cluster else clusters,
+        clusters=tuple(name for name in (("", *clusters) if uses_own_cluster else clusters) if name not in source_only),
+        source_only_clusters=source_only,
         sync_set=sync_set or "",
         allowed=allowed,
         prune=bool(options["prune"]) or remove_set,

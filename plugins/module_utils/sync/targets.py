@@ -9,6 +9,7 @@ from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import Ref
 from .namespaces import Namespaces
 from .rules import Request, Rule
+from .typos import Unmatched, meant_to_exclude, unmatched_parts
 
 MAX_DESTINATIONS = 100_000
 
@@ -20,39 +21,39 @@ class Targets:
     depth: dict[Rule, int] = field(default_factory=dict)
     # Rules whose namespaces could not be told in a cluster.
     unexpanded: dict[tuple[Rule, str], Failure] = field(default_factory=dict)
-    # Rules whose globs match no namespace in any cluster that could be read, which is how a typo shows.
-    unmatched: list[Rule] = field(default_factory=list)
+    # The parts of a rule that match no namespace in a cluster.
+    unmatched: dict[tuple[Rule, str], list[Unmatched]] = field(default_factory=dict)
+    # Destinations that a rule reaches only because an exclusion is mistyped, each with the cause. They are left alone.
+    withheld: dict[Ref, str] = field(default_factory=dict)
 
 
 def expand(request: Request, namespaces: Mapping[str, Namespaces]) -> Targets:
     """A cluster that is not in `namespaces` could not be read, and gets no destinations."""
     targets = Targets()
     for rule in request.rules:
-        count_before = len(targets.rule_for)
-        for cluster in filter(namespaces.__contains__, rule.clusters):
+        read = {cluster: namespaces[cluster] for cluster in rule.clusters if cluster in namespaces}
+        doubtful = {} if request.remove_set else meant_to_exclude(rule, read)
+        for cluster, known in read.items():
             try:
-                selected = namespaces[cluster].select(rule.selection)
+                selected = known.select(rule.selection)
             except Failure as failure:
                 targets.unexpanded[rule, cluster] = failure
                 continue
-            for ref in (Ref(rule.resource, namespace, rule.name, cluster) for namespace in filter(request.allows, selected)):
-                if ref != rule.source and (earlier := targets.rule_for.setdefault(ref, rule)) is not rule:
+            refs = [Ref(rule.resource, namespace, rule.name, cluster) for namespace in filter(request.allows, selected)]
+            refs = [ref for ref in refs if ref != rule.source]
+            if parts := unmatched_parts(request, rule, known, selects_any=bool(refs)):
+                targets.unmatched[rule, cluster] = parts
+            for ref in refs:
+                if cause := doubtful.get((cluster, ref.namespace)):
+                    targets.withheld[ref] = cause
+                elif (earlier := targets.rule_for.setdefault(ref, rule)) is not rule:
                     cause = f"{ref} is also a destination of {earlier.field}. Narrow one of them, with exclude for instance."
                     raise InvalidInput(f"{rule.field}.destination", cause)
             if len(targets.rule_for) > MAX_DESTINATIONS:
                 raise InvalidInput("rules", f"select more than the limit of {MAX_DESTINATIONS:,} destinations; split the task.")
-        if len(targets.rule_for) == count_before and _matches_nothing(rule, namespaces):
-            targets.unmatched.append(rule)
     for rule in request.rules:
         _measure_depth(rule, targets)
     return targets
-
-
-def _matches_nothing(rule: Rule, namespaces: Mapping[str, Namespaces]) -> bool:
-    read = [namespaces[cluster] for cluster in rule.clusters if cluster in namespaces]
-    if rule.absent or not (read and rule.selection.namespaces and rule.selection.namespaces.globs):
-        return False
-    return all(cluster.lacks_all(rule.selection) for cluster in read)
 
 
 def _measure_depth(start: Rule, targets: Targets) -> None:

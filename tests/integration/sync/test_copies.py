@@ -90,15 +90,16 @@ def test_a_copy_of_another_type_is_recreated_after_a_dry_run(world):
     world.sync(world.rule(include_keys=["tls.crt"]))
 
     with world.cluster.requests() as seen:
-        result = world.converge(world.rule())
+        result = world.sync(world.rule())
 
-    assert [(write.verb, "dryRun" in write.uri) for write in seen.writes] == [
+    assert [(request.verb, "dryRun" in request.uri) for request in seen.all if request.verb not in ("get", "list")] == [
         ("create", True),
         ("delete", False),
         ("create", False),
     ]
     assert result["changes"][0]["recreated"]
     assert world.copy(team)["type"] == "kubernetes.io/tls"
+    assert world.converge(world.rule(include_keys=["tls.crt"]))["changes"][0]["recreated"]
 
 
 def test_a_copy_stays_when_its_replacement_would_be_refused(world):

@@ -47,11 +47,11 @@ def hanging_server():
         yield {"host": f"https://127.0.0.1:{listener.getsockname()[1]}", "request_timeout": 1}
 
 
-def test_one_read_of_the_source_fills_every_cluster(world, fleet):
+def test_the_reads_of_the_source_do_not_grow_with_the_clusters(world, fleet):
     with world.cluster.requests() as on_hub:
         result = world.sync(fleet.rule(), **fleet.options())
 
-    assert [(request.verb, request.name) for request in on_hub.all] == [("get", "regcred")]
+    assert [(request.verb, request.name) for request in on_hub.all] == [("get", "regcred")] * 3
     assert [change["cluster"] for change in result["changes"]] == ["east"] * 2 + ["west"] * 3
     assert fleet.values("east") + fleet.values("west") == ["one"] * 5
     assert counts(world.sync(fleet.rule(), **fleet.options())) == {"unchanged": 5}
@@ -99,7 +99,7 @@ def test_info_names_the_clusters_with_rules_and_without(world, fleet):
 def test_the_prune_limit_applies_per_cluster(world, fleet):
     world.prune(fleet.rule(), **fleet.options())
 
-    result = world.prune(fleet.rule([]), prune_limit=2, **fleet.options())
+    result = world.prune(fleet.rule(name="other", state="absent"), prune_limit=2, **fleet.options())
 
     assert (fleet.values("east"), fleet.values("west")) == ([None] * 2, ["one"] * 3)
     assert "in cluster west: PruneLimitExceeded" in result["msg"]
@@ -207,12 +207,13 @@ def test_copies_reached_under_two_names_are_written_once(world, fleet):
 
 
 def test_copies_are_not_pruned_under_a_second_name_while_the_first_cannot_be_read(world, fleet):
-    teams = world.namespace.many(2)
-    rule = fleet.rule(clusters=["east"])
-    world.prune(rule, **fleet.options(east={"kubeconfig": world.cluster.kubeconfig}))
-    expired = {"host": world.cluster.url, "ca_cert": world.cluster.ca_cert, "api_key": "not-a-valid-token"}
+    east, rule = fleet.members["east"], fleet.rule(clusters=["east"])
+    world.prune(rule, **fleet.options())
+    expired = {"host": east.url, "ca_cert": east.ca_cert, "api_key": "not-a-valid-token"}
 
-    assert outcomes(world.prune(rule, **fleet.options(east=expired))) == dict.fromkeys(teams, "PruneHeld")
+    result = world.prune(rule, **fleet.options(east=expired, west={"kubeconfig": east.kubeconfig}))
+
+    assert outcomes(result) == dict.fromkeys(fleet.teams["east"], "PruneHeld")
 
 
 def test_a_cluster_that_is_down_does_not_stop_pruning_in_the_others(world, fleet):
@@ -222,3 +223,67 @@ def test_a_cluster_that_is_down_does_not_stop_pruning_in_the_others(world, fleet
     world.prune(fleet.rule(fleet.teams["west"][:1]), **fleet.options(east=east))
 
     assert (fleet.values("east"), fleet.values("west")) == (["one"] * 2, ["one", None, None])
+
+
+@pytest.mark.parametrize("options", [{"prune": True}, {"state": "absent"}])
+@pytest.mark.parametrize("source_cluster", [{"cluster": "hub"}, {}])
+def test_a_cluster_that_is_only_a_source_keeps_its_copies(world, fleet, options, source_cluster):
+    """As when each inventory host is a cluster, and the play is limited to east."""
+    (on_hub,) = world.namespace.many(1)
+    world.prune(world.rule())
+    rule = world.rule(to={"clusters": ["east"]})
+    rule["source"].update(source_cluster)
+
+    result = world.sync(rule, sync_set=world.sync_set, clusters=[fleet.entries["hub"], fleet.entries["east"]], **options)
+
+    assert (result["failed"], world.text(on_hub)) == (False, {"token": "one"})
+
+
+def test_a_rule_that_lacks_its_clusters_neither_writes_to_the_current_context_nor_prunes(world, fleet):
+    (on_hub,) = world.namespace.many(1)
+    world.prune(fleet.rule(), **fleet.options())
+    rule = {**fleet.rule(), "destination": {"namespaces": [world.teams]}}
+    arguments = {"rules": [rule], "sync_set": world.sync_set, "prune": True, **fleet.options()}
+
+    refused = world.module("resource_sync", arguments, env={"KUBECONFIG": str(world.cluster.kubeconfig)}, connect=False)
+    assert refused["msg"].startswith("rules[0].destination.clusters: is required beside clusters")
+    assert world.copy(on_hub) is None
+
+    chosen = world.module("resource_sync", arguments)
+    assert (world.text(on_hub), fleet.values("east") + fleet.values("west")) == ({"token": "one"}, ["one"] * 5)
+    assert "rules[0].destination lacks clusters" in chosen["msg"]
+
+
+def test_an_empty_list_of_clusters_holds_the_copies(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+
+    result = world.prune(fleet.rule(clusters=[]), **fleet.options())
+
+    assert fleet.values("east") + fleet.values("west") == ["one"] * 5
+    assert "rules[0].destination.clusters is an empty list" in result["msg"]
+    assert "rules[0].destination.clusters" in str(result["warnings"])
+
+
+def test_a_glob_that_matches_in_one_cluster_only_holds_the_copies_in_the_other(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    only_in_west = fleet.teams["west"][2] + "*"
+
+    result = world.prune(fleet.rule([only_in_west]), **fleet.options())
+
+    assert (fleet.values("east"), fleet.values("west")) == (["one"] * 2, [None, None, "one"])
+    assert result["failed"]
+
+
+def test_a_mistyped_glob_prunes_nothing_under_a_second_name(world, fleet):
+    options = fleet.options(west={"kubeconfig": fleet.members["east"].kubeconfig})
+    world.prune(fleet.rule(clusters=["east"]), **options)
+
+    assert not world.prune(fleet.rule([world.teams.replace("team", "taem")], ["east"]), **options)["changed"]
+
+
+def test_without_rules_it_is_said_that_the_tasks_own_cluster_was_not_searched(world, fleet):
+    world.prune(world.rule(to={"clusters": ["east"]}), clusters=[fleet.entries["east"]])
+
+    for module, options in (("resource_sync_info", {}), ("resource_sync", {"state": "absent"})):
+        result = world.module(module, {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]], **options})
+        assert "own cluster was not searched" in str(result["warnings"])

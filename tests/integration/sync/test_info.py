@@ -80,10 +80,29 @@ def test_an_unwanted_copy_that_waits_for_a_finalizer_is_orphaned(world):
     world.add_secret()
     world.prune(world.rule())
     world.api.patch(path(team), {"metadata": {"finalizers": ["example.com/hold"]}})
-    world.prune(world.rule([]))
+    other = world.rule(name="other", state="absent")
+    world.prune(other)
 
-    assert counts(world.info(world.rule([]), sync_set=world.sync_set)) == {"orphaned": 1}
+    assert counts(world.info(other, sync_set=world.sync_set)) == {"orphaned": 1}
 
 
-def test_a_set_without_copies_is_pointed_out(world):
-    assert f"No copy belongs to the sync set {world.sync_set}" in str(world.info(sync_set=world.sync_set)["warnings"])
+def test_a_set_without_copies_is_not_in_sync_and_the_others_are_named(world):
+    world.namespace.many(1)
+    world.add_secret()
+    world.prune(world.rule())
+
+    result = world.info(sync_set=f"{world.sync_set}x")
+
+    assert (result["in_sync"], result["failed"]) == (False, False)
+    assert f"sync set {world.sync_set}x; check its name. The sets that exist: {world.sync_set}" in str(result["warnings"])
+
+
+def test_rules_that_compare_nothing_are_not_in_sync(world):
+    world.namespace.many(1)
+    world.add_secret()
+    world.sync(world.rule())
+
+    assert not world.info(world.rule(), world.rule([world.teams.replace("team", "taem")]))["in_sync"]
+    assert not world.info(world.rule([]))["in_sync"]
+    assert not world.module("resource_sync_info", {"rules": []})["in_sync"]
+    assert world.info(world.rule(), world.rule([], to={"name": "other"}))["in_sync"]

@@ -36,6 +36,9 @@ DIFFERENCES = {
             None,
         ),
     },
+    "an emptied source empties its copies only with allow_empty": {
+        "configmap-empty-source-empties-destination": (UNTOUCHED, "SourceEmpty"),
+    },
     "a listed key that the source lacks is a failure": {
         "configmap-keys-filter": (UNTOUCHED, "KeyMissing"),
         "configmap-keys-none-match-deletes": (UNTOUCHED, "KeyMissing"),

@@ -72,7 +72,7 @@ def test_a_marker_appears_nowhere_in_the_most_verbose_output(cluster, namespace,
 
     assert run.rc == 0, run
     assert (run["copy"]["summary"]["created"], run["fail"]["summary"]["failed"], run["remove"]["summary"]["deleted"]) == (3, 2, 4)
-    assert "no good: ********" in run["fail"]["msg"]
+    assert refusing in run["fail"]["msg"] and "withheld" in run["fail"]["msg"]
     assert "+  token: (new value hidden)" in run.output
     for form in spellings(MARKER) + spellings(cluster.token):
         assert form not in run.output + json.dumps(run.results)
