@@ -7,7 +7,9 @@ options:
   src:
     description:
       - A file on the controller with CatalogSource manifests and, if wished, the content ConfigMaps that they name.
-      - It may hold several documents, a C(List), or the output of C(kubectl get -o yaml). It is not templated.
+      - It may hold several documents, a C(List), or JSON objects that follow each other. It is not templated.
+      - It may be a folder, of which the C(.yaml), C(.yml) and C(.json) files are read. Subfolders and hidden files are not.
+      - Manifests of other kinds are passed over, with one warning.
       - With neither O(src) nor O(definition), the catalogs already in O(namespace) are selected.
     type: path
   definition:

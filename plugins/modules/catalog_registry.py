@@ -18,6 +18,7 @@ options:
     description:
       - V(absent) needs O(src), O(definition), O(name) or O(label_selector).
       - A content ConfigMap that this module did not create is never deleted.
+      - It warns if there was no such catalog.
     type: str
     choices: [present, absent]
     default: present
@@ -32,19 +33,19 @@ options:
   configmap_server_image:
     description:
       - The image that serves a ConfigMap source.
-      - The default is V(quay.io/operator-framework/configmap-operator-registry:latest).
+      - The default is V(quay.io/operator-framework/configmap-operator-registry:v1.73.0).
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
   opm_image:
     description:
       - The image that serves a source with C(extractContent).
-      - The default is V(quay.io/operator-framework/opm:latest).
+      - The default is V(quay.io/operator-framework/opm:v1.73.0).
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
   util_image:
     description:
       - The image that brings C(copy-content) for C(extractContent).
-      - The default is V(quay.io/operator-framework/olm:latest).
+      - The default is V(quay.io/operator-framework/olm:v0.46.0).
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
   startup_timeout:
@@ -54,7 +55,7 @@ options:
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: int
   wait:
-    description: Wait until the wanted version, and no other, serves.
+    description: Wait until the wanted version, and no other, serves. With O(state=absent), wait until nothing answers.
     type: bool
     default: true
   wait_timeout:

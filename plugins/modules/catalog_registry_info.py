@@ -93,7 +93,8 @@ catalogs:
     reason:
       description:
         - Empty, or one of C(ObjectMissing), C(Drifted), C(StaleContent), C(PodRejected), C(Unschedulable), C(ImagePullFailed),
-          C(Starting), C(CrashLooping), C(OutOfMemory), C(NodeLost) and C(NotServing).
+          C(Starting), C(CrashLooping), C(OutOfMemory), C(NodeLost), C(NotServing) and C(Empty).
+        - A catalog that could not be checked has the request's reason, such as C(Forbidden).
         - An invalid catalog has OLM's reason for it. C(InvalidIntervalError) alone leaves a catalog healthy.
       type: str
     message:
@@ -104,6 +105,11 @@ catalogs:
       returned: with O(query=true)
       type: list
       elements: str
+conditions:
+  description: The same three conditions as M(reconcile.kube.catalog_registry) returns.
+  returned: unless the options are refused
+  type: list
+  elements: dict
 """
 
 from ..module_utils.runner import start_up  # noqa: F401

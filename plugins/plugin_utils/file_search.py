@@ -10,7 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
 from ..module_utils.kube.errors import InvalidInput
-from ..module_utils.kube.files import decode, read_bytes
+from ..module_utils.kube.files import decode, read_bytes, read_folder
 from ..module_utils.kube.kubeconfig import paths_in
 from ..module_utils.kube.resources import Obj
 
@@ -82,8 +82,14 @@ class FileSearch:
         found = next(filter(os.path.exists, candidates), None)
         if found is None:
             raise InvalidInput(field, f"no such file; looked for {', '.join(candidates)}.")
-        if found not in self.texts:
-            self.texts[found] = self._text(field, found, read_bytes(field, found))
+
+        def read(file: str) -> str:
+            return self._text(field, file, read_bytes(field, file))
+
+        if os.path.isdir(found):
+            self.texts[found] = {"cause": f"{found} is a folder; name a file.", "manifests": read_folder(field, found, read)}
+        elif found not in self.texts:
+            self.texts[found] = read(found)
         return found
 
     def _local_file(self, field: str, folder: str, path: str) -> str:

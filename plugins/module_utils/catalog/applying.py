@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..engine.change import FAILED, SKIPPED, Change, failed
+from ..engine.change import FAILED, Change, failed
 from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Ref
 from .job import Job
 from .model import CATALOG_SOURCE, CONFIG_MAP_ERROR, REGISTRY_SERVER_ERROR
 from .planning.admission import note_admission
+from .planning.converge import is_obstacle
 
 
 def apply_plans(run: Run, plans: Mapping[Job, Sequence[Change]]) -> None:
@@ -33,9 +34,9 @@ def apply_plans(run: Run, plans: Mapping[Job, Sequence[Change]]) -> None:
         job.scope.record(own)
         job.written.update(outcome.ref for outcome in own if outcome.writes and not outcome.bookkeeping)
         for outcome in own:
-            if outcome.action in (FAILED, SKIPPED):
+            if is_obstacle(outcome):
                 job.problem = job.problem or Failure(outcome.reason, f"{outcome.ref}: {outcome.message}")
-            elif outcome.ref.resource in (DEPLOYMENT, CATALOG_SOURCE) and (note := note_admission(outcome)):
+            elif outcome.ref.resource in (DEPLOYMENT, CATALOG_SOURCE, CONFIG_MAP) and (note := note_admission(outcome)):
                 notes.setdefault(job, []).append(note)
     apply_plans(run, notes)
 

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
+import time
+from functools import cache
+
 from ..engine.change import CREATED, DELETED, UNCHANGED, Change
 from ..engine.entry import Run
 from ..engine.parallel import parallel
 from ..engine.wording import first_few
 from ..kube.errors import Failure
-from ..kube.resources import CONFIG_MAP
+from ..kube.resources import CONFIG_MAP, Obj
 from . import marks
 from .comparing import alike
+from .health.assessing import assess
 from .health.diagnosis import CRASH_LOOPING, DRIFTED, OBJECT_MISSING, STALE_CONTENT, STARTING, Diagnosis
 from .health.rollout import our_rollout, served_content, was_edited
 from .health.waiting import judge
-from .job import Job
+from .job import Health, Job
 from .model import CONFIG_MAP_ERROR, REPLICA_SET
 from .modes import AUTO, OLM, STANDALONE, last_mode
 from .planning.config_maps import ContentUse
+from .planning.converge import is_kept
 from .planning.registry import plan_registry
 from .planning.sources import plan_sources
-from .results import catalog_entries
+from .planning.supporting import supporting_objects
+from .results import catalog_entries, conditions
 from .selection import select
 from .vetting import Vetting
 
 
 def check(run: Run) -> None:
+    judged: list[Job] | None = None
+    unwell: list[Obj] = []
     run.result.update(healthy=False, catalogs=[])
+    run.finishers.append(lambda result: run.result.update(conditions=conditions(judged, result, unwell=unwell)))
     selection = select(run)
-    jobs, vetting = selection.jobs, Vetting(selection.manifests, run.warnings)
+    jobs, vetting = selection.jobs, Vetting(selection.manifests, run.warnings, cache(run.client.version))
+    run.warnings += selection.empty_warnings
     for job in jobs:
         _prepare(run, job, vetting)
     judge(run, [job for job in jobs if not job.catalog.problem and not job.scope.failure])
@@ -35,6 +45,8 @@ def check(run: Run) -> None:
     for job in jobs:
         if job.problem:
             _reword_content_problem(job)
+            if job.catalog.problem:
+                job.health = Health(answering=assess(job, time.time()).answering)  # An earlier version may still serve.
         elif drift := _drift(job, use[job.scope]):
             pod = job.health.diagnosis
             also = f" Also {pod.reason}: {pod.message}" if pod and pod.reason not in (STARTING, OBJECT_MISSING, DRIFTED) else ""
@@ -44,7 +56,12 @@ def check(run: Run) -> None:
 
         run.progress.start("querying catalogs")
         parallel(lambda job: add_packages(run, job), jobs, run.client.connection.concurrency)
+    for job in jobs:
+        if not job.problem and not job.health.diagnosis:
+            job.problem = _unread_objects(job)
     catalogs = catalog_entries(jobs, selection.manifests.rejected)
+    judged = jobs or None
+    unwell += [entry for entry in catalogs if not entry["healthy"] and entry["reason"] != STARTING]
     healthy = sum(entry["healthy"] for entry in catalogs)
     # A mistyped selector, or a namespace that has lost its catalogs, must not pass for health.
     words = f"{healthy} of {len(catalogs)} catalogs are healthy." if catalogs else "No catalog was selected, so none is healthy."
@@ -67,6 +84,12 @@ def _prepare(run: Run, job: Job, vetting: Vetting) -> None:
         vetting.vet(job)
     except Failure as failure:
         job.problem = Failure(OBJECT_MISSING, failure.message) if scope.namespace is None and not job.catalog.problem else failure
+
+
+def _unread_objects(job: Job) -> Failure | None:
+    """A registry is not called healthy unless every object that it needs has been seen."""
+    needed = supporting_objects(job.catalog, []) if job.runs_here else {}
+    return next((job.scope.forbidden[ref.resource] for ref in needed if ref.resource in job.scope.forbidden), None)
 
 
 def _reword_content_problem(job: Job) -> None:
@@ -94,7 +117,7 @@ def _drift(job: Job, use: ContentUse) -> Diagnosis | None:
 
 def _is_drift(job: Job, change: Change) -> bool:
     """Of a ConfigMap or CatalogSource that someone else applied, only the content counts."""
-    if change.action == UNCHANGED or change.bookkeeping or change.ref.resource in job.scope.forbidden:
+    if change.action == UNCHANGED or change.bookkeeping or is_kept(change) or change.ref.resource in job.scope.forbidden:
         return False
     if change.before and change.ref in (job.catalog.ref, job.catalog.content) and not marks.is_marked(change.before):
         if change.ref.resource == CONFIG_MAP:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
-from ..engine.change import FAILED, SKIPPED, failed
+from ..engine.change import SKIPPED, failed
 from ..engine.entry import Run
 from ..engine.parallel import together
 from ..kube.errors import Failure
@@ -20,9 +21,11 @@ from .health.waiting import judge, wait_until_settled
 from .job import Job
 from .modes import AUTO, BESIDE_OLM, OLM, STANDALONE, OlmPresence, choose_mode, last_mode
 from .observe import can_sleep_before_stop, look_for_olm, refresh
+from .overlap import apply_registries, apply_sources
+from .planning.converge import is_obstacle
 from .planning.registry import Plan, plan_registry
 from .planning.retrying import plan_retry
-from .planning.sources import plan_sources
+from .planning.sources import content_digest, plan_sources
 from .planning.status import plan_status
 from .results import catalog_entries, conditions
 from .selection import Selection, select
@@ -49,8 +52,8 @@ def ensure(run: Run) -> None:
     _reconcile(run, selection)
     _conclude(run, selection.jobs)
     run.result["catalogs"] = catalog_entries(selection.jobs, selection.manifests.rejected)
-    if not any(job.scope.failure for job in selection.jobs):
-        judged = selection.jobs
+    run.warnings += selection.empty_warnings
+    judged = selection.jobs or None
 
 
 def _active(jobs: Sequence[Job]) -> list[Job]:
@@ -60,14 +63,14 @@ def _active(jobs: Sequence[Job]) -> list[Job]:
 def _prepare(run: Run, selection: Selection) -> None:
     options, jobs = run.options, _active(selection.jobs)
     known = {job: last_mode(job.catalog, job.scope) if options["mode"] == AUTO else options["mode"] for job in jobs}
-    modes = set(known.values())
+    modes, version = set(known.values()), cache(run.client.version)
     olm, drain = together(
         lambda: look_for_olm(run.client, has_crd=jobs[0].scope.has_crd) if {"", STANDALONE} & modes else OlmPresence(),
-        lambda: modes <= {OLM} or can_sleep_before_stop(run.client),
+        lambda: modes <= {OLM} or can_sleep_before_stop(version()),
     )
     # A run that only repairs must not move a registry from the user's mirror back to the default image.
     repairing = options["src"] is None and options["definition"] is None
-    vetting = Vetting(selection.manifests, run.warnings)
+    vetting = Vetting(selection.manifests, run.warnings, version)
     for job in jobs:
         job.settings = job.settings_from({**options, "drain": drain}, remembering=repairing)
         job.on_conflict = options["on_conflict"]
@@ -92,7 +95,7 @@ def _rehearse(run: Run, selection: Selection) -> list[Job]:
         trial = replace(job, scope=previews[job.scope])
         plan = plan_registry(trial, use[job.scope])
         changes = plan_sources(trial) + plan.changes
-        if blocking := [change for change in changes if change.action in (FAILED, SKIPPED)]:
+        if blocking := [change for change in changes if is_obstacle(change)]:
             obstacles[job] = blocking
         elif plan.held or any(change.writes for change in changes):
             trial.scope.record(change for change in changes if change.writes)
@@ -109,10 +112,12 @@ def _write(run: Run, selection: Selection, jobs: Sequence[Job]) -> dict[Job, Pla
 
         release_from_olm(run, jobs)
     complaints = {job: olm_status(job).get("message", "") for job in jobs}
-    apply_plans(run, {job: plan_sources(job) for job in _active(jobs)})
+    apply_sources(run, {job: plan_sources(job) for job in _active(jobs)})
     for job in jobs:
         job.earlier_olm_message = complaints[job] if job.written else ""
-    return _apply_registries(run, selection, jobs, assume_serving=run.options["wait"] and run.check_mode)
+        if job.content and not job.problem:
+            job.content_digest = content_digest(job.scope.get(job.catalog.content) or {})  # A webhook may have changed it.
+    return _apply_registries(run, selection, jobs, first=True)
 
 
 def _follow_tags(run: Run, selection: Selection, deadline: float) -> dict[Job, Plan]:
@@ -157,7 +162,8 @@ def _reconcile(run: Run, selection: Selection) -> None:
     run.outcomes += [change.instead(SKIPPED, STARTING, words) for change in held]
 
 
-def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, assume_serving: bool = False) -> dict[Job, Plan]:
+def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, first: bool = False) -> dict[Job, Plan]:
+    assume_serving = first and run.options["wait"] and run.check_mode
     use = selection.content_use() if jobs else {}
     plans = {job: plan_registry(job, use[job.scope], assume_serving=assume_serving) for job in _active(jobs)}
     changes = {job: plan.changes for job, plan in plans.items()}
@@ -165,7 +171,7 @@ def _apply_registries(run: Run, selection: Selection, jobs: Sequence[Job], *, as
         from .takeover import drain_olm_pods
 
         drain_olm_pods(run, changes)
-    apply_plans(run, changes)
+    apply_registries(run, changes, sources_just_written=first)
     return plans
 
 

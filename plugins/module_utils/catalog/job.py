@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
-from . import marks
 from .health.diagnosis import Diagnosis
 from .model import ADDRESS, Catalog
 from .modes import OLM, STANDALONE
-from .planning.pod import Settings
+from .planning.pod import Settings, remembered_settings
 from .scope import Scope
 
 
@@ -52,7 +51,7 @@ class Job:
 
     def settings_from(self, options: Obj, *, remembering: bool) -> Settings:
         """The task's, then, if `remembering`, those that the registry was last given, then the defaults."""
-        remembered = marks.recalled(self.scope.get(self.catalog.deployment), marks.SETTINGS) if remembering else {}
+        remembered = remembered_settings(self.scope.get(self.catalog.deployment)) if remembering else {}
         settings = Settings()._asdict()
         for name, default in settings.items():
             candidates = (options.get(name), remembered.get(name), default)

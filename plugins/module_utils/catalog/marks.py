@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine.ownership import MANAGED_BY_LABEL, MANAGER, MODULE_LABEL, PREFIX, owning_module
+from ..engine.ownership import MANAGED_BY_LABEL, MANAGER, MODULE_LABEL, PREFIX, controller_of, owning_module
 from ..kube.resources import Obj, annotations_of, labels_of
 
 MODULE = "catalog_registry"
@@ -18,6 +18,7 @@ CATALOG = PREFIX + "catalog"
 PLACE = PREFIX + "place"
 MODE = PREFIX + "mode"
 ORIGINAL_SPEC = PREFIX + "original-spec"
+IMAGE_TEMPLATE = PREFIX + "image-template"
 MANIFEST = PREFIX + "manifest"
 MANIFEST_KEYS = PREFIX + "manifest-keys"
 SETTINGS = PREFIX + "settings"
@@ -67,6 +68,12 @@ def marked_catalog(obj: Obj | None) -> str:
 
 def owners(obj: Obj | None) -> list[Obj]:
     return (obj["metadata"].get("ownerReferences") or []) if obj else []
+
+
+def foreign_controller(obj: Obj | None) -> str:
+    """The kind and name of the object's controlling owner, unless that is a CatalogSource."""
+    controller = controller_of(obj)
+    return "" if controller.startswith("CatalogSource ") else controller
 
 
 def uid_of(obj: Obj | None) -> str:

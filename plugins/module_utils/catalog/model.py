@@ -20,6 +20,8 @@ SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 CONFIGMAP, IMAGE, ADDRESS = "configmap", "image", "address"
 CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = ("customResourceDefinitions", "clusterServiceVersions", "packages")
 PORT = 50051
+IMAGE_TEMPLATE = "olm.catalogImageTemplate"
+EMPTY_ICON = {"base64data": "", "mediatype": ""}  # OLM adds this whenever it writes a spec that has no icon.
 DEFAULT_POLL_SECONDS = 15 * 60
 
 SPEC_INVALID = "SpecInvalidError"
@@ -54,6 +56,10 @@ class Catalog:
     @property
     def config_map(self) -> str:
         return self.spec.get("configMap", "") if self.source_type == CONFIGMAP else ""
+
+    @property
+    def image_template(self) -> str:
+        return self.annotations.get(IMAGE_TEMPLATE, "") if self.spec.get("sourceType") == "grpc" else ""
 
     @property
     def pod_config(self) -> Obj:

@@ -135,6 +135,6 @@ def look_for_olm(client: Client, *, has_crd: bool) -> OlmPresence:
     return OlmPresence(blind=blind)
 
 
-def can_sleep_before_stop(client: Client) -> bool:
-    minor = re.match(r"[0-9]+", client.version()["minor"])
+def can_sleep_before_stop(version: Obj) -> bool:
+    minor = re.match(r"[0-9]+", version["minor"])
     return minor is None or int(minor[0]) >= _FIRST_WITH_SLEEP_ACTION

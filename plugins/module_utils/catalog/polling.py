@@ -18,6 +18,7 @@ from .clock import rounds, seconds_since, timestamp
 from .health.diagnosis import OBJECT_MISSING, STARTING, Diagnosis
 from .health.pod_faults import diagnose
 from .health.pod_status import image_id
+from .health.pull_secrets import with_secret_faults
 from .health.rollout import our_rollout
 from .job import Job
 from .observe import read_events, refresh
@@ -138,4 +139,5 @@ def _fail_stuck(run: Run, pods: Mapping[Job, Obj], *, final: bool) -> None:
     read_events(run.client, (job.scope for job in troubled))
     for job in troubled:
         if (found := diagnosis_of(job)) and (final or found.certain):
+            found = with_secret_faults(run.client, job.catalog, job.scope.events.get(marks.uid_of(pods[job]), []), found)
             fail(run, job, Failure(found.reason, f"Cannot poll {job.catalog.spec['image']}: {found.message}"))

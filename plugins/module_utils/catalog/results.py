@@ -53,32 +53,44 @@ def _image(job: Job) -> str:
     return job.health.pod["spec"]["containers"][0]["image"] if job.health.pod else ""
 
 
-def conditions(jobs: Sequence[Job] | None, result: Obj) -> list[Condition]:
-    """`jobs` is None if the run ended before it could judge them. `result` is the task's, without conditions."""
-    diagnosed = [(job, job.health.diagnosis) for job in jobs or () if job.health.diagnosis and not job.problem]
-    starting = [job for job, found in diagnosed if found.is_starting]
-    stuck = [(job, found) for job, found in diagnosed if not found.is_starting]
-    down = [job for job in jobs or () if not job.health.answering]
+def conditions(jobs: Sequence[Job] | None, result: Obj, *, unwell: Sequence[Obj] = ()) -> list[Condition]:
+    """`jobs` is None if the run ended before it could judge them. `result` is the task's, without conditions.
+
+    `unwell` are further entries of `catalogs` that count as faults, although they did not fail the task.
+    """
+    judged = [job for job in jobs or () if not job.scope.failure]
+    starting = [job for job in judged if not job.problem and job.health.diagnosis and job.health.diagnosis.is_starting]
+    down = [job for job in judged if not job.health.answering]
+    # A catalog that was skipped is no fault as long as it serves.
+    stuck = [_entry(job) for job in judged if (not job.health.answering if job.problem else _shows_fault(job))]
+    faults = {
+        f"CatalogSource {one['namespace']}/{one['name']}: {one['reason']}: {one['message']}": one for one in [*stuck, *unwell]
+    }
 
     if result.get("failed"):
         reason = result.get("reason") or next(change["reason"] for change in result["changes"] if change["action"] == "failed")
         degraded = condition(DEGRADED, True, reason, result["msg"])
-    elif stuck:
-        lines = [f"{job.catalog.ref}: {found.reason}: {found.message}" for job, found in stuck[:_MAX_LINES]]
-        degraded = condition(DEGRADED, True, stuck[0][1].reason, "\n".join(lines))
+    elif faults:
+        degraded = condition(DEGRADED, True, next(iter(faults.values()))["reason"], "\n".join(list(faults)[:_MAX_LINES]))
     else:
         degraded = condition(DEGRADED, False)
-    if jobs is None:
+    # OpenShift raises a critical alert on Available=False, so that takes every catalog to be down.
+    if jobs is None or len(down) == len(judged) < len(jobs):
         available = NOT_CHECKED
+    elif down and len(down) == len(judged):
+        available = condition(AVAILABLE, False, NOT_SERVING, f"Not serving: {_names(down)}.")
     else:
-        available = (
-            condition(AVAILABLE, False, NOT_SERVING, f"Not serving: {_names(down)}.") if down else condition(AVAILABLE, True)
-        )
+        available = condition(AVAILABLE, True)
     progressing = (
         condition(PROGRESSING, True, STARTING, f"Starting: {_names(starting)}.") if starting else condition(PROGRESSING, False)
     )
-    return [available, progressing, degraded]
+    # A removal says nothing about whether other catalogs serve.
+    return [progressing, degraded] if jobs == [] else [available, progressing, degraded]
 
 
 def _names(jobs: Sequence[Job]) -> str:
     return first_few([f"{job.catalog.namespace}/{job.catalog.name}" for job in jobs])
+
+
+def _shows_fault(job: Job) -> bool:
+    return job.health.diagnosis is not None and not job.health.diagnosis.is_starting

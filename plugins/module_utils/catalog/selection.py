@@ -14,7 +14,7 @@ from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Ref, annotations_of, labels
 from . import marks
 from .health.diagnosis import OBJECT_MISSING
 from .job import Job
-from .manifests.reading import Manifests, read_manifests, remembered_catalog, stored_catalog
+from .manifests.reading import Folder, Manifests, read_manifests, remembered_catalog, stored_catalog
 from .model import CATALOG_SOURCE, SERVICE, Catalog
 from .observe import observe, refresh
 from .planning.config_maps import ContentUse
@@ -36,6 +36,17 @@ class Selection(NamedTuple):
             users[job.scope][job.catalog.name] = [] if job in leaving else [*before, job.catalog]
         listed = () if leaving else self.manifests.contents
         return {scope: ContentUse(scope, (c for each in named.values() for c in each), listed) for scope, named in users.items()}
+
+    def what_exists(self, scope: Scope) -> str:
+        """A sentence that helps to find the typo in a task that matched no catalog."""
+        if scope.namespace is None:
+            return f"The namespace {scope.name} does not exist."
+        names = sorted(self.existing[scope])
+        return f"The namespace {scope.name} has {first_few(names) if names else 'no catalogs'}."
+
+    @property
+    def empty_warnings(self) -> list[str]:
+        return [] if self.jobs else [f"No catalog was selected. {self.what_exists(scope)}" for scope in self.existing]
 
 
 def select(run: Run, *, removing: bool = False) -> Selection:
@@ -77,8 +88,11 @@ def _manifests(run: Run, namespace: str) -> Manifests | None:
         return None
     if src == "":
         raise InvalidInput("src", "is empty, and empty never means all. Give a file or leave it out.")
-    option, value = ("definition", definition) if src is None else ("src", run.files.read("src", src))
-    manifests = read_manifests(option, value, namespace)
+    option, value = ("definition", definition) if src is None else ("src", run.files.read_manifests("src", src))
+    manifests = read_manifests(option, Folder(value) if src is not None and isinstance(value, dict) else value, namespace)
+    if manifests.passed_over:
+        others = first_few(manifests.passed_over)
+        run.warnings.append(f"Passed over in {option}, since only CatalogSources and their ConfigMaps are taken: {others}.")
     named = {catalog.content for catalog in manifests.catalogs.values()}
     unused = [str(ref) for ref in manifests.contents if ref not in named]
     if unused and all(catalog.spec for catalog in manifests.catalogs.values()):

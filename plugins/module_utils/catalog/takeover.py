@@ -14,6 +14,7 @@ from .health.pod_status import is_ready
 from .job import Job
 from .modes import BESIDE_OLM, OLM, OLM_PASS_SECONDS, last_mode
 from .observe import KINDS, refresh
+from .overlap import apply_sources
 from .planning.pod import DRAIN_SECONDS
 from .planning.sources import plan_sources
 
@@ -22,7 +23,7 @@ def release_from_olm(run: Run, jobs: Sequence[Job]) -> None:
     """The CatalogSource goes first and alone: OLM would answer new content by deleting the pod that serves."""
     taken = [job for job in jobs if job.mode == BESIDE_OLM and last_mode(job.catalog, job.scope) == OLM]
     if taken and not run.check_mode:
-        apply_plans(run, {job: [change for change in plan_sources(job) if change.ref == job.catalog.ref] for job in taken})
+        apply_sources(run, {job: [change for change in plan_sources(job) if change.ref == job.catalog.ref] for job in taken})
         time.sleep(OLM_PASS_SECONDS)
         refresh(run.client, {(job.scope, kind) for job in taken for kind in KINDS})
 

@@ -2,34 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Callable
 
 from ..engine.wording import first_few
 from ..kube.errors import Failure
 from ..kube.resources import Obj, is_terminating
 from . import marks
 from .address import service_at
+from .health.diagnosis import EMPTY
 from .health.rollout import served_content
+from .image_template import with_image
 from .job import Job
 from .manifests.quantities import parse_memory
 from .manifests.reading import Manifests
-from .model import ADDRESS, CONFIG_MAP_ERROR, CONFIGMAP, IMAGE, REGISTRY_SERVER_ERROR, SPEC_INVALID, Catalog
+from .model import (
+    ADDRESS,
+    CONFIG_MAP_ERROR,
+    CONFIGMAP,
+    IMAGE,
+    IMAGE_TEMPLATE,
+    PACKAGES_KEY,
+    REGISTRY_SERVER_ERROR,
+    SPEC_INVALID,
+    Catalog,
+)
 from .modes import OLM
+from .planning.admission import admitted_content
 from .planning.pod import ENFORCE_LABEL, Settings, is_restricted
 from .planning.sources import content_digest
 
 if TYPE_CHECKING:
     from .content.rules import ContentReport
 
+# A packageName outside a comment.
+_NAMES_A_PACKAGE = re.compile(r"^[^#\n]*packagename", re.IGNORECASE | re.MULTILINE)
+
 
 class Vetting:
-    def __init__(self, manifests: Manifests, warnings: list[str]) -> None:
+    def __init__(self, manifests: Manifests, warnings: list[str], server_version: Callable[[], Obj]) -> None:
+        self._server_version = server_version
         self._manifests = manifests
         self._warnings = warnings
         self._reports: dict[str, ContentReport] = {}
 
     def vet(self, job: Job) -> None:
-        """Raises the `Failure` that stops the job, or gives the job its content."""
+        """Raises the `Failure` that stops the job, or gives the job its image and its content."""
+        asked = job.catalog
+        job.catalog = with_image(asked, job.source, self._server_version, olm_runs_it=job.mode == OLM)
         catalog, namespace = job.catalog, job.scope.namespace
         if catalog.problem:
             raise catalog.problem
@@ -44,6 +64,9 @@ class Vetting:
             _check_fit_for_olm(catalog)
         elif catalog.source_type != ADDRESS:
             _check_images(catalog, job.settings)
+        if asked.given and catalog.spec != asked.spec and not asked.image_template:
+            advice = f"Remove its annotation {IMAGE_TEMPLATE}, or add that to the manifest."
+            raise Failure(SPEC_INVALID, f"spec.image: OLM would replace it with {catalog.spec['image']}. {advice}")
         if catalog.poll.complaint:
             self._warnings.append(f"{catalog.ref}: {catalog.poll.complaint}")
         if catalog.config_map:
@@ -54,21 +77,29 @@ class Vetting:
         given = self._manifests.contents.get(ref)
         if isinstance(given, Failure):
             raise given
-        config_map: Obj | None = given or job.scope.get(ref)
+        config_map: Obj | None = admitted_content(given, job.scope.get(ref))[0] if given else job.scope.get(ref)
         if config_map is None:
             raise Failure(CONFIG_MAP_ERROR, f"{ref} was not found; create it, or add it to the manifests.")
         job.content, job.content_digest = given, content_digest(config_map)
-        if job.content_digest == served_content(job.scope.get(job.catalog.deployment)):
+        data = config_map.get("data") or {}
+        is_served = job.content_digest == served_content(job.scope.get(job.catalog.deployment))
+        if is_served and _NAMES_A_PACKAGE.search(data.get(PACKAGES_KEY, "").partition("\n---")[0]):
             return  # It was checked when it was rolled out, and parsing it is most of a quiet run's work.
         if job.content_digest not in self._reports:
             from .content.rules import check_content  # Late for the same reason.
 
-            self._reports[job.content_digest] = check_content(config_map.get("data") or {})
+            self._reports[job.content_digest] = check_content(data)
         report = self._reports[job.content_digest]
         if report.errors:
             raise Failure(CONFIG_MAP_ERROR, f"{ref} would crash the server: {first_few(report.errors, '; ')}.")
-        if report.warnings:
-            self._warnings.append(f"{ref}: {first_few(report.warnings, '; ')}.")
+        # A refusal protects nothing if the content is served already, or if OLM serves it from someone else's ConfigMap.
+        if report.losses and not is_served and (given or job.mode != OLM):
+            raise Failure(CONFIG_MAP_ERROR, f"The server would drop a part of {ref}: {first_few(report.losses, '; ')}.")
+        complaints = first_few(report.losses + report.warnings, "; ")
+        if not any(report.packages):
+            raise Failure(EMPTY, f"{ref} has no package to serve: {complaints or 'add one under the key packages'}.")
+        if complaints:
+            self._warnings.append(f"{ref}: {complaints}.")
 
 
 def _check_pod(catalog: Catalog, namespace: Obj | None) -> None:

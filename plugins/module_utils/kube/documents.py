@@ -82,7 +82,7 @@ def json_stream_as_list(text: str) -> str:
     with suppress(yaml.YAMLError, ValueError):
         for token in islice(yaml.scan(text.replace("\\u", "\\n"), PlainLoader), 6 * MAX_VALUES):
             if isinstance(token, (yaml.FlowMappingStartToken, yaml.FlowSequenceStartToken)):
-                if depth == 0 and isinstance(previous, yaml.FlowMappingEndToken):
+                if depth == 0 and isinstance(previous, yaml.FlowMappingEndToken) and token.start_mark:
                     cuts.append(token.start_mark.index)
                 depth += 1
             elif isinstance(token, (yaml.FlowMappingEndToken, yaml.FlowSequenceEndToken)):

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Callable
 
 from .errors import InvalidInput
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
+_MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Files:
     """The local disk, behind the texts that the action plugin has already read (and decrypted) on the controller.
 
     A file that it could not read is delivered as `{"cause": ...}`, and fails the task only if the task needs it.
+    A folder has `manifests` beside its cause: the text of each of its manifest files, by path.
     """
 
     def __init__(self, delivered: Mapping[str, Any] | None = None) -> None:
@@ -42,6 +44,32 @@ class Files:
         if text.startswith("$ANSIBLE_VAULT;"):
             raise InvalidInput(field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted.")
         return text
+
+    def read_manifests(self, field: str, path: str) -> str | dict[str, str]:
+        """A file's text, or for a folder the text of each of its manifest files, by path."""
+        delivered = self._delivered.get(path)
+        if isinstance(delivered, Mapping) and "manifests" in delivered:
+            return dict(delivered["manifests"])
+        if delivered is None and os.path.isdir(path):
+            return read_folder(field, path, lambda file: self.read(field, file))
+        return self.read(field, path)
+
+
+def read_folder(field: str, folder: str, read: Callable[[str], str]) -> dict[str, str]:
+    """The YAML and JSON files directly in the folder. Hidden ones, such as an editor's lock files, are left out."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise InvalidInput(field, f"cannot read {folder}: {error.strerror}.") from None
+    texts, size = {}, 0
+    for name in names:
+        path = os.path.join(folder, name)
+        if name.lower().endswith(_MANIFEST_SUFFIXES) and not name.startswith(".") and not os.path.isdir(path):
+            texts[path] = read(path)
+            size += len(texts[path])
+            if size > MAX_FILE_BYTES:
+                raise InvalidInput(field, f"the files in {folder} are larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    return texts
 
 
 def read_bytes(field: str, path: str) -> bytes:

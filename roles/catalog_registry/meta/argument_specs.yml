@@ -7,7 +7,7 @@ argument_specs:
       - It leaves the result in C(catalog_registry_result). The connection comes from C(reconcile_kube_connection).
     options:
       catalog_registry_src:
-        description: A file with CatalogSource manifests, and their content ConfigMaps if wished.
+        description: A file or folder with CatalogSource manifests, and their content ConfigMaps if wished.
         type: str
       catalog_registry_definition:
         description: The same manifests as a mapping, a list or YAML text.

@@ -131,6 +131,24 @@ class Place:
         return self.patch(f"Pod/{pod['metadata']['name']}/status", {"status": status})
 
 
+def owned_by_catalog(place, manifest):
+    stored = place["CatalogSource/cat"]
+    owner = {"apiVersion": stored["apiVersion"], "kind": "CatalogSource", "name": "cat", "uid": stored["metadata"]["uid"]}
+    return place.add({**manifest, "metadata": {**manifest["metadata"], "ownerReferences": [owner]}})
+
+
+def run_as_olm_would(place, image=IMAGE, name="cat-olm", **labels):
+    selector = {"olm.catalogSource": "cat", "olm.managed": "true"}
+    if "Service/cat" not in place.objects():
+        spec = {"selector": selector, "ports": [{"port": 50051}]}
+        owned_by_catalog(place, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": spec})
+    spec = {"containers": [{"name": "registry-server", "image": image}]}
+    owned_by_catalog(
+        place, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {**selector, **labels}}, "spec": spec}
+    )
+    place.report_ready()
+
+
 def actions(result):
     return {f"{change['kind']}/{change['name']}": change["action"] for change in result["changes"]}
 

@@ -42,7 +42,6 @@ def test_one_invalid_catalog_does_not_stop_the_others(place):
         "typo": "SpecInvalidError",
         "lost": "RegistryServerError",
         "empty": "ConfigMapError",
-        "number 5": "SpecInvalidError",
     }
     assert "spec.imag: is not a field. Did you mean image?" in result["msg"] and "hunter2" not in json.dumps(result)
     assert {name.partition("/")[2].partition("-")[0] for name in place.objects()} == {"cat"}

@@ -5,7 +5,16 @@ import socket
 
 import pytest
 
-from integration.catalog.helpers import CONFIGMAP_OBJECTS, IMAGE, IMAGE_OBJECTS, Place, actions, content, failures, source
+from integration.catalog.helpers import (
+    CONFIGMAP_OBJECTS,
+    IMAGE_OBJECTS,
+    Place,
+    actions,
+    content,
+    failures,
+    run_as_olm_would,
+    source,
+)
 from testbed import definitions
 from testbed.manifests import rule
 from testbed.namespaces import Namespaces
@@ -35,24 +44,6 @@ def catalog_operator():
         "metadata": {"name": "olm", "namespace": "default", "labels": labels},
         "spec": spec,
     }
-
-
-def owned_by_catalog(place, manifest):
-    stored = place["CatalogSource/cat"]
-    owner = {"apiVersion": stored["apiVersion"], "kind": "CatalogSource", "name": "cat", "uid": stored["metadata"]["uid"]}
-    return place.add({**manifest, "metadata": {**manifest["metadata"], "ownerReferences": [owner]}})
-
-
-def run_as_olm_would(place, image=IMAGE, name="cat-olm", **labels):
-    selector = {"olm.catalogSource": "cat", "olm.managed": "true"}
-    if "Service/cat" not in place.objects():
-        spec = {"selector": selector, "ports": [{"port": 50051}]}
-        owned_by_catalog(place, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": spec})
-    spec = {"containers": [{"name": "registry-server", "image": image}]}
-    owned_by_catalog(
-        place, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {**selector, **labels}}, "spec": spec}
-    )
-    place.report_ready()
 
 
 def test_the_mode_follows_the_cluster_as_olm_arrives(fresh_cluster, module):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.catalog.helpers import IMAGE_OBJECTS, actions, content, failures, source
+from integration.catalog.helpers import IMAGE_OBJECTS, actions, conditions, content, failures, source
 from testbed.manifests import rule
 from testbed.processes import wait_for
 
@@ -27,7 +27,8 @@ def test_a_conflict_stops_the_whole_catalog_until_it_is_adopted(cluster, place, 
         assert failures(place.ensure(FROM_CONTENT, content(), fails=True))[theirs["metadata"]["name"]][0] == "Conflict"
         assert place.ensure(FROM_CONTENT, content(), on_conflict="skip")["summary"]["skipped"] == 1
     assert seen.writes == []
-    place.ensure(FROM_CONTENT, content(), on_conflict="adopt")
+    changes = place.ensure(FROM_CONTENT, content(), on_conflict="adopt")["changes"]
+    assert [change["kind"] for change in changes if change.get("reason") == "Adopted"] == [theirs["kind"]]
     assert not place.ensure(FROM_CONTENT, content())["changed"]
 
 
@@ -153,3 +154,44 @@ def test_nothing_is_deleted_after_a_failed_read(cluster, place):
     with cluster.requests() as seen:
         assert "configmaps" in place.ensure(FROM_CONTENT, state="absent", kubeconfig=user.kubeconfig, fails=True)["msg"]
     assert seen.writes == []
+
+
+def give_controller(place, kind_and_name):
+    owner = place.add({"apiVersion": "v1", "kind": "Secret", "metadata": {"generateName": "boss-"}})["metadata"]
+    reference = {"apiVersion": "v1", "kind": "Secret", "name": owner["name"], "uid": owner["uid"], "controller": True}
+    place.patch(kind_and_name, {"metadata": {"ownerReferences": [reference]}})
+
+
+def test_what_has_since_got_a_controlling_owner_stays_and_is_named(place):
+    place.ensure(FROM_CONTENT, content())
+    give_controller(place, "ConfigMap/content")
+    assert "Controlled by Secret boss-" in failures(place.ensure(FROM_CONTENT, content("other"), fails=True))["content"][1]
+    assert actions(place.ensure(source()))["ConfigMap/content"] == "skipped"
+    give_controller(place, "Service/cat")
+    kept = [change for change in place.ensure(source(), state="absent")["changes"] if change["action"] == "skipped"]
+    assert len(kept) == 2 and all("Secret boss-" in change["message"] for change in kept)
+    assert place.objects() == {"ConfigMap/content", "Service/cat"}
+
+    place.ensure(source("dog"), mode="olm")
+    give_controller(place, "CatalogSource/dog")
+    assert failures(place.ensure(name="dog", state="absent", fails=True))["dog"][0] == "Conflict"
+    assert "CatalogSource/dog" in place.objects()
+
+
+def test_absent_says_when_it_found_nothing_to_remove(place):
+    place.ensure(source())
+    for typo in ({"name": "cta"}, {"label_selector": "teir=a"}, {"definition": source("cta")}):
+        (warning,) = place.ensure(state="absent", **typo)["warnings"]
+        assert f"The namespace {place.name} has cat." in warning
+    assert "namespace oml does not exist" in place.ensure(source(), namespace="oml", state="absent")["warnings"][0]
+    removed = place.ensure(source(), state="absent")
+    assert "warnings" not in removed and "Available" not in conditions(removed)
+
+
+@pytest.mark.parametrize(("kind", "words"), [("Pod", "has not stopped"), ("CatalogSource", "example.com/slow")])
+def test_absent_fails_if_something_outlasts_the_wait(place, kind, words):
+    place.ensure(source())
+    pod = place.report_ready()["metadata"]["name"]
+    place.patch(f"{kind}/{pod if kind == 'Pod' else 'cat'}", {"metadata": {"finalizers": ["example.com/slow"]}})
+    for _again in range(2):
+        assert words in place.ensure(name="cat", state="absent", wait=True, wait_timeout=1, fails=True)["msg"]

@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.observe import FEW_NAMESPACES
 
-from integration.catalog.helpers import Place, content, source
+from integration.catalog.helpers import Place, conditions, content, source
 from testbed import definitions, manifests
 from testbed.cluster import Cluster
 from testbed.examples import page_examples
@@ -71,3 +71,28 @@ def test_many_namespaces_are_read_together_where_that_pays(module):
 
         cluster.api.add_all(manifests.namespace(f"other-{number}") for number in range(4 * len(TENANTS)))
         assert requests_of_a_quiet_run(cluster.kubeconfig) > 10 * len(TENANTS)
+
+
+def test_a_run_that_selects_nothing_says_so(place):
+    place.ensure(source())
+    result = place.ensure(label_selector="teir=a")
+    assert conditions(result)["Available"] == "Unknown" and "has cat" in result["warnings"][0]
+
+
+def test_a_check_that_may_not_see_an_object_is_not_healthy(cluster, place):
+    place.ensure(source())
+    place.report_ready()
+    rules = [rule for rule in documented_rules() if rule["resources"] != ["networkpolicies"]]
+    result = place.info(kubeconfig=cluster.user(roles={place.name: rules}).kubeconfig)
+    assert (result["healthy"], result["catalogs"][0]["reason"]) == (False, "Forbidden")
+
+
+def test_catalogs_are_available_while_any_serves(place):
+    unreachable = source("dog", address=f"nobody.{place.name}.svc:50051")
+    assert conditions(place.ensure(unreachable)) == {"Available": "False", "Progressing": "False", "Degraded": "True"}
+    place.ensure(source())
+    place.report_ready()
+    for result in (place.ensure(), place.ensure(wait=True, wait_timeout=1, fails=True), place.info()):
+        assert conditions(result) == {"Available": "True", "Progressing": "False", "Degraded": "True"}
+        assert "dog" in result["conditions"][-1]["message"]
+    assert conditions(place.info(name="cat")) == {"Available": "True", "Progressing": "False", "Degraded": "False"}

@@ -4,6 +4,8 @@ import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning import retrying
 
 from integration.catalog.helpers import conditions, failures, source
+from testbed.examples import page_examples
+from testbed.manifests import secret
 from testbed.node import images, registry
 from testbed.processes import wait_for
 
@@ -78,3 +80,18 @@ def test_a_lost_node_is_named(cluster, place):
         reason, message = failures(place.ensure(fails=True))["cat"]
         assert reason == place.verdict()["reason"] == "NodeLost" and "testbed-node" in message
         assert place.status()["connectionState"]["lastObservedState"] == "TRANSIENT_FAILURE"
+
+
+def test_a_registry_without_a_package_is_not_healthy(cluster, place):
+    place.ensure(source(image=cluster.push_catalog(f"{place.name}:v1", [])[0]))
+    verdict = place.verdict(query=True)
+    assert (verdict["healthy"], verdict["reason"], verdict["packages"]) == (False, "Empty", [])
+
+
+def test_a_refused_login_names_the_secret_even_to_a_user_who_may_not_read_it(cluster, place):
+    private = cluster.push_catalog(f"{place.name}:v1")[0].replace(registry.HOST, registry.PRIVATE_HOST)
+    place.add(secret(place.name, "opaque", {"password": "x"}))
+    reason, message = failures(place.ensure(source(image=private, secrets=["missing", "opaque"]), fails=True))["cat"]
+    assert reason == "ImagePullFailed" and "/missing does not exist" in message and "/opaque has the type Opaque" in message
+    user = cluster.user(roles={place.name: page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]})
+    wait_for(lambda: "/missing does not exist" in place.verdict(kubeconfig=user.kubeconfig)["message"], "the kubelet's event")

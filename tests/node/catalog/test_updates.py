@@ -1,6 +1,7 @@
 """Real pods: updates lose no call, and a bad version never replaces a good one."""
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog import ensure
 
 from integration.catalog.helpers import IMAGE_OBJECTS, actions, conditions, content, failures, source
 from testbed.node import registry
@@ -113,3 +114,13 @@ def test_a_damaged_pod_is_replaced_without_waiting_out_its_back_off(cluster, pla
 
     place.ensure(*manifests)
     assert packages(place) == {"cat": ["one"], "img": ["one"]}
+
+
+@pytest.mark.one_way("in-process")
+def test_no_call_is_lost_on_a_cluster_without_the_sleep_action(cluster, place, monkeypatch):
+    monkeypatch.setattr(ensure, "can_sleep_before_stop", lambda _version: False)
+    place.ensure(source(configMap="content"), content("one"))
+    assert "exec" in place.template()["spec"]["containers"][0]["lifecycle"]["preStop"]
+    with Traffic(cluster.service_address(place.name, "cat")) as traffic:
+        place.ensure(source(configMap="content"), content("two"))
+    assert traffic.failures == [] and ["two"] in traffic.answers

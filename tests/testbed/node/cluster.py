@@ -121,9 +121,13 @@ class NodeCluster(Cluster):
         defaults = {
             settings.PAUSE: images.pause(),
             "busybox:latest": images.busybox(),
-            "operator-framework/opm:latest": images.stand_in(),
-            "operator-framework/olm:latest": images.stand_in(),
-            "operator-framework/configmap-operator-registry:latest": images.configmap_server(),
+            # Release 0.1.0, which the upgrade tests run, pulls the tag latest.
+            **dict.fromkeys((f"operator-framework/opm:{tag}" for tag in ("latest", "v1.73.0")), images.stand_in()),
+            **dict.fromkeys((f"operator-framework/olm:{tag}" for tag in ("latest", "v0.46.0")), images.stand_in()),
+            **dict.fromkeys(
+                (f"operator-framework/configmap-operator-registry:{tag}" for tag in ("latest", "v1.73.0")),
+                images.configmap_server(),
+            ),
         }
         for name, image in defaults.items():
             self.registry.push(name, image)

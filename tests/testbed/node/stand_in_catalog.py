@@ -84,7 +84,15 @@ def is_serving(port):
 
 
 def grpc_health_probe():
-    sys.exit(not is_serving(50051))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-addr", default=":50051")
+    parser.add_argument("-connect-timeout", default="1s")
+    arguments, _ = parser.parse_known_args()
+    port = arguments.addr.rpartition(":")[2]
+    # Like the real probe, it keeps trying a closed port until the timeout.
+    with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
+        grpc.channel_ready_future(channel).result(float(arguments.connect_timeout.removesuffix("s")))
+    sys.exit(not is_serving(port))
 
 
 def misbehave(behaviour):

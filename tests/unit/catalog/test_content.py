@@ -49,14 +49,12 @@ def test_an_error_names_what_is_at_fault(case, words):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("multi-document", "more than one YAML document"),
         ("crd-no-kind", "CRD 'widgets.example.com'"),
         ("csv-no-install", "spec.install"),
         ("csv-no-version", "spec.version"),
         ("csv-version-not-semver", "spec.version"),
         ("csv-bad-skiprange", "olm.skipRange"),
         ("csv-unreferenced", "CSV 'widget.v2.0.0'"),
-        ("package-duplicate", "more than once"),
         ("package-no-name", "packageName"),
         ("csv-in-two-packages", "'widget' and 'second'"),
     ],
@@ -66,9 +64,18 @@ def test_what_serves_but_is_hardly_meant_gets_one_warning(case, words):
     assert words in warning
 
 
+@pytest.mark.parametrize(
+    ("case", "words"), [("multi-document", "more than one YAML document"), ("package-duplicate", "more than once")]
+)
+def test_what_the_server_would_drop_is_a_loss(case, words):
+    (loss,) = check_content(data_of(case)).losses
+    assert words in loss
+
+
 @pytest.mark.parametrize("case", ["valid", "packages: bom", "packages: crlf", "packages: json", "packages: trailing marker"])
 def test_clean_content_gets_no_warning(case):
-    assert check_content(data_of(case)).warnings == []
+    report = check_content(data_of(case))
+    assert report.warnings == report.losses == []
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.clock import timestamp
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.pod_faults import diagnose
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.rollout import Rollout, was_edited
 
 NOW = 2_000_000_000
 CRASH = {"terminated": {"exitCode": 1, "message": "\n".join(f"line {number}" for number in range(30))}}
@@ -67,3 +68,11 @@ def test_a_pods_state_gives_its_diagnosis(subject, events, reason, certain, word
     found = diagnose(subject, [{"reason": name, "message": message} for name, message in events], NOW)
     assert (found.reason, found.certain) == (reason, certain)
     assert found.message.startswith("pod cat-1: ") and words in found.message
+
+
+@pytest.mark.parametrize(("restarts", "edited"), [(0, False), (1, True)])
+def test_without_a_generation_a_restart_tells_an_edited_image_from_a_webhooks(restarts, edited):
+    status = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"restartCount": restarts}]}
+    running = {"metadata": {"creationTimestamp": ""}, "spec": {"containers": [{"image": "other"}]}, "status": status}
+    replica_set = {"spec": {"template": {"spec": {"containers": [{"image": "wanted"}]}}}}
+    assert was_edited(Rollout([running], [], replica_set)) == edited

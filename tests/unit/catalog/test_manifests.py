@@ -40,13 +40,26 @@ def only(value):
         TEXT.replace("priority: -5", "priority: '-5'\n  image:\n  updateStrategy: {}"),
         TEXT + "---\n" + TEXT,
         json.dumps(CLEAN, indent=2),
+        "\n".join(map(json.dumps, CLEAN)),
         [yaml.safe_dump(CLEAN[0]), None, CLEAN[1]],
         yaml.safe_dump(
             {"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [*map(exported, CLEAN)]}
         ),
         [{"kind": "CatalogSourceList", "items": [{"metadata": CLEAN[0]["metadata"], "spec": CLEAN[0]["spec"]}]}, CLEAN[1]],
     ],
-    ids=["text", "crlf", "bom", "empty documents", "templated", "repeated", "json", "mixed list", "kubectl get", "typed list"],
+    ids=[
+        "text",
+        "crlf",
+        "bom",
+        "empty documents",
+        "templated",
+        "repeated",
+        "json",
+        "json stream",
+        "mixed list",
+        "kubectl get",
+        "typed list",
+    ],
 )
 def test_each_form_gives_what_the_clean_one_does(form):
     clean = read_manifests("definition", copy.deepcopy(CLEAN), "olm")
@@ -79,7 +92,7 @@ def test_a_mistake_is_named(spec, words):
 
 def test_one_bad_document_does_not_spoil_the_others():
     documents = [
-        {"kind": "Subscription", "metadata": {"name": "sub"}},
+        {"kind": "Configmap", "metadata": {"name": "sub"}},
         {"kind": "CatalogSource", "metdata": {}},
         source("Upper"),
         source("twice"),
@@ -88,10 +101,11 @@ def test_one_bad_document_does_not_spoil_the_others():
     ]
     manifests = read_manifests("src", documents, "olm")
     assert [change.message[:43] for change in manifests.rejected] == [
-        "Manifest 1 of src: kind: is 'Subscription';",
+        "Manifest 1 of src: kind: is 'Configmap'; it",
         "Manifest 2 of src: metdata: is not a field.",
         "Manifest 3 of src: metadata.name: 'Upper' i",
     ]
+    assert manifests.rejected[0].ref.resource.kind == "ConfigMap"
     assert {ref.name: catalog.problem is None for ref, catalog in manifests.catalogs.items()} == {"twice": False, "good": True}
     assert "the option namespace is not set" in read_manifests("src", source(), "").rejected[0].message
 

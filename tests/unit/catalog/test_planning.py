@@ -41,7 +41,7 @@ def random_job(rng, scope):
     manifests = read_manifests("definition", [manifest, content(rng.choice("xy"), name=name)], "olm")
     mode = rng.choice(["standalone", "beside_olm", "olm"] if scope.has_crd else ["standalone"])
     job = Job(*manifests.catalogs.values(), scope, mode)
-    Vetting(manifests, []).vet(job)
+    Vetting(manifests, [], dict).vet(job)
     return job
 
 

@@ -37,3 +37,14 @@ def test_a_missing_file_says_where_it_was_looked_for(tmp_path):
 def test_which_folders_are_ours():
     folders = ("roles/resource_sync", "playbooks", "playbooks-of-theirs", "examples")
     assert [is_ours(str(ROOT / folder)) for folder in folders] == [True, True, False, False]
+
+
+def test_a_folder_is_carried_as_its_manifests_and_is_no_file(tmp_path):
+    for name in ("b.YML", "a.json", ".#a.json", "notes.md", "old.yaml/c.yaml"):
+        (tmp_path / "role/set" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "role/set" / name).write_text(name)
+    item, texts = resolved(tmp_path, {"src": "set"})
+    for files in (Files(texts), Files()):
+        assert list(files.read_manifests("src", item["src"]).values()) == ["a.json", "b.YML"]
+    with pytest.raises(InvalidInput, match="is a folder"):
+        Files(texts).read("src", item["src"])

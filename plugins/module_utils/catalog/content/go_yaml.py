@@ -45,6 +45,7 @@ class Unreadable(Exception):
 class Document(NamedTuple):
     value: Any
     followed_by_more: bool
+    duplicate_keys: list[str]  # Each with its line. The server keeps the last value.
 
 
 def load_first(text: str) -> Document:
@@ -61,7 +62,7 @@ def load_first(text: str) -> Document:
             builder.feed(event)
     except (yaml.YAMLError, UnicodeError) as error:
         raise Unreadable(" ".join(str(error).replace('in "<unicode string>", ', "at ").split())) from error
-    return Document(builder.value, _has_content(events))
+    return Document(builder.value, _has_content(events), builder.duplicate_keys)
 
 
 def _has_content(events: Iterator[Any]) -> bool:
@@ -108,6 +109,7 @@ class _Open:
     characters_before: int
     items: list[Any] = field(default_factory=list)
     height: int = 1
+    keys: set[str] = field(default_factory=set)
 
 
 class _Builder:
@@ -115,6 +117,7 @@ class _Builder:
 
     def __init__(self, text: str) -> None:
         self.value: Any = None
+        self.duplicate_keys: list[str] = []
         self._text = text
         self._open: list[_Open] = []
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
@@ -126,6 +129,7 @@ class _Builder:
             self._characters += len(event.value)
             self._check_limits(event, 0)
             self._check_spelling(event)
+            self._note_key(event)
             self._add(event.anchor, _scalar(event), 1, len(event.value), 0)
         elif isinstance(event, yaml.CollectionStartEvent):
             self._open.append(_Open(event, self._values, self._characters))
@@ -146,6 +150,13 @@ class _Builder:
             self._add(None, value, values, characters, height)
         elif isinstance(event, yaml.DocumentStartEvent) and event.version not in (None, (1, 1)):
             raise _fault(event, "the server reads only YAML 1.1; remove the %YAML directive")
+
+    def _note_key(self, event: Any) -> None:
+        parent = self._open[-1] if self._open else None
+        if parent and len(parent.items) % 2 == 0 and isinstance(parent.start, yaml.MappingStartEvent) and event.value != "<<":
+            if event.value in parent.keys:
+                self.duplicate_keys.append(f"{event.value[:80]!r} at line {event.start_mark.line + 1}")
+            parent.keys.add(event.value)
 
     def _check_spelling(self, event: Any) -> None:
         """Refuses what libyaml has learnt to read since Go's parser was ported from it."""

@@ -25,11 +25,15 @@ _COMPARISON = re.compile(rf"([<>=!]=?)?{_NUMBER}\.({_NUMBER}\.({_NUMBER}{_SUFFIX
 
 @dataclass
 class ContentReport:
-    """With `errors` the server would exit, and `packages` is empty. With `warnings` it serves, but hardly what was meant."""
+    """With `errors` the server would exit, and `packages` is empty. With `warnings` it serves, but hardly what was meant.
+
+    With `losses` it serves too, and silently drops a part of the text.
+    """
 
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
 
 
 def check_content(data: Mapping[str, str]) -> ContentReport:
@@ -40,7 +44,8 @@ def check_content(data: Mapping[str, str]) -> ContentReport:
     crds, csvs, packages = (_read_list(data, key, report) for key in CONTENT_KEYS)
     if not report.errors:
         _Checker(report).check(crds, csvs, packages)
-    return ContentReport(_shortened(report.errors), _shortened(report.warnings), [] if report.errors else report.packages)
+    served = [] if report.errors else report.packages
+    return ContentReport(_shortened(report.errors), _shortened(report.warnings), served, _shortened(report.losses))
 
 
 def _shortened(messages: list[str]) -> list[str]:
@@ -64,7 +69,10 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
         report.errors.append(f"key {key} cannot be read as YAML: {error}")
         return []
     if document.followed_by_more:
-        report.warnings.append(f"key {key} holds more than one YAML document; the server drops all but the first")
+        report.losses.append(f"key {key} holds more than one YAML document, and only the first is read; join them into one list")
+    report.losses += [
+        f"key {key} has the duplicate key {found}; remove one, or add a missing '- '" for found in document.duplicate_keys
+    ]
     if isinstance(document.value, list) and len(document.value) > MAX_ENTRIES:
         report.errors.append(f"key {key} has more than the limit of {MAX_ENTRIES:,} entries")
         return []
@@ -106,7 +114,7 @@ class _Checker:
             self._add_csv(csv, f"{CSVS_KEY}[{index}]")
         names = Counter(self._add_package(package, f"{PACKAGES_KEY}[{index}]") for index, package in enumerate(packages))
         for name in (name for name, count in names.items() if count > 1):
-            self._warn(f"package {_shown(name)}", "is listed more than once; only the last is served")
+            self._report.losses.append(f"package {_shown(name)} is listed more than once; join its channels in one entry")
         for name in self._replaces:
             if name not in self._package_of and name not in self._skipped:
                 self._warn(f"CSV {_shown(name)}", "is in no channel, so it is not served")

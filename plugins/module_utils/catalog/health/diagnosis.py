@@ -15,6 +15,7 @@ CRASH_LOOPING = "CrashLooping"
 OUT_OF_MEMORY = "OutOfMemory"
 NODE_LOST = "NodeLost"
 NOT_SERVING = "NotServing"
+EMPTY = "Empty"
 
 
 class Diagnosis(NamedTuple):

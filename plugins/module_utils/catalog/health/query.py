@@ -11,7 +11,7 @@ from ...kube.errors import Failure
 from ...kube.portforward import forward
 from ..job import Job
 from ..model import ADDRESS
-from .diagnosis import DRIFTED, NOT_SERVING, STALE_CONTENT, Diagnosis
+from .diagnosis import DRIFTED, EMPTY, NOT_SERVING, STALE_CONTENT, Diagnosis
 
 MAX_PACKAGES = 100_000
 MAX_REPLY_BYTES = 4096
@@ -30,7 +30,9 @@ def add_packages(run: Run, job: Job) -> None:
     health, timeout = job.health, run.client.connection.timeout
     job.packages = []
     reachable = health.endpoint or job.catalog.source_type == ADDRESS
-    if not (reachable and health.answering) or (health.diagnosis and health.diagnosis.reason not in (DRIFTED, STALE_CONTENT)):
+    if job.catalog.problem or not (reachable and health.answering):
+        return
+    if health.diagnosis and health.diagnosis.reason not in (DRIFTED, STALE_CONTENT):
         return
     try:
         with ExitStack() as stack:
@@ -39,8 +41,14 @@ def add_packages(run: Run, job: Job) -> None:
     except Failure as failure:
         if failure.reason in ("Forbidden", "LibraryMissing", "Unauthorized", "Unreachable"):
             run.failures.append(failure)
+            job.problem = job.problem or failure
         elif not health.diagnosis:
-            job.health = health._replace(diagnosis=Diagnosis(NOT_SERVING, failure.message))
+            job.health = health._replace(diagnosis=Diagnosis(NOT_SERVING, failure.message), answering=False)
+        return
+    if not any(job.packages):
+        also = f" Also {health.diagnosis.reason}: {health.diagnosis.message}" if health.diagnosis else ""
+        words = f"The registry answers, but serves no package. In a file-based catalog, check each entry's schema.{also}"
+        job.health = health._replace(diagnosis=Diagnosis(EMPTY, words, certain=True), answering=False)
 
 
 def list_packages(address: str, timeout: float) -> list[str]:

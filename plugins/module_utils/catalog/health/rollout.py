@@ -8,9 +8,10 @@ from ...kube.resources import Obj, annotations_of, labels_of
 from .. import marks
 from ..clock import seconds_since
 from ..comparing import alike, pruned
+from ..image_template import olms_image
 from ..model import CONFIGMAP, Catalog
 from ..scope import Scope
-from .pod_status import condition_of, is_leaving, is_ready, is_serving
+from .pod_status import condition_of, container_statuses, is_leaving, is_ready, is_serving
 
 OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
 _TEMPLATE_HASH = "pod-template-hash"
@@ -77,7 +78,7 @@ def _fits_for_olm(pod: Obj, catalog: Catalog, scope: Scope) -> bool:
         content = scope.get(catalog.content) or {"metadata": {}}
         return labels_of(pod).get(OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
     return (
-        catalog.spec.get("image") in images(spec)
+        (olms_image(catalog, scope.get(catalog.ref)) or catalog.spec.get("image")) in images(spec)
         and ("extractContent" in config) <= bool(spec.get("initContainers"))
         and config.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items()
         and all(pruned(toleration) in spec.get("tolerations", []) for toleration in config.get("tolerations", []))
@@ -89,9 +90,13 @@ def images(pod_spec: Obj) -> list[str]:
 
 
 def was_edited(rollout: Rollout) -> bool:
-    """Whether someone gave the running pod another image. A webhook that rewrites images does so in generation 1."""
+    """Whether someone gave the running pod another image. A webhook that rewrites images does so before the pod starts."""
     pod, replica_set = rollout.pod, rollout.replica_set
-    if not pod or not replica_set or is_leaving(pod) or pod["metadata"].get("generation", 1) == 1:
+    if not pod or not replica_set or is_leaving(pod):
+        return False
+    # Before Kubernetes 1.33 a pod has no generation, and the only trace of an edit is the restart that it causes.
+    restarted = is_ready(pod) and any(status.get("restartCount") for status in container_statuses(pod))
+    if pod["metadata"].get("generation", 2 if restarted else 1) == 1:
         return False
     return not set(images(replica_set["spec"]["template"]["spec"])) <= set(images(pod["spec"]))
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ...engine.entry import Run
 from ...engine.parallel import parallel
 from ...kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, Resource
+from .. import marks
 from ..clock import rounds
 from ..comparing import alike
 from ..job import Job
@@ -16,6 +17,7 @@ from ..modes import OLM, STANDALONE
 from ..observe import read_events, refresh
 from .assessing import assess
 from .diagnosis import DRIFTED, STARTING, Diagnosis
+from .pull_secrets import with_secret_faults
 from .rollout import served_content
 
 MAX_LOG_READS = 3
@@ -39,6 +41,16 @@ def judge(run: Run, jobs: Sequence[Job], *, may_connect: bool = True, final: boo
     silent = [job for job in unclear if (found := job.health.diagnosis) and found.unread_log and (final or found.certain)]
     if silent:
         _add_logs(run, silent[:MAX_LOG_READS])
+    logging_in = [
+        job for job in unclear if job.catalog.pull_secrets and (found := job.health.diagnosis) and (final or found.certain)
+    ]
+    parallel(lambda job: _add_secret_faults(run, job), logging_in, run.client.connection.concurrency)
+
+
+def _add_secret_faults(run: Run, job: Job) -> None:
+    if found := job.health.diagnosis:
+        events = job.scope.events.get(marks.uid_of(job.health.pod), [])
+        job.health = job.health._replace(diagnosis=with_secret_faults(run.client, job.catalog, events, found))
 
 
 def _add_logs(run: Run, jobs: Sequence[Job]) -> None:

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import difflib
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...engine.change import Change, failed
 from ...engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
-from ...kube.documents import MAX_DEPTH, load_documents
+from ...engine.wording import first_few
+from ...kube.documents import MAX_DEPTH, json_stream_as_list, load_documents
 from ...kube.errors import Failure, InvalidInput
-from ...kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, labels_of
+from ...kube.resources import CONFIG_MAP, Obj, Ref, Resource, annotations_of, labels_of
 from .. import marks
-from ..model import CATALOG_SOURCE, CONFIG_MAP_ERROR, SPEC_INVALID, Catalog
+from ..model import CATALOG_SOURCE, CONFIG_MAP_ERROR, EMPTY_ICON, IMAGE_TEMPLATE, SPEC_INVALID, Catalog
 from . import schema
 from .validation import check_catalog
 
 MAX_MANIFESTS = 10_000
 # What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
 KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
+_RESOURCES = {resource.kind.lower(): resource for resource in (CATALOG_SOURCE, CONFIG_MAP)}
+_HOLDS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?secret""", re.IGNORECASE)
 
 
 @dataclass
@@ -26,31 +31,50 @@ class Manifests:
     catalogs: dict[Ref, Catalog] = field(default_factory=dict)
     contents: dict[Ref, Obj | Failure] = field(default_factory=dict)
     rejected: list[Change] = field(default_factory=list)  # Documents that cannot be tied to a catalog.
+    passed_over: list[str] = field(default_factory=list)  # The kind and name of each manifest of another kind.
+
+
+class Folder(NamedTuple):
+    texts: Mapping[str, str]  # By path.
 
 
 def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
-    """`value` is a mapping, YAML text or a list of those. One bad document does not spoil the others."""
+    """`value` is a mapping, YAML text, a list of those or a `Folder`. One bad document does not spoil the others."""
     manifests = Manifests()
-    for number, document in enumerate(_documents(option, value, "", 0), 1):
-        if number > MAX_MANIFESTS:
+    parts = {f"{option} {path}": text for path, text in value.texts.items()} if isinstance(value, Folder) else {option: value}
+    numbered = ((origin, *pair) for origin, part in parts.items() for pair in enumerate(_documents(origin, part, "", 0), 1))
+    for count, (origin, number, document) in enumerate(numbered, 1):
+        if count > MAX_MANIFESTS:
             raise InvalidInput(option, f"holds more than the limit of {MAX_MANIFESTS:,} manifests.")
+        metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
+        kind, name = document.get("kind"), str(metadata.get("name") or f"number {number}")[:253]
+        if isinstance(kind, str) and kind and not _resembles_ours(kind):
+            manifests.passed_over.append(f"{kind[:63]} {name}")
+            continue
         try:
             _add(manifests, _identify(document, namespace), document)
         except InvalidInput as error:
-            metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
-            ref = Ref(CATALOG_SOURCE, "", str(metadata.get("name") or f"number {number}")[:253])
-            manifests.rejected.append(failed(ref, Failure(SPEC_INVALID, f"Manifest {number} of {option}: {error.message}")))
+            ref = Ref(_resembles_ours(str(kind)) or CATALOG_SOURCE, "", name)
+            manifests.rejected.append(failed(ref, Failure(SPEC_INVALID, f"Manifest {number} of {origin}: {error.message}")))
     if not manifests.catalogs and not manifests.rejected:
-        raise InvalidInput(option, "holds no CatalogSource, and empty never means all.")
+        others = f" It has {first_few(manifests.passed_over)}." if manifests.passed_over else ""
+        searched = " Only .yaml, .yml and .json files directly in the folder are read." if isinstance(value, Folder) else ""
+        raise InvalidInput(option, f"holds no CatalogSource, and empty never means all.{others}{searched}")
     return manifests
+
+
+def _resembles_ours(kind: str) -> Resource | None:
+    """A misspelt kind such as CatalogSorce must be an error. Passed over, it would look like success."""
+    nearest = difflib.get_close_matches(kind[:63].lower(), _RESOURCES, n=1, cutoff=0.85)
+    return _RESOURCES[nearest[0]] if nearest else None
 
 
 def _documents(option: str, value: Any, kind: str, depth: int) -> Iterator[Obj]:
     if depth > MAX_DEPTH:
         raise InvalidInput(option, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
     if isinstance(value, str):
-        # A Secret pasted in by mistake must not be quoted back.
-        value = load_documents(option, value, secret="kind: Secret" in value)
+        # A Secret among the manifests must not be quoted back.
+        value = load_documents(option, json_stream_as_list(value), secret=bool(_HOLDS_SECRET.search(value)), unique_keys=True)
         if any(isinstance(document, str) for document in value):
             raise InvalidInput(option, "holds plain text where a manifest belongs. The path of a file goes in src.")
     if isinstance(value, list):
@@ -61,7 +85,7 @@ def _documents(option: str, value: Any, kind: str, depth: int) -> Iterator[Obj]:
     elif isinstance(value, dict) and value:
         yield {"kind": kind, **value} if kind else value
     elif value is not None and value != {}:
-        raise InvalidInput(option, f"holds {quoted(value)} where a manifest belongs.")
+        raise InvalidInput(option, "holds a number or a boolean where a manifest belongs.")
 
 
 def _identify(document: Obj, namespace: str) -> Ref:
@@ -125,7 +149,14 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
         spec = _original_spec(document)
         if "registryPoll" not in spec.get("updateStrategy", {}):
             spec.pop("updateStrategy", None)  # An empty one crashes OLM, again at each start.
-        catalog = replace(catalog, spec=spec, **_users_metadata(document))
+        if spec.get("icon") == EMPTY_ICON:
+            del spec["icon"]
+        metadata = _users_metadata(document)
+        if template := annotations_of(document).get(marks.IMAGE_TEMPLATE):
+            metadata["annotations"].setdefault(IMAGE_TEMPLATE, template)
+        catalog = replace(catalog, spec=spec, **metadata)
+        if catalog.image_template and not spec.get("image"):
+            spec["image"] = catalog.image_template  # It is filled in once the cluster's version is known.
         check_catalog(catalog)
     except InvalidInput as error:
         return replace(catalog, problem=Failure(SPEC_INVALID, error.message))

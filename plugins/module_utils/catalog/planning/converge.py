@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple
 
-from ...engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, decide
+from ...engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide
 from ...engine.content import changed_keys
 from ...engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_module, refuse_foreign
-from ...kube.resources import CONFIG_MAP, Obj, Ref, annotations_of, is_terminating
+from ...kube.resources import CONFIG_MAP, POD, Obj, Ref, annotations_of, is_terminating
 from .. import marks
 from ..comparing import differing_paths
-from ..model import REGISTRY_SERVER_ERROR
+from ..model import CATALOG_SOURCE, REGISTRY_SERVER_ERROR
 
 _MAX_PATHS = 10
+_KEPT = "Not deleted, because"
 
 
 class Wanted(NamedTuple):
@@ -22,6 +23,7 @@ class Wanted(NamedTuple):
     annotations: Mapping[str, str] = {}
     owner: Obj | None = None
     recreate: bool = False  # A field that cannot be updated differs.
+    unwanted: tuple[str, ...] = ()  # Annotations that go, whoever set them.
 
 
 def refuse_unmarked(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
@@ -33,24 +35,39 @@ def refuse_unmarked(ref: Ref, live: Obj | None, on_conflict: str) -> Change | No
     return refuse_foreign(ref, live, marks.MODULE, on_conflict)
 
 
-def converge(ref: Ref, live: Obj | None, wanted: Wanted, *, stage: int = 0, needs: frozenset[Ref] = frozenset()) -> Change:
+def refuse_controlled(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
+    """Even an object that we made is someone else's once it has a controlling owner."""
+    if on_conflict == "adopt" or not (controller := marks.foreign_controller(live)):
+        return None
+    return conflict(
+        ref, live, on_conflict, f"Controlled by {controller}; remove that owner, or set on_conflict to adopt or skip."
+    )
+
+
+def converge(
+    ref: Ref, live: Obj | None, wanted: Wanted, on_conflict: str, *, stage: int = 0, needs: frozenset[Ref] = frozenset()
+) -> Change:
     if live and is_terminating(live):
         return Change(FAILED, ref, live, reason=REGISTRY_SERVER_ERROR, message="It is being deleted; run again once it is gone.")
     fields = {**(live or {}), **wanted.fields, "metadata": _metadata(ref, live, wanted)}
     after = {key: value for key, value in fields.items() if value is not None}
+    # The whole answer shows what a webhook has made of a ConfigMap's data.
+    common: Obj = {"stage": stage, "needs": needs, "whole_answer": True}
     if live is None:
-        return Change(CREATED, ref, after=after, stage=stage, needs=needs)
+        return Change(CREATED, ref, after=after, **common)
     if after == live:
         return Change(UNCHANGED, ref, live)
     keys = changed_keys(live, after) if ref.resource == CONFIG_MAP else tuple(differing_paths(live, after))[:_MAX_PATHS]
-    return Change(UPDATED, ref, live, after, changed_keys=keys, recreate=wanted.recreate, stage=stage, needs=needs)
+    reason = "Adopted" if marks.is_marked(after) and not marks.is_marked(live) else ""
+    update = Change(UPDATED, ref, live, after, reason, changed_keys=keys, recreate=wanted.recreate, **common)
+    return refuse_controlled(ref, live, on_conflict) or update
 
 
 def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
     metadata = {**(live["metadata"] if live else {}), "name": ref.name, "namespace": ref.namespace}
     given_before = marks.recalled(live, marks.MANIFEST_KEYS)
     for part, entries in (("labels", wanted.labels), ("annotations", wanted.annotations)):
-        ours = (*given_before.get(part, ()), MANAGED_BY_LABEL)
+        ours = (*given_before.get(part, ()), *wanted.unwanted, MANAGED_BY_LABEL)
         others = {
             key: value for key, value in (metadata.get(part) or {}).items() if not key.startswith(PREFIX) and key not in ours
         }
@@ -69,7 +86,7 @@ def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
     def planner(live: Obj | None) -> Change:
         if not marks.is_marked(live) or annotations.items() <= annotations_of(live).items():
             return Change(UNCHANGED, ref, live, bookkeeping=True)
-        return Change(UPDATED, ref, live, patch={"metadata": {"annotations": annotations}}, bookkeeping=True)
+        return Change(UPDATED, ref, live, patch={"metadata": {"annotations": annotations}}, bookkeeping=True, whole_answer=True)
 
     return decide(planner, observed)
 
@@ -79,9 +96,21 @@ def removal(ref: Ref, observed: Obj, is_ours: Callable[[Obj], bool], **order: An
 
     def planner(live: Obj | None) -> Change:
         gone = live is None or is_terminating(live) or not is_ours(live)
+        # We judge a pod by its owner, and a CatalogSource by `on_conflict`.
+        if not gone and ref.resource not in (POD, CATALOG_SOURCE) and (controller := marks.foreign_controller(live)):
+            return Change(SKIPPED, ref, live, reason="Conflict", message=f"{_KEPT} {controller} controls it.")
         return Change(UNCHANGED if gone else DELETED, ref, live, **order)
 
     return decide(planner, observed)
+
+
+def is_obstacle(change: Change) -> bool:
+    """Whether the catalog cannot go on. An object that it does not need, and that `removal` has kept, is no obstacle."""
+    return change.action in (FAILED, SKIPPED) and not is_kept(change)
+
+
+def is_kept(change: Change) -> bool:
+    return change.action == SKIPPED and change.message.startswith(_KEPT)
 
 
 def owner_reference(resource_ref: Ref, owner: Obj | None, *, controller: bool = False) -> Obj | None:

@@ -10,7 +10,7 @@ from ..job import Job
 from ..model import CONFIGMAP, SERVICE_ACCOUNT
 from .admission import admitted_spec
 from .converge import Wanted
-from .pod import pod_labels, pod_spec
+from .pod import pod_labels, pod_spec, remembered_settings
 from .supporting import pull_secret_names
 
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -32,9 +32,11 @@ def wanted_deployment(job: Job, live: Obj | None, restart: str) -> Wanted:
         },
     }
     spec, admission = admitted_spec(spec, live)
+    annotations = {marks.MODE: job.mode, marks.SETTINGS: job.settings.annotation}
     if live and alike(spec, live["spec"]):
         spec = live["spec"]
-    annotations = {marks.MODE: job.mode, marks.SETTINGS: marks.encode(job.settings._asdict())}
+        if remembered_settings(live) and job.settings_from({}, remembering=True) == job.settings:
+            annotations.update(marks.carried(live, marks.SETTINGS))  # An earlier release's way to say the same is not drift.
     annotations.update({**admission, **marks.carried(live, marks.POLLED_AT, marks.RETRIED_AT)})
     recreate = live is not None and live["spec"]["selector"] != spec["selector"]
     return Wanted({"spec": spec}, annotations=annotations, recreate=recreate)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...kube.resources import annotations_of, labels_of
 from ..manifests.quantities import parse_memory
-from ..marks import CATALOG, OLM_CATALOG, OLM_MANAGED
+from ..marks import CATALOG, OLM_CATALOG, OLM_MANAGED, SETTINGS, encode, recalled
 from ..model import CONFIGMAP, PORT, Catalog
 
 # Long enough for every node to take the pod out of the Service before it stops answering.
@@ -15,17 +15,30 @@ RESTRICTED_USER = 1001
 ENFORCE_LABEL = "pod-security.kubernetes.io/enforce"
 _UID_RANGE_ANNOTATION = "openshift.io/sa.scc.uid-range"
 _PRIORITY_ANNOTATION = "operatorframework.io/priorityclass"
+_UPSTREAM_IMAGES = ("configmap-operator-registry", "opm", "olm")
 _EXTRACTED = "/extracted-catalog"
 
 
 class Settings(NamedTuple):
     """What shapes a pod besides its catalog and its namespace."""
 
-    configmap_server_image: str = "quay.io/operator-framework/configmap-operator-registry:latest"
-    opm_image: str = "quay.io/operator-framework/opm:latest"
-    util_image: str = "quay.io/operator-framework/olm:latest"
+    # The images of OLM v0.46.0. operator-registry v1.73.0 is the last release that has configmap-server.
+    configmap_server_image: str = "quay.io/operator-framework/configmap-operator-registry:v1.73.0"
+    opm_image: str = "quay.io/operator-framework/opm:v1.73.0"
+    util_image: str = "quay.io/operator-framework/olm:v0.46.0"
     startup_timeout: int = 600
-    drain: bool = True
+    drain: bool = True  # Whether the cluster has the preStop sleep action.
+
+    @property
+    def annotation(self) -> str:
+        return encode({**self._asdict(), "version": 2})
+
+
+def remembered_settings(deployment: dict | None) -> dict:
+    """Release 0.1.0 stored no version, and defaults with the tag latest. Those were nobody's choice, so they are left out."""
+    stored = recalled(deployment, SETTINGS)
+    old_defaults = [] if "version" in stored else [f"quay.io/operator-framework/{name}:latest" for name in _UPSTREAM_IMAGES]
+    return {name: value for name, value in stored.items() if value not in old_defaults}
 
 
 def is_restricted(namespace: dict | None) -> bool:
@@ -103,8 +116,10 @@ def _server(catalog: Catalog, settings: Settings) -> dict:
         memory = parse_memory(catalog.pod_config["memoryTarget"])
         requests["memory"] = memory.quantity
         server["env"] = [{"name": "GOMEMLIMIT", "value": memory.go_limit}]
-    if settings.drain:
-        server["lifecycle"] = {"preStop": {"sleep": {"seconds": DRAIN_SECONDS}}}
+    # Kubernetes 1.29 has no sleep action, and catalog images have no sleep program. They all have OLM's probe,
+    # which keeps trying a closed port until its timeout.
+    pause = ["grpc_health_probe", "-addr=127.0.0.1:1", f"-connect-timeout={DRAIN_SECONDS}s"]
+    server["lifecycle"] = {"preStop": {"sleep": {"seconds": DRAIN_SECONDS}} if settings.drain else {"exec": {"command": pause}}}
     return server
 
 

@@ -80,7 +80,7 @@ def _ensure(job: Job, ref: Ref, build: Builder, needs: frozenset[Ref], live: Obj
         annotations[marks.MANIFEST] = marks.encode(as_manifest(catalog))
     owner = owner_reference(catalog.ref, job.source, controller=ref.resource == DEPLOYMENT)
     wanted = wanted._replace(labels=labels, annotations=annotations, owner=owner)
-    return converge(ref, live, wanted, stage=1 if needs else 0, needs=needs)
+    return converge(ref, live, wanted, job.on_conflict, stage=1 if needs else 0, needs=needs)
 
 
 def _hand_over(job: Job, ref: Ref, build: Builder, live: Obj | None) -> Change:
@@ -89,7 +89,8 @@ def _hand_over(job: Job, ref: Ref, build: Builder, live: Obj | None) -> Change:
         return Change(UNCHANGED, ref, live)
     wanted = build(live)
     labels = {**wanted.labels, marks.OLM_MANAGED: "true"}
-    return converge(ref, live, Wanted(wanted.fields, labels, {}, owner_reference(job.catalog.ref, job.source), wanted.recreate))
+    owner = owner_reference(job.catalog.ref, job.source)
+    return converge(ref, live, Wanted(wanted.fields, labels, {}, owner, wanted.recreate), job.on_conflict)
 
 
 def _deployment(job: Job, support: list[Change]) -> Change:
