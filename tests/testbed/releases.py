@@ -22,3 +22,8 @@ def released_collections(version):
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                 files.extractall(folder / "ansible_collections/reconcile/kube", filter="data")
     return folder
+
+
+def released_source(version):
+    """The root of this version's files."""
+    return released_collections(version) / "ansible_collections/reconcile/kube"

@@ -1,0 +1,108 @@
+"""catalog_registry meets the catalogs that a release runs. tests/node/upgrade has the same with real pods."""
+
+import pytest
+
+from integration.catalog.helpers import IMAGE, ROOTS, Place, actions, content, source
+from integration.upgrade.helpers import assert_nothing_to_do, marks_in, stored
+from soak.workloads import Workloads
+from testbed import faults
+from testbed.fault_proxy import FaultProxy
+from testbed.manifests import secret
+
+pytestmark = pytest.mark.one_way
+MODULE = "catalog_registry"
+SERVER = "registry.example/server:v1"
+IMAGES = dict.fromkeys(("configmap_server_image", "opm_image", "util_image"), SERVER)
+COLLECTIONS = [root.replace("/namespaces/{}", "") for root in ROOTS.values()]
+EXTRACTED = {"extractContent": {"catalogDir": "/configs", "cacheDir": "/tmp/cache"}}
+LONG_AGO = "2020-01-01T00:00:00Z"
+
+
+@pytest.mark.parametrize("mode", ["standalone", "beside_olm"])
+def test_serving_registries_keep_their_pods_and_can_be_removed(cluster, api, namespace, release, module, mode):
+    name = namespace()
+    api.add(secret(name, "login", {".dockerconfigjson": '{"auths": {}}'}, type="kubernetes.io/dockerconfigjson"))
+    polled = source(
+        "polled",
+        labels={"tier": "a"},
+        annotations={"example.com/note": "b"},
+        secrets=["login"],
+        updateStrategy={"registryPoll": {"interval": "1h"}},
+    )
+    sources = [source(configMap="content", displayName="Cat"), polled, source("extracted", grpcPodConfig=EXTRACTED)]
+    workloads = Workloads(api, name, dict.fromkeys((SERVER, IMAGE), "sha256:old"))
+    with FaultProxy(cluster) as proxy:
+        proxy.inject(faults.first(workloads.step), workloads.is_watched)
+        options = {"mode": mode, "startup_timeout": 99, "kubeconfig": proxy.kubeconfig, **IMAGES}
+        place = Place(api, name, module, **options)
+        release.module(MODULE, {"namespace": name, "definition": [*sources, content("widget")], **options})
+
+        # New content, and a poll that finds a new digest, leave the marks of a registry that has been updated.
+        workloads.digests[IMAGE] = "sha256:new"
+        if mode == "standalone":
+            place.patch("CatalogSource/polled/status", {"status": {"latestImageRegistryPoll": LONG_AGO}})
+        else:
+            place.patch("Deployment/polled", {"metadata": {"annotations": {"reconcile.kube/polled-at": LONG_AGO}}})
+        definition = [*sources, content("gadget")]
+        release.module(MODULE, {"namespace": name, "definition": definition, **options})
+        assert marks_in(stored(api, name, *COLLECTIONS)) == {
+            *("module", "catalog", "place", "manifest-keys", "mode", "settings", "pull-secrets", "created-for"),
+            *("replaced-version", "content", "restart"),
+            *(("original-spec", "polled-at") if mode == "beside_olm" else ()),
+        }
+
+        # With no manifests and no options, all that the run knows is what the release stored.
+        remembering = Place(api, name, module, kubeconfig=proxy.kubeconfig)
+        for run in (lambda: place.ensure(*definition), remembering.ensure):
+            with cluster.requests() as seen:
+                result = run()
+            assert_nothing_to_do(result, seen)
+            assert [(entry["mode"], entry["healthy"]) for entry in result["catalogs"]] == [(mode, True)] * 3
+        assert remembering.info()["healthy"]
+
+        for catalog in ("cat", "polled", "extracted"):
+            remembering.ensure(name=catalog, state="absent")
+    assert place.objects() == set()
+
+
+def test_a_catalog_that_olm_runs_stays_as_it_is(cluster, api, namespace, release, module):
+    place = Place(api, namespace(), module, wait=False)
+    definition = [source(configMap="content"), content(), source("image")]
+    release.module(MODULE, {"namespace": place.name, "definition": definition, "mode": "olm", "wait": False})
+    for manifests in (definition, []):
+        with cluster.requests() as seen:
+            result = place.ensure(*manifests)
+        assert_nothing_to_do(result, seen)
+        assert [entry["mode"] for entry in result["catalogs"]] == ["olm", "olm"]
+    place.ensure(*definition, state="absent")
+    assert place.objects() == set()
+
+
+def test_default_images_change_only_the_deployments_that_use_them_and_only_once(cluster, api, namespace, release, module):
+    place = Place(api, namespace(), module, wait=False)
+    definition = [source(configMap="content"), content(), source("extracted", grpcPodConfig=EXTRACTED), source("plain")]
+    release.module(MODULE, {"namespace": place.name, "definition": definition, "wait": False})
+    plain = place.template("plain")
+
+    changed = actions(place.ensure(*definition))
+    assert set(changed.values()) <= {"updated"} and all(name.startswith("Deployment/") for name in changed), changed
+    assert place.template("plain") == plain
+    with cluster.requests() as seen:
+        result = place.ensure(*definition)
+    assert_nothing_to_do(result, seen)
+
+
+def test_a_catalog_is_remembered_where_there_is_no_catalog_source_api(namespace, spare_clusters, release, module):
+    (bare,) = spare_clusters(1)
+    options = {"kubeconfig": bare.kubeconfig, "wait": False}
+    place = Place(bare.api, namespace.on(bare)(), module, **options)
+    definition = [source(configMap="content", labels={"tier": "a"}), content()]
+    release.module(MODULE, {"namespace": place.name, "definition": definition, **options, **IMAGES})
+    assert "manifest" in marks_in(place["Deployment/cat"])
+
+    with bare.requests() as seen:
+        result = place.ensure(label_selector="tier=a")
+    assert_nothing_to_do(result, seen)
+    assert [entry["name"] for entry in result["catalogs"]] == ["cat"]
+    place.ensure(name="cat", state="absent")
+    assert place.objects() == set()
