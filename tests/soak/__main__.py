@@ -11,7 +11,7 @@ from multiprocessing.pool import ThreadPool
 from testbed import environment
 
 from .lab import Lab
-from .schedule import ROTATION, SCENARIOS, WEIGHTS, draw
+from .schedule import OVERLAPS, ROTATION, SCENARIOS, WEIGHTS, draw
 from .trial import play, reference_of
 
 
@@ -55,7 +55,7 @@ def main():
         list(pool.imap_unordered(lambda _lab: play_all(remaining, played, bool(options.seeds)), range(labs)))
     struck = Counter(kind for kinds, _broken in played.values() for kind in kinds)
     broken = sorted(seed for seed, (_kinds, is_broken) in played.items() if is_broken)
-    print("Schedules in which each fault struck:", ", ".join(f"{kind} {struck[kind]}" for kind in WEIGHTS))
+    print("Schedules in which each fault struck:", ", ".join(f"{kind} {struck[kind]}" for kind in (*WEIGHTS, *OVERLAPS)))
     print(f"{len(played)} schedules in {time.monotonic() - started:.0f} s; {len(broken)} broke a guarantee.")
     if broken:
         sys.exit(f'Replay them with: make soak SEEDS="{" ".join(map(str, broken))}"')

@@ -4,7 +4,8 @@ import base64
 import json
 from dataclasses import dataclass
 
-from .scenarios.scenario import MARKER
+from .questions import says_all_is_well
+from .scenarios.scenario import AGES, MARKER
 from .state import RIVAL_LABEL, WORKLOADS, Key, answering, difference, essence, is_foreign, is_stand_in, version
 
 
@@ -18,6 +19,8 @@ class Run:
     after: dict
     tokens: list
     time_limit: int
+    history: list  # Pairs of a key and a Secret: each version that was stored during the run, in order.
+    rotated: dict  # The sources that rotated during the run, as that left them.
 
     @property
     def result(self):
@@ -32,7 +35,8 @@ class Run:
 class Reference(Run):
     """The run without faults. A cache can be stuck at one of `moments` moments before it."""
 
-    moments: int = 0
+    moments: int
+    arguments: dict
 
     @property
     def recreated(self):
@@ -44,7 +48,7 @@ class Judge:
         self._scenario, self._reference, self._mischief = scenario, reference, mischief
 
     def foreign_untouched(self, run):
-        theirs = self._mischief.taken | {key: obj for key, obj in run.before.items() if is_foreign(obj)}
+        theirs = self._mischief.taken | {key: obj for key, obj in run.before.items() if is_foreign(obj)} | run.rotated
         yield from (f"{key} was written" for key, obj in theirs.items() if version(run.after.get(key)) != version(obj))
         deleted = {key for key, request in run.landed if request.method == "DELETE"}
         for key, obj in self._mischief.touched.items():
@@ -75,6 +79,28 @@ class Judge:
                 yield from [] if self._mischief.harmed else ["it succeeded where a run without faults fails"]
             elif not self._admits_a_lost_poll(run):
                 yield from self._differences(run.after, excused=self._mischief.harmed | self._orphans(run))
+
+    def never_goes_back(self, run):
+        """It counts even if the next write puts it right, since a pod may have read it."""
+        newest = {}
+        for key, obj in (*run.before.items(), *run.history):
+            if (age := _age(obj)) is not None and not (is_foreign(obj) or self._mischief.misled):
+                if age < newest.get(key, age):
+                    yield f"{key} went back from the {AGES[newest[key]]} value to the {AGES[age]} one"
+                newest[key] = age
+
+    def typo_loses_nothing(self, run):
+        for key, obj in run.before.items():
+            if key not in run.after and not is_stand_in(obj):
+                yield f"{key} was deleted"
+            elif obj.get("data") != run.after.get(key, obj).get("data"):
+                yield f"{key} got other data"
+
+    def success_means_checked(self, run):
+        """The run was asked about a job of which one object is spoilt."""
+        if run.result and says_all_is_well(run.result):
+            yield "it says that all is well"
+        yield from (f"{key} was written by a mere question" for key, _request in run.landed)
 
     def changes_reported(self, run):
         if not run.result:
@@ -138,12 +164,19 @@ class Judge:
         for key in sorted((state.keys() | wanted.keys()) - excused):
             if (key.cluster, key.namespace) in mischief.terminating or is_stand_in(state.get(key) or wanted[key]):
                 continue
-            # A workload rightly rolls once more when the rival has changed its input.
-            history = not mischief.misled and not (key.resource in WORKLOADS and (key.cluster, key.namespace) in disturbed)
+            # A workload rightly rolls once more when the rival or another rotation has changed its input.
+            rolls_again = mischief.overlapped or (key.cluster, key.namespace) in disturbed
+            history = not mischief.misled and not (key.resource in WORKLOADS and rolls_again)
             if found := difference(essence(state, key, history=history), essence(wanted, key, history=history)):
                 yield f"{key}: {found}"
         if answering(state) != answering(wanted) and not mischief.terminating:
             yield f"the pods that answer are {answering(state)}, not {answering(wanted)}"
+
+
+def _age(secret):
+    """The place in AGES of the value that it holds; None for any other value."""
+    token = secret.get("data", {}).get("token", "") if "type" in secret else ""
+    return next((place for place, age in enumerate(AGES) if base64.b64decode(token).startswith(f"{MARKER}{age}-".encode())), None)
 
 
 EVERY_RUN = (
@@ -151,8 +184,13 @@ EVERY_RUN = (
     Judge.wanted_kept,
     Judge.no_stray_write,
     Judge.success_means_done,
+    Judge.never_goes_back,
     Judge.changes_reported,
     Judge.ends_in_time,
     Judge.no_traceback,
     Judge.no_secret,
 )
+CLEAN_RUN = (*(check for check in EVERY_RUN if check is not Judge.success_means_done), Judge.converges)
+NEXT_RUN = (Judge.then_writes_nothing, Judge.no_traceback)
+MISTYPED_RUN = (Judge.typo_loses_nothing, Judge.foreign_untouched, Judge.no_traceback, Judge.no_secret)
+QUESTION = (Judge.success_means_checked, Judge.no_traceback, Judge.no_secret)

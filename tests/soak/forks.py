@@ -13,7 +13,8 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.paths import COLLECTIONS, ROOT
+from testbed.environment import COLLECTIONS_UNDER_TEST
+from testbed.paths import ROOT
 from testbed.processes import scratch_dir
 from testbed.ways import PLUGINS, run_module
 
@@ -36,7 +37,7 @@ class Forks:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "tests", COLLECTIONS)))},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "tests", COLLECTIONS_UNDER_TEST)))},
         )
         self._child = None
         self._started = threading.Event()
@@ -45,12 +46,12 @@ class Forks:
     def close(self):
         self._parent.communicate()
 
-    def run(self, module, arguments, *, time_limit, defect=None):
+    def run(self, module, arguments, *, time_limit, defect=None, check=False):
         result, printed = self._directory / "result", self._directory / "printed"
         result.unlink(missing_ok=True)
         self._killed = False
         self._started.clear()
-        print(json.dumps([module, arguments, time_limit, defect]), file=self._parent.stdin, flush=True)
+        print(json.dumps([module, arguments, time_limit, defect, check]), file=self._parent.stdin, flush=True)
         self._child = os.pidfd_open(int(self._parent.stdout.readline()))
         self._started.set()
         seconds = float(self._parent.stdout.readline())
@@ -66,7 +67,7 @@ class Forks:
                 signal.pidfd_send_signal(child, signal.SIGKILL)
 
 
-def _be_the_child(directory, module, arguments, time_limit, defect):
+def _be_the_child(directory, module, arguments, time_limit, defect, check):
     printed = os.open(directory / "printed", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(printed, 1)
     os.dup2(printed, 2)
@@ -74,7 +75,7 @@ def _be_the_child(directory, module, arguments, time_limit, defect):
     try:
         if defect:
             importlib.import_module("soak.defects").DEFECTS[defect].plant()
-        (directory / "draft").write_text(json.dumps(run_module("in-process", module, arguments, diff=True)))
+        (directory / "draft").write_text(json.dumps(run_module("in-process", module, arguments, check=check, diff=True)))
         (directory / "draft").replace(directory / "result")
     except BaseException:
         traceback.print_exc()

@@ -2,16 +2,21 @@
 
 import contextlib
 import functools
+import json
 import threading
+import time
+
+import urllib3
 
 from testbed import definitions, faults, manifests
 from testbed.api import ApiError
 from testbed.cluster import Cluster
 from testbed.etcd_cluster import EtcdCluster
 from testbed.fault_proxy import FaultProxy
+from testbed.playbooks import run_playbook
 from testbed.processes import wait_for
 
-from .forks import Forks
+from .forks import Ending, Forks
 from .state import FOREIGN, Key
 
 HOME, EDGE = "home", "edge"
@@ -27,7 +32,8 @@ class Site:
     """One API server and its proxy."""
 
     def __init__(self, stack, crds):
-        self.cluster = stack.enter_context(Cluster(controllers=()))
+        # A watch that etcd serves can start before the API server's last restart.
+        self.cluster = stack.enter_context(Cluster(controllers=(), apiserver_flags=["--watch-cache-sizes=secrets#0"]))
         self.api = self.cluster.api
         self.proxy = stack.enter_context(FaultProxy(self.cluster))
         self.workloads = None  # A world in which pods run puts its `Workloads` here.
@@ -36,9 +42,24 @@ class Site:
         self._restart = None
         definitions.install(self.api, *crds)
         self.api.add_all(map(manifests.namespace, [VAULT, RELAY, *TEAMS, *CROWD]))
+        self._clock = self.api.path(self.api.add(manifests.secret("default", "clock", {})))
 
     def revision(self):
         return self.api.get("/api/v1/namespaces/default/secrets")["metadata"]["resourceVersion"]
+
+    def secrets_since(self, revision):
+        """Every version that any Secret has had since then, in order. A write of our own tells where the watch may end."""
+        now = self.api.patch(self._clock, {"stringData": {"now": str(time.monotonic_ns())}})["metadata"]["resourceVersion"]
+        url = f"{self.cluster.url}/api/v1/secrets?watch=true&resourceVersion={revision}"
+        with urllib3.PoolManager(ca_certs=self.cluster.ca_cert, timeout=PATIENT_SECONDS) as pool:
+            headers = {"Authorization": f"Bearer {self.cluster.admin_token}"}
+            with contextlib.closing(pool.request("GET", url, headers=headers, preload_content=False)) as stream:
+                for event in map(json.loads, stream):
+                    assert event["type"] != "ERROR", event
+                    if event["object"]["metadata"]["resourceVersion"] == now:
+                        return
+                    yield event["object"]
+        raise AssertionError("The watch on Secrets ended early.")
 
     def terminate(self, namespace):
         """With no controller to empty it, the namespace stays so."""
@@ -82,6 +103,8 @@ class Lab:
         self._stack = contextlib.ExitStack()
         self._forks = Forks()
         self._stack.callback(self._forks.close)
+        self._second_forks = Forks()
+        self._stack.callback(self._second_forks.close)
         self._sites = {}
         self._etcds = {}
         self.references = {}  # How each world fares without faults.
@@ -112,16 +135,34 @@ class Lab:
             obj["metadata"]["labels"] = {**obj["metadata"].get("labels", {}), **FOREIGN}
         return self.add(*objects, cluster=cluster)
 
-    def run(self, module, arguments, *, time_limit=PATIENT_SECONDS, defect=None):
+    def run(self, module, arguments, *, time_limit=PATIENT_SECONDS, defect=None, check=False):
         """Through the proxies, with whatever faults they hold."""
         if workloads := self.site().workloads:
             self.site().proxy.inject(faults.first(workloads.step), workloads.is_watched, name="cluster-moves")
         ending = self._forks.run(
-            module, {**arguments, "kubeconfig": self.site().proxy.kubeconfig}, time_limit=time_limit, defect=defect
+            module, {**arguments, "kubeconfig": self.site().proxy.kubeconfig}, time_limit=time_limit, defect=defect, check=check
         )
         for site in self._sites.values():
             site.settle()
         return ending
+
+    def run_beside(self, module, arguments, *, defect=None):
+        """While another run is under way, and past the proxies."""
+        direct = {**arguments, "kubeconfig": self.site().cluster.kubeconfig}
+        if "clusters" in arguments:
+            direct["clusters"] = [
+                {**one, "kubeconfig": self.site(one["name"]).cluster.kubeconfig} for one in arguments["clusters"]
+            ]
+        return self._second_forks.run(module, direct, time_limit=PATIENT_SECONDS, defect=defect)
+
+    def audit(self, module, arguments, **connection):
+        """The playbook `audit` for this one job. Its exit code is given as a module's result."""
+        variables = {f"{module}_{option}": value for option, value in arguments.items()}
+        variables["reconcile_kube_connection"] = {"kubeconfig": self.site().proxy.kubeconfig, **connection}
+        started = time.monotonic()
+        run = run_playbook("reconcile.kube.audit", vars=variables)
+        result = {"changed": False, "failed": run.rc != 0, "msg": str(run.results[-1].get("msg"))}
+        return Ending(result, run.output, time.monotonic() - started, killed=False)
 
     def prepare(self, module, arguments):
         """A run that is part of building a world."""

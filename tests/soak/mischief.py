@@ -8,7 +8,7 @@ from testbed import faults
 from testbed.api import ApiError
 from testbed.fault_proxy import Drop
 
-from .schedule import ALWAYS, BREAKAGES, FROM_THEN_ON, ONCE, PAGE_FAULTS, RIVALS, TWICE, Aim
+from .schedule import ALWAYS, BREAKAGES, FROM_THEN_ON, ONCE, OVERLAPS, PAGE_FAULTS, RIVALS, TWICE, Aim
 from .state import FOREIGN, RIVAL_LABEL, Key
 
 _TIMES = {ONCE: 1, TWICE: 2, ALWAYS: float("inf"), FROM_THEN_ON: float("inf")}
@@ -16,9 +16,9 @@ _MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
 class Mischief:
-    def __init__(self, lab, moments):
-        """`moments` holds the revision of each cluster at each moment in the world's past."""
-        self._lab, self._moments = lab, moments
+    def __init__(self, lab, moments, overtake):
+        """`moments` holds the revision of each cluster at each moment in the world's past. `overtake` plays the second run."""
+        self._lab, self._moments, self._overtake = lab, moments, overtake
         self._lock = threading.Lock()
         self._down = False
         self.taken = {}  # Objects that the rival has made its own, as it left them.
@@ -26,6 +26,7 @@ class Mischief:
         self.touched = {}  # Objects on which it put a label, as it left them.
         self.terminating = set()  # Pairs of a cluster and a namespace.
         self.misled = False  # A cache gave old answers without saying so.
+        self.overlapped = False  # The sources rotated once more, in the middle of a run.
 
     def arm(self, fault):
         site, kind = self._lab.site(fault.aim.cluster), fault.kind
@@ -50,6 +51,9 @@ class Mischief:
             # No client can prune safely by namespace labels that are old and look new.
             stale = faults.unmarked_cache(self._moments[fault.detail][fault.aim.cluster])
             inject(stale, lambda request: request.resource != "namespaces")
+        elif kind in OVERLAPS:
+            self.overlapped = True
+            inject(partial(self._hold, answered=kind == "overtaken-after"), aimed_at, 1)
         elif kind.startswith("kill"):
             inject(partial(self._kill, landed=kind == "kill-after"), aimed_at, 1)
         else:
@@ -63,6 +67,11 @@ class Mischief:
 
     def calm(self):
         self._down = False
+
+    def _hold(self, request, forward, *, answered):
+        answer = forward(request) if answered else None
+        self._overtake()
+        return answer or forward(request)
 
     def _kill(self, request, forward, *, landed):
         try:

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from testbed import faults
 
+from .questions import BLIND_SPOTS, READ_FAULTS, Doubt
 from .scenarios import catalog, status, sync, target
-from .state import without_random_names
+from .state import is_ours, without_random_names
+from .typos import Typo, typos_in
 
 # Seeds take these in turn. Those with more ways to go wrong stand here more often.
 ROTATION = (
@@ -37,6 +39,7 @@ ROTATION = (
     catalog.POLLING,
     catalog.STUCK,
     catalog.POLLING_BESIDE_OLM,
+    sync.SELECTING,
 )
 SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
 
@@ -71,6 +74,8 @@ WEIGHTS = {
     "kill-after": 8,
     "restart": 0.8,
 }
+# While the run waits for a request or for its answer, the sources rotate and a second run does the whole job.
+OVERLAPS = ("overtaken-before", "overtaken-after")
 ONCE, TWICE, ALWAYS, FROM_THEN_ON = SPANS = ("once", "twice", "always", "and all that follows")
 
 
@@ -107,6 +112,8 @@ class Schedule:
     scenario: object
     runs: tuple[tuple[Fault, ...], ...]  # The faults of each run that comes before the clean one.
     concurrency: int = 4
+    typos: tuple[Typo, ...] = ()  # Once the job is done, it is run with each of these.
+    doubt: Doubt | None = None  # What is spoilt and hidden before the last questions.
 
 
 def draw(seed, reference_of):
@@ -115,7 +122,19 @@ def draw(seed, reference_of):
     reference = reference_of(scenario)
     drawn = filter(None, (_draw_fault(chance, scenario, reference) for _ in itertools.count()))
     runs = tuple(tuple(itertools.islice(drawn, chance.choice((1, 2, 2, 3)))) for _ in range(chance.choice((1, 1, 1, 2))))
-    return Schedule(scenario, runs, chance.choice((1, 4, 16)))
+    if scenario.rotates and chance.random() < 0.4:
+        aims = sorted({Aim.of(cluster, request) for cluster, request in reference.requests if request.resource == "secrets"})
+        runs = ((Fault(chance.choice(OVERLAPS), chance.choice(aims)),), *runs[1:])
+    typos = chance.sample(list(typos_in(reference.arguments)), 2)
+    return Schedule(scenario, runs, chance.choice((1, 4, 16)), tuple(typos), _draw_doubt(chance, scenario, reference))
+
+
+def _draw_doubt(chance, scenario, reference):
+    """Any object of ours may be spoilt that the job leaves, or that it deletes."""
+    bookkeeping = {key for key, request in reference.landed if scenario.is_bookkeeping(request) and not request.subresource}
+    keys = sorted(key for key, obj in (reference.before | reference.after).items() if is_ours(obj) and key not in bookkeeping)
+    fault = chance.choice(["403"] * 4 + list(READ_FAULTS))
+    return Doubt(chance.choice(keys), chance.choice(list(BLIND_SPOTS)), fault, audit=chance.random() < 0.15)
 
 
 def _draw_fault(chance, scenario, reference):

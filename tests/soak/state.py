@@ -46,6 +46,10 @@ def is_foreign(obj):
     return FOREIGN.items() <= obj["metadata"].get("labels", {}).items()
 
 
+def is_ours(obj):
+    return "reconcile.kube/module" in obj["metadata"].get("labels", {}) and not (is_foreign(obj) or is_stand_in(obj))
+
+
 def is_stand_in(obj):
     return obj is not None and STAND_IN in obj["metadata"].get("annotations", {})
 

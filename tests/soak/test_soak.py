@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from soak.checks import EVERY_RUN
+from soak.checks import Judge
 from soak.defects import DEFECTS
 from soak.lab import HOME, TEAMS, Lab
 from soak.scenarios import catalog
@@ -66,5 +66,5 @@ def test_a_planted_defect_is_caught(lab, name):
 
 
 def test_each_check_has_a_defect():
-    checks = {"converges", "then_writes_nothing", *(check.__name__ for check in EVERY_RUN)}
+    checks = {name for name in vars(Judge) if not name.startswith("_")}
     assert {defect.check for defect in DEFECTS.values()} == checks

@@ -9,6 +9,9 @@ OPERATOR = {"api_version": "operator.openshift.io/v1", "kind": "Etcd", "name": "
 # Every secret value starts with this. Its length is a multiple of three, so its base64 starts theirs.
 MARKER = "hush-hush-hush-"
 
+# What follows the marker in the values that a source has, from the oldest to the newest.
+AGES = OLD, PASSING, NEW = ("old", "passing", "new")
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -23,6 +26,7 @@ class Scenario:
     watches: tuple[str, ...] = ()  # The resources that the job lists again and again while it waits.
     # False where the job takes whatever it finds, or cannot make again what a rival deletes.
     has_rivals: bool = True
+    rotates: tuple[str, ...] = ()  # The source Secrets that the world has rotated last. Only then can runs overlap.
     is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds")
 
 

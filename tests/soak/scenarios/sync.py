@@ -5,7 +5,7 @@ from soak.lab import CROWD, EDGE, HOME, RELAY, TEAMS, VAULT
 from soak.state import WORKLOADS
 from testbed.manifests import configmap, secret
 
-from .scenario import CONFIG_MAPS, MARKER, OPERATOR, OPERATORS, SECRETS, Scenario, operator_resource
+from .scenario import CONFIG_MAPS, MARKER, NEW, OLD, OPERATOR, OPERATORS, SECRETS, Scenario, operator_resource
 
 MODULE = "resource_sync"
 ALL_TEAMS = ["soak-team-*"]
@@ -18,16 +18,16 @@ def rule(name, namespaces, *, kind="Secret", origin=VAULT, destination=(), **opt
 
 
 def source(name):
-    return secret(VAULT, name, {"token": f"{MARKER}old-{name}"})
+    return secret(VAULT, name, {"token": f"{MARKER}{OLD}-{name}"})
 
 
 def path(namespace, name, resource="secrets"):
     return f"/api/v1/namespaces/{namespace}/{resource}/{name}"
 
 
-def rotate(lab, *names):
+def rotate(lab, *names, age=NEW):
     for name in names:
-        lab.site().api.patch(path(VAULT, name), {"stringData": {"token": f"{MARKER}new-{name}"}})
+        lab.site().api.patch(path(VAULT, name), {"stringData": {"token": f"{MARKER}{age}-{name}"}})
 
 
 def pruning(lab, remember):
@@ -51,6 +51,23 @@ def pruning(lab, remember):
     api.patch(path(TEAMS[0], "settings", "configmaps"), {"data": {"level": "edited"}})
     api.patch(f"/api/v1/namespaces/{TEAMS[1]}", {"metadata": {"labels": {"tier": None}}})
     return {"sync_set": "soak", "prune": True, "on_conflict": "skip", "rules": [rule("regcred", ALL_TEAMS), selected]}
+
+
+def selecting(lab, remember):
+    """A pruned set whose rules choose namespaces in every way, so that a typo can strike each."""
+    lab.add_foreign(source("db"), source("api"), source("web"))
+    for team in TEAMS:
+        lab.site().api.patch(f"/api/v1/namespaces/{team}", {"metadata": {"labels": {"tier": "web"}}})
+    rules = [
+        rule("db", [*ALL_TEAMS, "soak-rel*"]),
+        rule("api", [RELAY, "soak-team-[01]"]),
+        rule("web", None, destination={"namespace_selector": "tier=web"}),
+    ]
+    arguments = {"sync_set": "soak", "prune": True, "rules": rules}
+    lab.prepare(MODULE, arguments)
+    remember()
+    rotate(lab, "db", "api", "web")
+    return arguments
 
 
 def chain(lab, remember):
@@ -132,11 +149,31 @@ PRUNING = Scenario(
     (SECRETS, CONFIG_MAPS),
     {"created": 1, "updated": 2, "deleted": 3, "unchanged": 1, "skipped": 1},
     tuple(TEAMS[:2]),
+    rotates=("regcred",),
 )
-CHAIN = Scenario("sync-chain", MODULE, chain, (SECRETS, OPERATORS), {"created": 1, "updated": 3, "deleted": 1}, tuple(TEAMS[1:]))
-CROWDED = Scenario("sync-crowd", MODULE, crowd, (SECRETS,), {"created": 29, "updated": 4, "skipped": 1}, (CROWD[0], CROWD[-2]))
+SELECTING = Scenario("sync-select", MODULE, selecting, (SECRETS,), {"updated": 10}, tuple(TEAMS), rotates=("db", "api", "web"))
+CHAIN = Scenario(
+    "sync-chain",
+    MODULE,
+    chain,
+    (SECRETS, OPERATORS),
+    {"created": 1, "updated": 3, "deleted": 1},
+    tuple(TEAMS[1:]),
+    rotates=("root",),
+)
+CROWDED = Scenario(
+    "sync-crowd",
+    MODULE,
+    crowd,
+    (SECRETS,),
+    {"created": 29, "updated": 4, "skipped": 1},
+    (CROWD[0], CROWD[-2]),
+    rotates=("regcred",),
+)
 REMOVAL = Scenario("sync-remove", MODULE, removal, (SECRETS,), {"deleted": 3}, tuple(TEAMS))
-RESTARTS = Scenario("sync-restart", MODULE, restarts, (SECRETS, *WORKLOAD_LISTS), {"updated": 9}, tuple(TEAMS))
+RESTARTS = Scenario(
+    "sync-restart", MODULE, restarts, (SECRETS, *WORKLOAD_LISTS), {"updated": 9}, tuple(TEAMS), rotates=("db", "api")
+)
 FLEET = Scenario(
     "sync-fleet",
     MODULE,
@@ -145,4 +182,5 @@ FLEET = Scenario(
     {"updated": 6, "deleted": 2},
     tuple(TEAMS[:2]),
     (HOME, EDGE),
+    rotates=("db",),
 )
