@@ -150,7 +150,8 @@ def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_li
             step(f"mistyped run {number}", MISTYPED_RUN, partial(job, module, mistyped), [typo])
 
         doubt = schedule.doubt
-        if doubt and (doubt.key.cluster, doubt.key.namespace) not in mischief.terminating:
+        # After a breach, the job may not be done, which the questions take for granted.
+        if doubt and not trial.breaches and (doubt.key.cluster, doubt.key.namespace) not in mischief.terminating:
             site, hasty = lab.site(doubt.key.cluster), {"request_timeout": request_timeout}
             doubt.spoil(site.api, world.first_state)
             world.look()

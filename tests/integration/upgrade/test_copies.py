@@ -72,7 +72,9 @@ def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, na
         result = module("resource_sync", {**task, "rules": rules, "prune": True})
     assert_nothing_to_do(result, here, there)
     assert (result["summary"]["unchanged"], everything(), rolls(api, team)) == (len(rules), before, {"web": 1})
-    for question in (task, {**task, "rules": rules}):
+    # Without rules, the report rests on the sources and keys that the copies name.
+    both = [*task["clusters"], {"name": "hub", "kubeconfig": cluster.kubeconfig}]
+    for question in ({**task, "clusters": both}, {**task, "rules": rules}):
         report = module("resource_sync_info", question)
         assert (report["in_sync"], report["summary"]["synced"]) == (True, len(rules)), report
 
