@@ -25,7 +25,7 @@ class Typo:
 
 
 def typos_in(value, path=()):
-    """Each name, glob and selector with its first two letters swapped, and each list emptied, as by an empty variable."""
+    """Each name, glob and selector with its first letter doubled, and each list emptied, as by an empty variable."""
     option = next((step for step in reversed(path) if isinstance(step, str)), "")
     if isinstance(value, dict):
         for key, item in value.items():
@@ -36,4 +36,4 @@ def typos_in(value, path=()):
         for index, item in enumerate(value):
             yield from typos_in(item, (*path, index))
     elif isinstance(value, str) and option in _REFERENCES and path[-2:] != ("destination", "name"):
-        yield Typo(path, value[1] + value[0] + value[2:])
+        yield Typo(path, value[0] + value)
