@@ -125,8 +125,9 @@ def draw(seed, reference_of):
     if scenario.rotates and chance.random() < 0.4:
         aims = sorted({Aim.of(cluster, request) for cluster, request in reference.requests if request.resource == "secrets"})
         runs = ((Fault(chance.choice(OVERLAPS), chance.choice(aims)),), *runs[1:])
-    typos = chance.sample(list(typos_in(reference.arguments)), 2)
-    return Schedule(scenario, runs, chance.choice((1, 4, 16)), tuple(typos), _draw_doubt(chance, scenario, reference))
+    typos = list(typos_in(reference.arguments))
+    chance.shuffle(typos)
+    return Schedule(scenario, runs, chance.choice((1, 4, 16)), tuple(typos[:2]), _draw_doubt(chance, scenario, reference))
 
 
 def _draw_doubt(chance, scenario, reference):
