@@ -8,7 +8,7 @@ import time
 
 import urllib3
 
-from testbed import definitions, faults, manifests
+from testbed import definitions, faults, manifests, webhooks
 from testbed.api import ApiError
 from testbed.cluster import Cluster
 from testbed.etcd_cluster import EtcdCluster
@@ -21,11 +21,21 @@ from .state import FOREIGN, Key
 
 HOME, EDGE = "home", "edge"
 VAULT, RELAY = "soak-vault", "soak-relay"
+HOOKED = "soak-hooked"  # A mutating webhook works here.
 TEAMS = [f"soak-team-{number}" for number in range(3)]
 # More than resource_sync reads one by one.
 CROWD = [f"soak-crowd-{number:02}" for number in range(34)]
 CRDS = ("catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io", "etcds.operator.openshift.io")
 PATIENT_SECONDS = 120
+
+
+def _mutate(obj):
+    """Adds a key to all data, and sends images to a mirror. Like real webhooks, it leaves its own work as it is."""
+    if obj["kind"] == "Deployment":
+        for container in obj["spec"]["template"]["spec"]["containers"]:
+            container["image"] = container["image"].replace("registry.example/", "mirror.example/")
+    else:
+        obj["data"] = {**obj.get("data", {}), "injected": "aG9vaw=="}
 
 
 class Site:
@@ -41,7 +51,7 @@ class Site:
         self._terminating = set()
         self._restart = None
         definitions.install(self.api, *crds)
-        self.api.add_all(map(manifests.namespace, [VAULT, RELAY, *TEAMS, *CROWD]))
+        self.api.add_all(map(manifests.namespace, [VAULT, RELAY, HOOKED, *TEAMS, *CROWD]))
         self._clock = self.api.path(self.api.add(manifests.secret("default", "clock", {})))
 
     def revision(self):
@@ -107,6 +117,7 @@ class Lab:
         self._stack.callback(self._second_forks.close)
         self._sites = {}
         self._etcds = {}
+        self._webhook = None
         self.references = {}  # How each world fares without faults.
         self.kill = self._forks.kill
 
@@ -125,6 +136,11 @@ class Lab:
         if members not in self._etcds:
             self._etcds[members] = self._stack.enter_context(EtcdCluster([f"m{number}" for number in range(members)]))
         return self._etcds[members]
+
+    def start_webhook(self):
+        if not self._webhook:
+            resources = ("secrets", "configmaps", "deployments")
+            self._webhook = self._stack.enter_context(webhooks.mutating(self.site().cluster, [HOOKED], _mutate, resources))
 
     def add(self, *objects, cluster=HOME):
         return self.site(cluster).api.add_all(objects)

@@ -40,6 +40,9 @@ ROTATION = (
     catalog.STUCK,
     catalog.POLLING_BESIDE_OLM,
     sync.SELECTING,
+    sync.MUTATED,
+    catalog.MUTATED,
+    target.MUTATED,
 )
 SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
 

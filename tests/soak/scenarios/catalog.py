@@ -1,7 +1,7 @@
 """Worlds for catalog_registry. Only those with `Workloads` have pods, and wait."""
 
 from integration.catalog.helpers import IMAGE, ROOTS, content, source
-from soak.lab import TEAMS
+from soak.lab import HOOKED, TEAMS
 from soak.workloads import Workloads
 from testbed.manifests import configmap
 
@@ -38,6 +38,12 @@ def update(lab, remember):
     remember()
     lab.site().api.delete(f"/api/v1/namespaces/{NAMESPACE}/services/cat")
     return arguments(source(configMap="content"), content("widget", "gadget"), source("mover"))
+
+
+def mutated(lab, remember):
+    """A webhook rewrites the registry's image, and adds a key to its content."""
+    lab.start_webhook()
+    return arguments(source(configMap="content"), content("widget"), namespace=HOOKED, configmap_server_image=SERVER)
 
 
 def beside_olm(lab, remember):
@@ -118,6 +124,7 @@ def world(name, build, summary, **options):
 
 FIRST = world("catalog-first", first, {"created": 9}, may_terminate=(NAMESPACE,))
 UPDATE = world("catalog-update", update, {"created": 2, "updated": 6, "deleted": 4, "unchanged": 7}, may_terminate=(NAMESPACE,))
+MUTATED = world("catalog-webhook", mutated, {"created": 9})
 BESIDE_OLM = world("catalog-beside", beside_olm, {"created": 5, "updated": 1}, has_rivals=False)
 REMOVAL = world("catalog-remove", removal, {"deleted": 9}, may_terminate=(NAMESPACE,))
 WAITING = world_with_pods("catalog-wait", waiting, {"created": 7, "updated": 3, "deleted": 1, "unchanged": 5})

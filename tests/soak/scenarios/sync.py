@@ -1,7 +1,7 @@
 """Worlds for resource_sync."""
 
 from integration.sync.workloads import container, from_secret, uses, workload
-from soak.lab import CROWD, EDGE, HOME, RELAY, TEAMS, VAULT
+from soak.lab import CROWD, EDGE, HOME, HOOKED, RELAY, TEAMS, VAULT
 from soak.state import WORKLOADS
 from testbed.manifests import configmap, secret
 
@@ -127,6 +127,18 @@ def restarts(lab, remember):
     return {"rules": rules}
 
 
+def mutated(lab, remember):
+    """A webhook changes the data of two copies, one of them new. Their consumer must still roll only once."""
+    lab.start_webhook()
+    lab.add_foreign(source("db"), source("api"))
+    rules = [rule(name, [HOOKED], restart_consumers=True) for name in ("db", "api")]
+    lab.prepare(MODULE, {"rules": rules[:1]})
+    add_running(lab, workload(HOOKED, "both", from_secret("db", "api")))
+    remember()
+    rotate(lab, "db", "api")
+    return {"rules": rules}
+
+
 def fleet(lab, remember):
     """A rotation, with a restart and a prune, in the source's cluster and in another."""
     clusters = [{"name": name, "kubeconfig": lab.site(name).proxy.kubeconfig} for name in (HOME, EDGE)]
@@ -173,6 +185,9 @@ CROWDED = Scenario(
 REMOVAL = Scenario("sync-remove", MODULE, removal, (SECRETS,), {"deleted": 3}, tuple(TEAMS))
 RESTARTS = Scenario(
     "sync-restart", MODULE, restarts, (SECRETS, *WORKLOAD_LISTS), {"updated": 9}, tuple(TEAMS), rotates=("db", "api")
+)
+MUTATED = Scenario(
+    "sync-webhook", MODULE, mutated, (SECRETS, WORKLOAD_LISTS[0]), {"created": 1, "updated": 2}, rotates=("db", "api")
 )
 FLEET = Scenario(
     "sync-fleet",

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from soak.lab import TEAMS
+from soak.lab import HOOKED, TEAMS
 from testbed.manifests import configmap
 
 from .scenario import CONFIG_MAPS, OPERATOR, OPERATORS, Scenario, operator_resource
@@ -26,6 +26,14 @@ def rollout(voters, lab, remember):
     return arguments("etcd:2", *names, etcd=lab.etcd(voters).options, operator=OPERATOR)
 
 
+def mutated(lab, remember):
+    """A webhook adds a key. If that looked like drift, every run would restart etcd."""
+    lab.start_webhook()
+    lab.prepare(MODULE, arguments("etcd:1", "gated-pod", namespace=HOOKED, quorum_gate="never"))
+    remember()
+    return arguments("etcd:2", "gated-pod", "restore", namespace=HOOKED, quorum_gate="never")
+
+
 def guarded_by_default(lab, remember):
     """The gate is on because of a ConfigMap that a failed read must not hide, and closed because etcd cannot be asked."""
     lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
@@ -37,4 +45,5 @@ def guarded_by_default(lab, remember):
 WATCHED = (CONFIG_MAPS, OPERATORS)
 OPEN = Scenario("target-open", MODULE, partial(rollout, 3), WATCHED, {"created": 2, "updated": 2, "skipped": 1}, (NAMESPACE,))
 CLOSED = Scenario("target-closed", MODULE, partial(rollout, 1), WATCHED, {"created": 1, "updated": 1, "skipped": 1, "failed": 2})
+MUTATED = Scenario("target-webhook", MODULE, mutated, (CONFIG_MAPS,), {"created": 1, "updated": 1})
 ABSENT = Scenario("target-absent", MODULE, guarded_by_default, (CONFIG_MAPS,), {"deleted": 1, "failed": 1})
