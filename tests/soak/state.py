@@ -9,7 +9,7 @@ RIVAL_LABEL = "soak/rival"
 STAND_IN = "soak/stand-in"  # Annotates the ReplicaSets and pods that the world makes in a controller's place.
 WORKLOADS = ("deployments", "statefulsets", "daemonsets")
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _NAME_SUFFIX = re.compile(r"(?<=-poll-|-made-)[0-9a-f]{6}")
 # The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing is not.
 _INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}

@@ -6,10 +6,13 @@ import pytest
 
 from soak.checks import Judge
 from soak.defects import DEFECTS
-from soak.lab import HOME, TEAMS, Lab
-from soak.scenarios import catalog
+from soak.lab import HOME, RELAY, TEAMS, Lab
+from soak.questions import Doubt
+from soak.scenarios import catalog, sync
 from soak.schedule import ROTATION, SCENARIOS, Aim, Fault, Schedule, draw
+from soak.state import Key
 from soak.trial import play, reference_of
+from soak.typos import typos_in
 
 # The first seed of some worlds. Those that need a second API server or three etcd members are left to `make soak`.
 WORLDS = ("sync-prune", "sync-restart", "sync-chain", "catalog-update", "catalog-wait", "target-closed", "status-first")
@@ -46,6 +49,30 @@ def test_a_poll_whose_pod_someone_else_holds_is_skipped(lab):
     trial = play(lab, Schedule(catalog.POLLING, ((Fault("rival-takes", Aim(HOME, "POST", pod)),),)), request_timeout=30)
     changes = trial.runs["faulty run 1"].result["changes"]
     assert ([(change["action"], change["name"]) for change in changes], trial.breaches) == ([("skipped", "cat")], [])
+
+
+@pytest.mark.parametrize("name", ["sync-webhook", "catalog-webhook", "target-webhook"])
+def test_a_mutating_webhook_does_not_make_the_next_run_write(lab, name):
+    trial = play(lab, Schedule(SCENARIOS[name], ()))
+    assert not trial.breaches, trial.story(requests=True)
+
+
+def test_a_run_that_is_overtaken_puts_no_older_value_back(lab):
+    overlap = Fault("overtaken-before", Aim(HOME, "PUT", sync.path(RELAY, "root")))
+    trial = play(lab, Schedule(sync.CHAIN, ((overlap,),)))
+    assert (trial.struck, trial.breaches) == ({overlap.kind}, []), trial.story(requests=True)
+
+
+def test_no_typo_in_a_pruned_set_loses_a_copy(lab):
+    typos = tuple(typos_in(reference_of(lab, sync.SELECTING).arguments))
+    trial = play(lab, Schedule(sync.SELECTING, (), typos=typos))
+    assert len(typos) > 10 and not trial.breaches, trial.story(requests=False)
+
+
+def test_nothing_calls_a_set_in_sync_whose_secrets_it_may_not_read(lab):
+    doubt = Doubt(Key(HOME, sync.path(RELAY, "db")), "its kind", "403", audit=True)
+    trial = play(lab, Schedule(sync.SELECTING, (), doubt=doubt))
+    assert "audit" in trial.runs and not trial.breaches, trial.story(requests=True)
 
 
 def test_a_seed_gives_the_same_schedule_in_a_world_built_anew(lab):
