@@ -69,8 +69,8 @@ def test_no_typo_in_a_pruned_set_loses_a_copy(lab):
     assert len(typos) > 10 and not trial.breaches, trial.story(requests=False)
 
 
-def test_nothing_calls_a_set_in_sync_whose_secrets_it_may_not_read(lab):
-    doubt = Doubt(Key(HOME, sync.path(RELAY, "db")), "its kind", "403", audit=True)
+def test_nothing_calls_a_set_in_sync_while_one_copy_may_not_be_read(lab):
+    doubt = Doubt(Key(HOME, sync.path(RELAY, "db")), "the object", "403", audit=True)
     trial = play(lab, Schedule(sync.SELECTING, (), doubt=doubt))
     assert "audit" in trial.runs and not trial.breaches, trial.story(requests=True)
 
