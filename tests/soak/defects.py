@@ -7,8 +7,11 @@ from unittest import mock
 from testbed.ways import PLUGINS
 
 from .lab import HOME, TEAMS
+from .questions import Doubt
 from .scenarios import catalog, status, sync, target
 from .schedule import ALWAYS, Aim, Fault, Schedule
+from .state import Key
+from .typos import Typo
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,12 @@ class Defect:
     check: str
     scenario: object
     fault: Fault | None = None
+    typos: tuple[Typo, ...] = ()
+    doubt: Doubt | None = None
 
     @property
     def schedule(self):
-        return Schedule(self.scenario, ((self.fault,) if self.fault else (),))
+        return Schedule(self.scenario, ((self.fault,) if self.fault else (),), typos=self.typos, doubt=self.doubt)
 
     def plant(self):
         name = f"{PLUGINS}.module_utils.{self.function}"
@@ -36,18 +41,21 @@ def _missing_if_unreadable(get, *arguments, **options):
         return None
 
 
-def _surely_not_applied(write, *arguments):
+def _surely_not_applied(write, *arguments, **options):
     try:
-        return write(*arguments)
+        return write(*arguments, **options)
     except Exception as failure:
         failure.maybe_applied = False
         raise
 
 
 def _roll_again(roll, ref, pending, unwritten, workload):
-    return roll(
-        ref, {copy: f"{mark}-{workload['metadata']['generation']}" for copy, mark in pending.items()}, unwritten, workload
-    )
+    renamed = {copy: one._replace(mark=f"{one.mark}-{workload['metadata']['generation']}") for copy, one in pending.items()}
+    return roll(ref, renamed, unwritten, workload)
+
+
+def _prune_what_is_held(plan_prunes, *arguments):
+    return [replace(change, action="deleted") for change in plan_prunes(*arguments)]
 
 
 def _at(kind, method, path, *more):
@@ -60,7 +68,7 @@ CONSUMER = f"/apis/apps/v1/namespaces/{TEAMS[0]}/deployments/both"
 
 DEFECTS = {
     "deletes without preconditions": Defect(
-        "engine.apply._preconditions",
+        "engine.write._preconditions",
         lambda _sound, _change: {},
         "foreign_untouched",
         sync.REMOVAL,
@@ -77,7 +85,7 @@ DEFECTS = {
         "target.converge.through_gate", lambda _sound, change, _verdict: change, "no_stray_write", target.CLOSED
     ),
     "calls a failed write skipped": Defect(
-        "engine.apply._not_made",
+        "engine.write.not_written",
         lambda sound, *arguments, **options: replace(sound(*arguments, **options), action="skipped"),
         "success_means_done",
         sync.REMOVAL,
@@ -94,7 +102,7 @@ DEFECTS = {
         _at("operator-cache", "GET", "*", ALWAYS, 0),
     ),
     "forgets a write whose answer was lost": Defect(
-        "engine.apply._write", _surely_not_applied, "changes_reported", status.DEGRADED, _at("drop-after", "PUT", STATUS)
+        "engine.write.write", _surely_not_applied, "changes_reported", status.DEGRADED, _at("drop-after", "PUT", STATUS)
     ),
     "sets no timeout": Defect(
         "kube.transport.Transport._attempt",
@@ -105,14 +113,14 @@ DEFECTS = {
     ),
     "expects every error to be JSON": Defect(
         "kube.transport.refusal",
-        lambda sound, server, code, body: body.index(b'"Status"') and sound(server, code, body),
+        lambda sound, server, code, body, **options: body.index(b'"Status"') and sound(server, code, body, **options),
         "no_traceback",
         status.DEGRADED,
         _at("502-page", "PUT", STATUS),
     ),
-    "quotes the server without redaction": Defect(
-        "engine.apply.redact",
-        lambda _sound, text, _secrets: text,
+    "repeats the server's words about a Secret": Defect(
+        "kube.transport.refusal",
+        lambda sound, *arguments, **_secrets: sound(*arguments),
         "no_secret",
         sync.RESTARTS,
         _at("500", "PUT", sync.path(TEAMS[0], "db"), ALWAYS),
@@ -126,6 +134,34 @@ DEFECTS = {
     ),
     "repeats the restarts of a killed run": Defect(
         "sync.restarts._roll", _roll_again, "converges", sync.RESTARTS, _at("kill-after", "PATCH", CONSUMER)
+    ),
+    # The run's last look at its sources puts the copy right again, so only the copy's history shows this one.
+    "keeps the source that it read before a conflict": Defect(
+        "sync.writer._SourceReader.read_now",
+        lambda _sound, reader: reader.planner,
+        "never_goes_back",
+        sync.SELECTING,
+        _at("overtaken-before", "PUT", sync.path(TEAMS[0], "db")),
+    ),
+    "prunes after a selector has matched nothing": Defect(
+        "sync.reconcile.plan_prunes",
+        _prune_what_is_held,
+        "typo_loses_nothing",
+        sync.SELECTING,
+        typos=(Typo(("rules", 2, "destination", "namespace_selector"), "teir=web"),),
+    ),
+    "leaves a copy that it cannot read out of its verdict": Defect(
+        "sync.info._from_rules",
+        lambda sound, *arguments: [found for found in sound(*arguments) if found.change.action != "failed"],
+        "success_means_checked",
+        sync.CHAIN,
+        doubt=Doubt(Key(HOME, sync.path(TEAMS[2], "leaf"))),
+    ),
+    "takes a webhook's change for drift": Defect(
+        "sync.admission.Admission.expected",
+        lambda _sound, _admission, wanted, _found: wanted,
+        "then_writes_nothing",
+        sync.MUTATED,
     ),
     "writes a status that has not changed": Defect(
         "status.reconcile.plan_status",
