@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .questions import says_all_is_well
 from .scenarios.scenario import AGES, MARKER
-from .state import RIVAL_LABEL, WORKLOADS, Key, answering, difference, essence, is_foreign, is_stand_in, version
+from .state import RESTART_RECORD, RIVAL_LABEL, WORKLOADS, Key, answering, difference, essence, is_foreign, is_stand_in, version
 
 
 @dataclass
@@ -163,6 +163,8 @@ class Judge:
         disturbed = {(key.cluster, key.namespace) for key in mischief.harmed}
         for key in sorted((state.keys() | wanted.keys()) - excused):
             if (key.cluster, key.namespace) in mischief.terminating or is_stand_in(state.get(key) or wanted[key]):
+                continue
+            if key.name == RESTART_RECORD:
                 continue
             # A workload rightly rolls once more when the rival or another rotation has changed its input.
             rolls_again = mischief.overlapped or (key.cluster, key.namespace) in disturbed

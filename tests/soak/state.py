@@ -7,6 +7,7 @@ from typing import NamedTuple
 FOREIGN = {"soak/foreign": "true"}
 RIVAL_LABEL = "soak/rival"
 STAND_IN = "soak/stand-in"  # Annotates the ReplicaSets and pods that the world makes in a controller's place.
+RESTART_RECORD = "reconcile-kube-restart"  # The ConfigMap in which target_config keeps the time of its last gated change.
 WORKLOADS = ("deployments", "statefulsets", "daemonsets")
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")

@@ -1,5 +1,6 @@
 """A sample of `make soak`, and proof that each of its checks can fail."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -27,7 +28,9 @@ def lab():
 
 @pytest.mark.parametrize("seed", SAMPLE.values(), ids=SAMPLE)
 def test_a_schedule_breaks_no_guarantee(lab, seed):
-    trial = play(lab, draw(seed, partial(reference_of, lab)))
+    schedule = draw(seed, partial(reference_of, lab))
+    # The audit is slow, and has a test of its own below.
+    trial = play(lab, replace(schedule, doubt=replace(schedule.doubt, audit=False)))
     assert not trial.breaches, f"Seed {seed}: {trial.story(requests=True)}"
 
 

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from soak.lab import HOME
+from soak.state import RESTART_RECORD
 
 SECRETS, CONFIG_MAPS = "/api/v1/secrets", "/api/v1/configmaps"
 OPERATORS = "/apis/operator.openshift.io/v1/etcds"
@@ -27,7 +28,7 @@ class Scenario:
     # False where the job takes whatever it finds, or cannot make again what a rival deletes.
     has_rivals: bool = True
     rotates: tuple[str, ...] = ()  # The source Secrets that the world has rotated last. Only then can runs overlap.
-    is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds")
+    is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds") or request.name == RESTART_RECORD
 
 
 def operator_resource():

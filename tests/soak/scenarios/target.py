@@ -23,7 +23,7 @@ def rollout(voters, lab, remember):
     lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
     remember()
     names = ("gated-pod", "gated-new", "gated-theirs", "restore", "notes")
-    return arguments("etcd:2", *names, etcd=lab.etcd(voters).options, operator=OPERATOR)
+    return arguments("etcd:2", *names, etcd={**lab.etcd(voters).options, "settle": 0}, operator=OPERATOR)
 
 
 def mutated(lab, remember):
