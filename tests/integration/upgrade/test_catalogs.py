@@ -5,7 +5,7 @@ import pytest
 from integration.catalog.helpers import IMAGE, ROOTS, Place, actions, content, source
 from integration.upgrade.helpers import assert_nothing_to_do, marks_in, stored
 from soak.workloads import Workloads
-from testbed import faults
+from testbed import faults, webhooks
 from testbed.fault_proxy import FaultProxy
 from testbed.manifests import secret
 
@@ -89,6 +89,19 @@ def test_default_images_change_only_the_deployments_that_use_them_and_only_once(
     assert place.template("plain") == plain
     with cluster.requests() as seen:
         result = place.ensure(*definition)
+    assert_nothing_to_do(result, seen)
+
+
+def test_what_a_webhook_made_of_a_registry_is_still_not_drift(cluster, api, namespace, release, module):
+    def to_mirror(deployment):
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = "mirror.example/catalog:v1"
+
+    place = Place(api, namespace(), module, wait=False, **IMAGES)
+    with webhooks.mutating(cluster, [place.name], to_mirror, ["deployments"]):
+        release.module(MODULE, {"namespace": place.name, "definition": [source()], "wait": False, **IMAGES})
+        assert "admitted" in marks_in(place["Deployment/cat"])
+        with cluster.requests() as seen:
+            result = place.ensure(source())
     assert_nothing_to_do(result, seen)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from integration.sync.workloads import from_secret, rolls, uses, workload
 from integration.upgrade.helpers import assert_nothing_to_do, marks_in, stored
-from testbed import faults
+from testbed import faults, webhooks
 from testbed.fault_proxy import FaultProxy
 from testbed.manifests import configmap, secret
 
@@ -107,6 +107,24 @@ def test_copies_without_a_set_are_updated_and_deleted(cluster, api, namespace, r
     task["rules"][1]["state"] = "absent"
     changes = module("resource_sync", task)["changes"]
     assert {change["name"]: change["action"] for change in changes} == {"db": "updated", "spare": "deleted"}
+
+
+def test_copies_that_the_release_got_wrong_are_mended_with_no_restart(cluster, api, namespace, release, module):
+    """It copied another tool's label by a glob, and kept no record of a webhook's change."""
+    vault, team = namespace.many(2)
+    api.add(secret(vault, "db", {"token": "first"}, labels={"argocd.argoproj.io/instance": "vault"}))
+    task = {"rules": [rule(vault, "db", [team], copy_labels=["*"], restart_consumers=True)]}
+    with webhooks.mutating(cluster, [team], lambda obj: obj["data"].update(injected="aG9vaw==")):
+        release.module("resource_sync", task)
+        add_running(api, workload(team, "web", from_secret("db")))
+        before = api.get(f"/api/v1/namespaces/{team}/secrets/db")
+        assert not module("resource_sync", task)["failed"]
+        with cluster.requests() as seen:
+            result = module("resource_sync", task)
+    assert_nothing_to_do(result, seen)
+    after = api.get(f"/api/v1/namespaces/{team}/secrets/db")
+    assert (after["data"], rolls(api, team)) == (before["data"], {"web": 0})
+    assert before["metadata"]["labels"].keys() - after["metadata"]["labels"].keys() == {"argocd.argoproj.io/instance"}
 
 
 def test_a_restart_that_was_left_pending_rolls_only_the_workloads_that_missed_it(cluster, api, namespace, release, module):

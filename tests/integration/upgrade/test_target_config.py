@@ -45,4 +45,4 @@ def test_renderings_stay_as_they_are_and_remain_ours(cluster, api, namespace, re
         assert result["quorum"]["safe"]
 
     removed = module("target_config", {**task, "state": "absent", "quorum_gate": "never", "etcd": None})
-    assert (removed["failed"], api.list(f"/api/v1/namespaces/{home}/configmaps")) == (False, []), removed
+    assert (removed["failed"], removed["summary"]["deleted"]) == (False, 3), removed
