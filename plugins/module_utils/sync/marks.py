@@ -55,6 +55,12 @@ def is_clone(ref: Ref, obj: Obj) -> bool:
     return annotations_of(obj).get(DESTINATION, _address(ref)) != _address(ref)
 
 
+def lost_identity(sent: Obj, stored: Obj) -> str:
+    """A label or annotation that identifies the copy and was not stored as it was sent; empty if there is none."""
+    before, after = ({**labels_of(obj), **annotations_of(obj)} for obj in (sent, stored))
+    return next((key for key in (*copy_labels(""), SOURCE, DESTINATION) if before.get(key) != after.get(key)), "")
+
+
 def sync_set_of(obj: Obj) -> str:
     return labels_of(obj).get(SET_LABEL, "")
 

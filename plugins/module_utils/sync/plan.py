@@ -7,15 +7,15 @@ from functools import partial
 from typing import Callable, NamedTuple, Optional
 
 from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, failed
-from ..engine.content import DATA_FIELDS, changed_keys
-from ..engine.ownership import conflict, controller_of, owner_of, owning_module, refuse_foreign
+from ..engine.content import changed_keys
+from ..engine.ownership import conflict, owner_of, owning_module, refuse_foreign
 from ..engine.parallel import attempt
-from ..engine.wording import first_few
 from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from ..kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
 from . import marks
 from .admission import Admission, must_resend, with_body_of
 from .observe import Observed
+from .ownership import adoption_effects, why_not_deletable, why_not_writable
 from .payload import Payload, take, wanted_copy, would_empty, would_fight
 from .rules import Request, Rule
 
@@ -139,7 +139,10 @@ class RulePlanner(NamedTuple):
         ref, sent, stored = outcome.ref, outcome.after, outcome.current
         if not (outcome.writes and sent and stored and self.admission and isinstance(self.payload, Payload)):
             return None
-        if not self.admission.changed(sent, stored) or self._other_owner(ref, stored):
+        if lost := marks.lost_identity(sent, stored):
+            advice = "Later runs would not know it as this copy; exempt that key from the webhook."
+            return failed(ref, Failure("WebhookConflict", f"It was written, but a webhook changed {lost}. {advice}"), stored)
+        if not self.admission.changed(sent, stored):
             return None
         is_new = outcome.action == CREATED or outcome.recreate
         if (is_new or must_resend(sent)) and not self._copy(ref, stored, self.payload).writes:
@@ -155,46 +158,19 @@ class RulePlanner(NamedTuple):
         after = self.admission.annotated(wanted, resend=not is_new)
         return Change(UPDATED, ref, stored, after, recreate=recreate, secret=outcome.secret, whole_answer=True)
 
-    def _other_owner(self, ref: Ref, found: Obj) -> str:
-        """Why an object with our labels is not this rule's to write, as the start of a sentence; empty if it is."""
-        if owning_module(found) != marks.MODULE:
-            return "Not ours"
-        if marks.is_clone(ref, found):
-            return "Cloned from a copy by someone else"
-        if not marks.is_copy(ref, found) and (owner := owner_of(found)):
-            return f"Managed by {owner}"
-        if (sync_set := marks.sync_set_of(found)) not in ("", self.request.sync_set):
-            return f"Belongs to the sync set {sync_set}"
-        source = marks.source_of(ref, found)
-        if sync_set or source is None or self.rule.source in (None, source) or self._is_alias(source, found):
-            return ""
-        return f"A copy of another source, {source}, and not in this task's sync_set"
-
-    def _is_alias(self, source: Ref, found: Obj) -> bool:
-        """Whether the copy may have been made from this rule's source, under a second name for their cluster."""
-        if marks.SOURCE_CLUSTER in annotations_of(found) or not isinstance(self.payload, Payload):
-            return False
-        return source._replace(cluster=self.payload.source.cluster) == self.payload.source and not changed_keys(
-            found, self.payload.body
-        )
-
-    def _refusal(self, ref: Ref, found: Obj | None, on_conflict: str, detail: str = "") -> Change | None:
-        if found is None or owning_module(found) != marks.MODULE:
-            return refuse_foreign(ref, found, marks.MODULE, on_conflict, detail)
-        if on_conflict != "adopt" and (owner := self._other_owner(ref, found)):
-            return conflict(ref, found, on_conflict, f"{owner}; use another destination, or set on_conflict. {detail}".strip())
-        return None
-
     def _claim(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
-        if found is None or not self._other_owner(ref, found):
+        obstacle = why_not_writable(ref, found, self.request.sync_set, self.rule, payload) if found else ""
+        if found is None or not obstacle:
             return self._copy(ref, found, payload)
-        difference = _difference(found, wanted_copy(ref, self.rule, payload, self.request.sync_set, found))
+        difference = adoption_effects(found, wanted_copy(ref, self.rule, payload, self.request.sync_set, found))
         on_conflict = self.rule.on_conflict
         if on_conflict == "adopt_if_equal":
             on_conflict = "fail" if difference else "adopt"
         detail = f"Its data differs: adopting it would {difference}." if difference else _EQUAL_DATA
-        if refusal := self._refusal(ref, found, on_conflict, detail):
+        if refusal := refuse_foreign(ref, found, marks.MODULE, on_conflict, detail):
             return refusal
+        if on_conflict != "adopt":
+            return conflict(ref, found, on_conflict, f"{obstacle}; use another destination, or set on_conflict. {detail}")
         change = self._copy(ref, found, payload)
         message = f"Taken over from {owner}." if (owner := owner_of(found)) else "Taken over."
         message += f" The adoption had to {difference}." if difference else " Its data was equal."
@@ -207,29 +183,19 @@ class RulePlanner(NamedTuple):
             return conflict(ref, found, self.rule.on_conflict, message)
         # A pattern must never reach objects that nobody has looked at.
         adopts = self.rule.on_conflict == "adopt" and self.rule.selection.is_plain
-        if found and owning_module(found) not in ("", marks.MODULE):
-            return self._refusal(ref, found, self.rule.on_conflict) or deletion(ref, found)
-        if found and not adopts and (obstacle := self._not_deletable(ref, found)):
+        if found and (module := owning_module(found)) not in ("", marks.MODULE):
+            return conflict(ref, found, self.rule.on_conflict, f"Owned by the module {module}; remove it through that module.")
+        if found and not adopts and (obstacle := why_not_deletable(ref, found, self.request.sync_set, self.rule)):
             advice = "Only on_conflict: adopt with plain namespace names deletes such an object."
             return conflict(ref, found, self.rule.on_conflict, f"{obstacle}. {advice}")
         return deletion(ref, found)
-
-    def _not_deletable(self, ref: Ref, found: Obj) -> str:
-        """A deletion cannot be repaired by the next run, so it needs more proof than an update."""
-        if owning_module(found) != marks.MODULE and (owner := owner_of(found)):
-            return f"Managed by {owner}"
-        if other := self._other_owner(ref, found):
-            return other
-        if not marks.is_copy(ref, found):
-            return "It has our labels without our annotations, as a clone by another tool would"
-        return f"Controlled by {controller}" if (controller := controller_of(found)) else ""
 
     def _without_source(self, ref: Ref, found: Obj | None, failure: Failure) -> Change:
         if not self.tolerates_missing_source:
             return failed(ref, failure, found)
         message = failure.message
         if self.mirrors_deletion:
-            obstacle = self._not_deletable(ref, found) if found else ""
+            obstacle = why_not_deletable(ref, found, self.request.sync_set, self.rule) if found else ""
             if found is None or (not obstacle and marks.source_of(ref, found) == self.rule.source):
                 change = deletion(ref, found)
                 return replace(change, reason=failure.reason, message=message) if change.writes else change
@@ -246,7 +212,8 @@ class RulePlanner(NamedTuple):
         keys = changed_keys(found, expected)
         if keys and (emptied := would_empty(self.rule, payload, found)):
             return failed(ref, emptied, found)
-        kept = self._kept_marks(ref, found, keys)
+        # What a webhook derives from a changed key may change with it.
+        kept = self._kept_marks(ref, found, keys and changed_keys(found, wanted) + keys)
         for copy in (wanted, expected):
             copy["metadata"]["annotations"].update(kept)
         secret = payload.from_secret or marks.is_from_secret(found)
@@ -280,16 +247,6 @@ class RulePlanner(NamedTuple):
         if keys and (mark := self.restart_mark(ref, found, due)):
             return marks.restart_annotations(mark, due)
         return {key: value for key, value in annotations_of(found).items() if key in (marks.RESTART_PENDING, marks.RESTART_KEYS)}
-
-
-def _difference(found: Obj, wanted: Obj) -> str:
-    """What a write would do to the data, by key names alone; empty if it is equal."""
-    had, has = ({key for name in DATA_FIELDS for key in obj.get(name) or {}} for obj in (found, wanted))
-    keys = {"remove": had - has, "change": had.intersection(has, changed_keys(found, wanted)), "add": has - had}
-    effects = [f"{verb} {first_few(sorted(names), shown=20)}" for verb, names in keys.items() if names]
-    if found.get("type") != wanted.get("type"):
-        effects.append(f"change the type to {wanted.get('type')}")
-    return "; ".join(effects)
 
 
 def deletion(ref: Ref, found: Obj | None) -> Change:

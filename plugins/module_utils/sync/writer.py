@@ -28,7 +28,7 @@ _MAX_RECORDING_WRITES = 3
 def reread_sources(run: Run, observed: Observed, plan: Plan) -> bool:
     """Reads the sources of the planned writes again, now that the copies have been read. True if any has changed."""
     rule_for = observed.targets.rule_for
-    rules = {link for ref, change in plan.changes.items() if change.writes for link in _chain(observed, rule_for[ref])}
+    rules = _with_upstream(observed, (rule_for[ref] for ref, change in plan.changes.items() if change.writes))
     by_depth: dict[int, set[Ref]] = {}
     for rule in rules:
         if rule.reads and rule.reads not in observed.read_after_copies:
@@ -42,11 +42,15 @@ def reread_sources(run: Run, observed: Observed, plan: Plan) -> bool:
     return changed
 
 
-def _chain(observed: Observed, rule: Rule | None) -> Iterable[Rule]:
-    """The rule, the one that writes its source, and so on."""
-    while rule:
-        yield rule
-        rule = observed.targets.rule_for.get(rule.reads) if rule.reads else None
+def _with_upstream(observed: Observed, rules: Iterable[Rule]) -> set[Rule]:
+    """The rules, those that write their sources, and so on."""
+    found: set[Rule] = set()
+    rule: Rule | None
+    for rule in rules:
+        while rule and rule not in found:
+            found.add(rule)
+            rule = observed.targets.rule_for.get(rule.reads) if rule.reads else None
+    return found
 
 
 class CopyWriter:
@@ -101,8 +105,8 @@ class CopyWriter:
         recreated = {self._rule_for[ref] for ref, outcome in self.outcomes.items() if outcome.recreate}
         if len({rule.reads for rule in written}) > FEW:
             written = {rule for rule in written if rule in recreated or rule.on_missing_source == "delete"}
-        roots = {rule: rule.reads for last in written for rule in _chain(self._observed, last) if rule.reads}
-        roots = {rule: ref for rule, ref in roots.items() if ref not in self._rule_for}
+        upstream = _with_upstream(self._observed, written)
+        roots = {rule: rule.reads for rule in upstream if rule.reads and rule.reads not in self._rule_for}
         sources = read_objects(sorted(set(roots.values())), self._run.client_for)
         changes = []
         for rule, ref in roots.items():

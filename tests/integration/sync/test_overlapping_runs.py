@@ -188,3 +188,16 @@ def test_nothing_is_written_when_the_source_cannot_be_read_again(world):
         result = world.sync(world.rule(), kubeconfig=proxy.kubeconfig)
 
     assert (result["failed"], world.text(team)) == (True, {"token": "one"})
+
+
+def test_a_create_that_follows_a_newer_copys_deletion_is_corrected_in_the_same_run(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret({"token": "revoked"})
+
+    def come_and_go():
+        rotation(world, world.rule())()
+        world.api.delete(path(team))
+
+    result, _ = held_up(world, [world.rule()], at("POST", team), come_and_go)
+
+    assert (counts(result), world.text(team)) == ({"created": 1}, {"token": "new"})

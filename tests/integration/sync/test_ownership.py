@@ -299,3 +299,12 @@ def test_another_tools_clone_with_our_labels_is_not_overwritten(world):
 
     assert "Managed by replicator" in world.sync(world.rule())["msg"]
     assert world.text(cloned) == {"token": "theirs"}
+
+
+def test_a_named_sets_absent_rule_must_name_the_source_of_an_unnamed_copy(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    world.sync(world.rule())
+
+    assert outcomes(world.sync(absent([team]), sync_set=world.sync_set)) == {team: "Conflict"}
+    assert outcomes(world.sync(world.rule(state="absent"), sync_set=world.sync_set)) == {team: "deleted"}

@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from integration.sync.workloads import from_secret, rolls, workload
-from integration.sync.world import counts, path
+from integration.sync.workloads import container, from_secret, rolls, workload
+from integration.sync.world import MANAGED_BY, counts, path
 from testbed.webhooks import mutating
 
 pytestmark = pytest.mark.one_way
@@ -144,3 +144,39 @@ def test_the_record_does_not_follow_from_the_value(world, team):
     first, twin = (world.copy(team, name)["metadata"]["annotations"]["reconcile.kube/admitted"] for name in ("regcred", "twin"))
     assert set(first.split(",")).isdisjoint(twin.split(","))
     assert first.split(",")[0] not in json.dumps(result)
+
+
+def test_a_workload_that_reads_only_a_derived_key_rolls_with_it(world, team):
+    def derive(obj):
+        obj["data"]["derived"] = obj["data"]["token"]
+
+    variable = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "regcred", "key": "derived"}}}
+    world.api.delete(f"/apis/apps/v1/namespaces/{team}/deployments/app")
+    world.api.add(workload(team, "reader", {"containers": [container(env=[variable])]}))
+    rule = world.rule(restart_consumers=True)
+
+    with mutating(world.cluster, [team], derive, ["secrets"]):
+        settle(world, rule)
+        for key in ("spare", "token"):
+            world.set_secret({key: "two"})
+            settle(world, rule)
+            assert rolls(world.api, team) == {"reader": int(key == "token")}
+
+
+def test_a_config_map_settles_and_check_mode_agrees(world, team):
+    world.add_configmap({"registry": "public"})
+    rule = world.rule(kind="ConfigMap")
+
+    with mutating(world.cluster, [team], lambda obj: obj["data"].update(registry="mirror"), ["configmaps"]):
+        world.converge(rule)
+        assert not world.sync(rule, check=True)["changed"]
+
+    assert world.copy(team, kind="ConfigMap")["data"] == {"registry": "mirror"}
+
+
+def test_a_webhook_that_takes_our_label_is_named_at_once(world, team):
+    with mutating(world.cluster, [team], lambda obj: obj["metadata"]["labels"].update({MANAGED_BY: "policy"}), ["secrets"]):
+        result = world.sync(world.rule())
+
+    assert (result["failed"], result["changed"]) == (True, True)
+    assert f"WebhookConflict: It was written, but a webhook changed {MANAGED_BY}." in result["msg"]
