@@ -96,3 +96,11 @@ def test_catalogs_are_available_while_any_serves(place):
         assert conditions(result) == {"Available": "True", "Progressing": "False", "Degraded": "True"}
         assert "dog" in result["conditions"][-1]["message"]
     assert conditions(place.info(name="cat")) == {"Available": "True", "Progressing": "False", "Degraded": "False"}
+
+
+def test_check_mode_predicts_a_new_catalog_with_the_documented_rights(cluster, place):
+    options = {"mode": "standalone", "kubeconfig": cluster.user(roles={place.name: documented_rules()}).kubeconfig}
+    manifests = [source(configMap="content"), content()]
+    predicted = place.ensure(*manifests, check=True, **options)
+    assert "warnings" not in predicted and "CatalogSource/cat" not in place.objects()
+    assert predicted["changes"] == place.ensure(*manifests, **options)["changes"]
