@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import traceback
 from collections.abc import Mapping
@@ -105,4 +106,4 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
         result["server"] = run.server
     if warnings := run.all_warnings():
         result["warnings"] = warnings
-    return result
+    return json.loads(json.dumps(result))  # Ansible takes only plain types, and a `Reason` is not one.
