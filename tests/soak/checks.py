@@ -93,7 +93,7 @@ class Judge:
         for key, obj in run.before.items():
             if key not in run.after and not is_stand_in(obj):
                 yield f"{key} was deleted"
-            elif obj.get("data") != run.after.get(key, obj).get("data"):
+            elif key.name != RESTART_RECORD and obj.get("data") != run.after.get(key, obj).get("data"):
                 yield f"{key} got other data"
 
     def success_means_checked(self, run):

@@ -78,6 +78,12 @@ def test_nothing_calls_a_set_in_sync_while_one_copy_may_not_be_read(lab):
     assert "audit" in trial.runs and not trial.breaches, trial.story(requests=True)
 
 
+def test_nothing_calls_a_catalog_healthy_while_its_service_account_may_not_be_read(lab):
+    doubt = Doubt(Key(HOME, f"/api/v1/namespaces/{TEAMS[0]}/serviceaccounts/new"), "its kind", "403")
+    trial = play(lab, Schedule(catalog.WAITING, (), doubt=doubt))
+    assert "catalog_registry_info" in trial.runs and not trial.breaches, trial.story(requests=False)
+
+
 def test_a_seed_gives_the_same_schedule_in_a_world_built_anew(lab):
     seeds = range(SAMPLE["sync-prune"], 200, len(ROTATION))
     first = [draw(seed, partial(reference_of, lab)) for seed in seeds]
