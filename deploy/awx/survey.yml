@@ -29,6 +29,6 @@ spec:
     question_name: On conflict
     question_description: What to do where a copy belongs and someone else's object stands.
     type: multiplechoice
-    choices: [fail, skip, adopt]
+    choices: [fail, skip, adopt_if_equal, adopt]
     required: false
     default: ""

@@ -89,9 +89,9 @@ def is_refusal(entry: Obj) -> bool:
 def check_etcd(info: Obj) -> Check:
     """A sound etcd of one or two members has no spare voter either, so that alone is no fault."""
     check = Check("etcd", info.get("healthy_voters", 0), all_clear="healthy" if info.get("safe") else "no spare voter")
-    reason, message = str(info.get("reason", "Unknown")), info.get("message") or info.get("msg", "")
+    reason, message = info.get("reason", ""), info.get("message") or info.get("msg", "")
     if not info.get("checked"):
-        check.findings.append(Finding(NOT_CHECKED, reason, "", message))
+        check.findings.append(Finding(NOT_CHECKED, reason or "Unknown", "", message))
     elif reason == "QuorumLost":
         check.findings.append(Finding(UNHEALTHY, "quorum lost", "", message))
     elif info.get("unhealthy_voters") or reason not in ("FaultTolerant", "NotFaultTolerant", "Alarm"):

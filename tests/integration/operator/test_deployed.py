@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from integration.operator.runner import PROXY_USER, Runner
 from testbed import definitions
 from testbed.examples import page_examples
 from testbed.manifests import secret, secret_text
+from testbed.processes import free_port
 
 JINJA = "{{ 7*7 }}"
 FINALIZER = "reconcile.kube/cleanup"
@@ -54,6 +56,15 @@ def finalize(api, reconcile):
     return run
 
 
+def stored_cluster(api, namespace, name, cluster):
+    """An entry of `clusters`, whose kubeconfig this stores in a Secret."""
+    authority = base64.b64encode(Path(cluster.ca_cert).read_bytes()).decode()
+    kubeconfig = json.loads(Path(cluster.kubeconfig).read_text())
+    kubeconfig["clusters"][0]["cluster"] = {"server": cluster.url, "certificate-authority-data": authority}
+    api.add(secret(namespace, name, {"kubeconfig": json.dumps(kubeconfig)}))
+    return {"name": name, "kubeconfig_secret": {"namespace": namespace, "name": name}}
+
+
 def dry_run(cluster, text):
     return kubectl(cluster, "apply", "--dry-run=server", "--validate=strict", "--filename=-", stdin=text)
 
@@ -77,12 +88,9 @@ def test_files_credentials_and_variables_are_refused(cluster):
 
 def test_a_resource_sync_through_a_kubeconfig_secret(cluster, api, namespace, reconcile, finalize):
     source, team = namespace.many(2)
-    authority = base64.b64encode(Path(cluster.ca_cert).read_bytes()).decode()
-    kubeconfig = json.loads(Path(cluster.kubeconfig).read_text())
-    kubeconfig["clusters"][0]["cluster"] = {"server": cluster.url, "certificate-authority-data": authority}
-    stored = api.add_all(
-        [secret(source, "edge", {"kubeconfig": json.dumps(kubeconfig)}), secret(source, "tls", {"ca-bundle.crt": "very-private"})]
-    )
+    clusters = [stored_cluster(api, source, "edge", cluster)]
+    api.add(secret(source, "tls", {"ca-bundle.crt": "very-private"}))
+    stored = api.list(f"/api/v1/namespaces/{source}/secrets")
     rule = {
         "kind": "Secret",
         "source": {"namespace": source, "name": "tls"},
@@ -90,7 +98,6 @@ def test_a_resource_sync_through_a_kubeconfig_secret(cluster, api, namespace, re
         "rename_keys": {"ca-bundle.crt": "LOG_LEVEL"},
         "annotations": {"example.com/noteText": JINJA},
     }
-    clusters = [{"name": "edge", "kubeconfig_secret": {"namespace": source, "name": "edge"}}]
     path = api.path(api.add(resource("ResourceSync", "edge", rules=[rule], clusters=clusters)))
 
     output = reconcile(path) + json.dumps(api.get(path))
@@ -138,3 +145,76 @@ def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile
     finalize(path)
     assert api.list(deployments) == []
     assert api.find("/api/v1/namespaces/sample-platform/configmaps/widgets") is None
+
+
+def copy_rule(api, namespace):
+    source, team = namespace.many(2)
+    api.add(secret(source, "tls", {"key": "value"}))
+    rule = {"kind": "Secret", "source": {"namespace": source, "name": "tls"}, "destination": {"namespaces": [team]}}
+    return rule, f"/api/v1/namespaces/{team}/secrets/tls"
+
+
+def test_emptied_rules_delete_nothing_and_the_resource_can_still_be_deleted(api, namespace, reconcile, finalize):
+    rule, copy = copy_rule(api, namespace)
+    path = api.path(api.add(resource("ResourceSync", "emptied", rules=[rule])))
+    reconcile(path)
+    api.patch(path, {"spec": {"rules": []}})
+    reconcile(path)
+    assert api.find(copy) and "delete ResourceSync emptied" in condition(api.get(path), "Ready")["message"]
+    finalize(path)
+    assert api.find(copy) is None
+
+
+def test_a_cluster_that_is_only_a_source_keeps_its_copies_when_the_resource_goes(
+    api, spare_clusters, namespace, module, reconcile, finalize
+):
+    (hub,) = spare_clusters(1)
+    theirs, their_copy = copy_rule(hub.api, namespace.on(hub))
+    assert module("resource_sync", {"rules": [theirs], "sync_set": "operator.shared", "kubeconfig": hub.kubeconfig})["changed"]
+    team = namespace()
+    rule = {**theirs, "source": {**theirs["source"], "cluster": "hub"}, "destination": {"namespaces": [team]}}
+    path = api.path(api.add(resource("ResourceSync", "shared", rules=[rule], clusters=[stored_cluster(api, team, "hub", hub)])))
+    reconcile(path)
+    assert api.find(f"/api/v1/namespaces/{team}/secrets/tls"), api.get(path)["status"]
+    finalize(path)
+    assert hub.api.find(their_copy) and api.find(f"/api/v1/namespaces/{team}/secrets/tls") is None
+
+
+def test_copies_that_no_rule_keeps_in_its_own_cluster_are_named(api, spare_clusters, namespace, reconcile, finalize):
+    (edge,) = spare_clusters(1)
+    rule, copy = copy_rule(api, namespace)
+    path = api.path(api.add(resource("ResourceSync", "moved", rules=[rule])))
+    reconcile(path)
+    moved = {**rule, "destination": {"namespaces": [namespace.on(edge)()], "clusters": ["edge"]}}
+    api.patch(path, {"spec": {"rules": [moved], "clusters": [stored_cluster(api, namespace(), "edge", edge)]}})
+    reconcile(path)
+    assert api.find(copy) and condition(api.get(path), "Ready")["reason"] == "PruneHeld"
+    finalize(path)
+
+
+def test_the_cluster_operator_is_available_while_the_catalog_of_any_resource_serves(api, namespace, reconcile):
+    definitions.install(api, "catalogsources.operators.coreos.com")
+    paths = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        for name, port in (("up", listener.getsockname()[1]), ("down", free_port())):
+            spec = {"sourceType": "grpc", "address": f"127.0.0.1:{port}"}
+            definition = [{"kind": "CatalogSource", "metadata": {"name": name}, "spec": spec}]
+            added = api.add(resource("CatalogRegistry", name, namespace=namespace(), definition=definition, wait_timeout=1))
+            paths.append(api.path(added))
+            reconcile(paths[-1])
+    reported = api.get(CLUSTER_OPERATOR)
+    api.delete_all(paths)
+    assert condition(reported, "Available")["status"] == "True"
+    assert "CatalogRegistry down:" in condition(reported, "Degraded")["message"]
+
+
+def test_a_resource_that_is_not_reconciled_does_not_pass_for_healthy(api, reconcile):
+    waiting, paused = (
+        api.path(api.add(resource("ResourceSync", name, rules=[], managementState=state)))
+        for name, state in (("waiting", "Managed"), ("paused", "Unmanaged"))
+    )
+    reconcile(paused)
+    reported = api.get(CLUSTER_OPERATOR)
+    api.delete_all([waiting, paused])
+    assert "ResourceSync paused: Nothing is done" in condition(reported, "Degraded")["message"]
+    assert "ResourceSync waiting: Its first run" in condition(reported, "Progressing")["message"]
