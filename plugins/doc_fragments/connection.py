@@ -74,7 +74,9 @@ options:
     type: list
     elements: str
   request_timeout:
-    description: Seconds to wait for the server's answer to one request. Retries of a request also end after this time.
+    description:
+      - Seconds that one request may take. Its retries also end after this time.
+      - A request that the server throttles is retried for ten times as long.
     type: float
     default: 30
   concurrency:
@@ -89,6 +91,7 @@ notes:
 requirements:
   - Python 3.9 or later
   - PyYAML
-  - urllib3, for an https proxy
+  - urllib3 1.26 or later
+  - kubernetes 26.1 or later, to renew an OIDC token and for a port-forward
   - PySocks, for a SOCKS proxy
 """

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, laid_over
+from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
 from ..module_utils.runner.options import validate
 from .task_variables import TaskVariables
 
@@ -36,5 +36,5 @@ def with_shared_connection(arguments: Obj, shared: Any, *, in_our_role: bool) ->
         # Whatever else module_defaults put here belongs to another server.
         connection = {**{name: value for name, value in own.items() if "default" in CONNECTION_OPTIONS[name]}, **shared}
     else:
-        connection = laid_over(own, shared)
+        connection = merge_settings(own, shared)
     return {**{name: value for name, value in arguments.items() if name not in _SPELLINGS}, **connection}

@@ -95,7 +95,7 @@ DEFECTS = {
         "catalog.health.assessing.is_draining", lambda _sound, _job, _pods: False, "success_means_done", catalog.POLLING
     ),
     "trusts the operator's cache": Defect(
-        "kube.pool._read",
+        "kube.http.Pool.request",
         lambda sound, *arguments: sound(*arguments)._replace(cached=False),
         "success_means_done",
         sync.REMOVAL,
@@ -105,21 +105,21 @@ DEFECTS = {
         "engine.write.write", _surely_not_applied, "changes_reported", status.DEGRADED, _at("drop-after", "PUT", STATUS)
     ),
     "sets no timeout": Defect(
-        "kube.transport.Transport._attempt",
-        lambda sound, *arguments: sound(*arguments[:-1], None),
+        "kube.retry.Transport._attempt",
+        lambda sound, *arguments: sound(*arguments[:-1], 3600),
         "ends_in_time",
         status.DEGRADED,
         _at("hang-before", "PUT", STATUS),
     ),
     "expects every error to be JSON": Defect(
-        "kube.transport.refusal",
+        "kube.retry.status_error",
         lambda sound, server, code, body, **options: body.index(b'"Status"') and sound(server, code, body, **options),
         "no_traceback",
         status.DEGRADED,
         _at("502-page", "PUT", STATUS),
     ),
     "repeats the server's words about a Secret": Defect(
-        "kube.transport.refusal",
+        "kube.retry.status_error",
         lambda sound, *arguments, **_secrets: sound(*arguments),
         "no_secret",
         sync.RESTARTS,

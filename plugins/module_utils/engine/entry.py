@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from ..kube.client import Client
-from ..kube.connection import Connection, task_connection
+from ..kube.config import Connection, task_connection
 from ..kube.errors import Failure
 from ..kube.files import Files
 from ..kube.resources import Obj
@@ -70,6 +70,7 @@ class Run:
         # Called last, after a failure too, with the result so far. They may apply more changes.
         self.finishers: list[Callable[[Obj], None]] = []
         self.next_run_at: float | None = None  # When a planner has more to do, even if nothing changes.
+        self._server_warnings: list[str] = []
         self._dry_runs: dict[str, DryRun] = {}
 
     @property
@@ -135,7 +136,8 @@ class Run:
 
     def all_warnings(self) -> list[str]:
         """The module's own, the servers', and the one about dry runs that were denied."""
-        from_servers = list({text: None for client in self.session.clients.values() for text in client.transport.warnings})
+        self._server_warnings += [text for client in self.session.clients.values() for text in client.take_warnings()]
+        from_servers = list(dict.fromkeys(self._server_warnings))
         if len(from_servers) > _MAX_SERVER_WARNINGS:
             from_servers[_MAX_SERVER_WARNINGS:] = [
                 f"The API server sent {len(from_servers) - _MAX_SERVER_WARNINGS} more warnings."

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import threading
+from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, Callable, TypeVar
 
 from ..kube.errors import Failure
@@ -13,53 +12,78 @@ from ..kube.errors import Failure
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ENOUGH_THREADS = 18  # In the whole process: the default concurrency, the main thread and the progress ticker.
-_PAUSE_SECONDS = 0.1
+# For the whole process, however calls are nested. A thread uses one socket at a time, so this bounds those too.
+MAX_THREADS = 256
+_SPARE_THREADS = threading.Semaphore(MAX_THREADS)
 
 
 def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
-    """The results in the order of `items`. The first exception stops further calls and is raised."""
+    """The results in the order of `items`. The first exception stops further calls and is raised.
+
+    Up to `workers` calls run at once; fewer while the process has no threads to spare, but always one.
+    """
     todo = list(items)
     if len(todo) <= 1 or workers == 1:
         return [function(item) for item in todo]
-    return _in_threads(function, todo, workers)
+    # The main thread only waits, so that it can act on a signal at once.
+    return _in_threads(function, todo, workers, caller_works=threading.current_thread() is not threading.main_thread())
 
 
 def in_thread(function: Callable[[], R]) -> R:
-    return _in_threads(lambda call: call(), [function], 1)[0]
+    return _in_threads(lambda call: call(), [function], 1, caller_works=False)[0]
 
 
-def _in_threads(function: Callable[[T], R], todo: list[T], workers: int) -> list[R]:
+def _in_threads(function: Callable[[T], R], todo: list[T], workers: int, *, caller_works: bool) -> list[R]:
     results: dict[int, R] = {}
     errors: list[BaseException] = []
-    remaining = iter(range(len(todo)))
-    handed_out = threading.Event()
-
-    def work() -> None:
-        _wait_for_turns()
-        for index in remaining:
-            if errors:
-                break
-            try:
-                results[index] = function(todo[index])
-            except BaseException as error:
-                errors.append(error)
-        handed_out.set()
-
+    remaining = deque(range(len(todo)))
     threads: list[threading.Thread] = []
+
+    def start(target: Callable[[], None]) -> None:
+        # Daemon threads, because the exit handler of concurrent.futures would wait for a hung request after Ctrl-C.
+        thread = threading.Thread(target=target, daemon=True)
+        thread.start()
+        threads.append(thread)
+
+    def call_next() -> bool:
+        try:
+            index = remaining.popleft()
+        except IndexError:
+            return False
+        try:
+            results[index] = function(todo[index])
+        except BaseException as error:
+            errors.append(error)
+        return True
+
+    def help_out() -> None:
+        while not errors and call_next():
+            pass
+        _SPARE_THREADS.release()
+
+    def lead() -> None:
+        """Needs no spare thread, so nested calls cannot deadlock. It adds helpers as threads become free."""
+        helpers = 0
+        while not errors:
+            while helpers < workers - 1 and len(remaining) > 1 and _SPARE_THREADS.acquire(blocking=False):
+                try:
+                    start(help_out)
+                except RuntimeError:  # The system allows no more threads.
+                    _SPARE_THREADS.release()
+                    break
+                helpers += 1
+            if not call_next():
+                return
+
     try:
-        while len(threads) < min(workers, len(todo)):
-            # Each thread costs a TLS handshake. With many at work and answers coming back, only a long job gains from more.
-            crowded = results and threading.active_count() >= _ENOUGH_THREADS
-            if handed_out.wait(_PAUSE_SECONDS if crowded else 0):
-                break
-            # Daemon threads, not concurrent.futures: its exit handler would wait out a hung request after Ctrl-C.
-            threads.append(threading.Thread(target=work, daemon=True))
-            threads[-1].start()
+        if caller_works:
+            lead()
+        else:
+            leader = threading.Thread(target=lead, daemon=True)
+            leader.start()
+            _join(leader)
         for thread in threads:
-            # In slices: a signal that lands on another thread is handled only once the main one wakes.
-            while thread.is_alive():
-                thread.join(0.2)
+            _join(thread)
     except BaseException as interruption:
         errors.append(interruption)
         raise
@@ -70,7 +94,8 @@ def _in_threads(function: Callable[[T], R], todo: list[T], workers: int) -> list
 
 def together(*calls: Callable[[], Any]) -> list[Any]:
     """The results of calls that do not depend on each other. If several fail, the first of them in `calls` is raised."""
-    outcomes = parallel(lambda call: attempt(lambda: [call()]), calls, len(calls))  # In a list: a result may be a `Failure`.
+    # Each result is wrapped in a list, to tell a `Failure` that is returned from one that is raised.
+    outcomes = parallel(lambda call: attempt(lambda: [call()]), calls, len(calls))
     results = []
     for outcome in outcomes:
         if isinstance(outcome, Failure):
@@ -79,10 +104,10 @@ def together(*calls: Callable[[], Any]) -> list[Any]:
     return results
 
 
-def _wait_for_turns() -> None:
-    """Tells Linux that this thread need not interrupt others when an answer wakes it: it would only queue for the GIL."""
-    with suppress(AttributeError, OSError):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+def _join(thread: threading.Thread) -> None:
+    # In slices, because a signal that lands on another thread is handled only when the main one wakes.
+    while thread.is_alive():
+        thread.join(0.2)
 
 
 def attempt(function: Callable[[], R]) -> R | Failure:

@@ -7,7 +7,7 @@ import time
 from typing import Callable
 
 from ..kube.client import Client
-from ..kube.connection import Connection
+from ..kube.config import Connection
 from .read import Reader
 
 

@@ -1,4 +1,4 @@
-"""The verbs of the Kubernetes API, on plain dicts. Every method raises `Failure` or returns a whole answer."""
+"""The verbs of the Kubernetes API, on plain dicts. Every method raises `Failure` or returns a whole result."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from typing import Any, Callable
 from urllib.parse import urlencode
 
-from .connection import Connection
+from .config import Connection
 from .errors import ApiError
-from .pool import Answer, Request, TooLarge
-from .primary import with_primary
+from .http import Request, Response, Stream, TooLarge
+from .operator_proxy import with_primary
 from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path
-from .transport import Transport
+from .retry import Transport
 
 _JSON = "application/json"
-_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
+METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
 # As \u escapes, a full ConfigMap of non-ASCII text would be over the server's limit for a request.
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
@@ -25,10 +25,18 @@ PAGE_ITEMS = 2000
 _PAGE_BYTES = 8 * 1024 * 1024
 _MAX_PAGE_BYTES = 3 * _PAGE_BYTES
 _LIST_RESTARTS = 3
-# True of every object. The Ansible Operator's cache passes a list with a field selector on to the server.
+# A field selector that matches every object. The Ansible Operator's cache passes such a list to the server.
 _UNCACHED = "metadata.name!=-"
 
+# Inside the class, `list` is the method.
 Objects = list[Obj]
+Texts = list[str]
+
+
+class ObjectList(Objects):
+    """The items of a list, and the version from which to watch it. The operator's cache gives no version."""
+
+    resource_version = ""
 
 
 class Client:
@@ -41,6 +49,10 @@ class Client:
 
     def close(self) -> None:
         self.transport.close()
+
+    def take_warnings(self) -> Texts:
+        """What the server has warned of since the last call, each text once."""
+        return self.transport.take_warnings()
 
     def get(self, ref: Ref, *, fresh: bool = False, managed_fields: bool = False) -> Obj | None:
         """The object, or None if the server says that it does not exist. An absent API raises `ApiMissing`.
@@ -59,7 +71,7 @@ class Client:
             found = next(iter(self._parse(listed, "items")["items"] or []), None)
         else:
             found = self._parse(response, "metadata")
-        return found if managed_fields or found is None else _trimmed(found)
+        return found if managed_fields or found is None else without_managed_fields(found)
 
     def list(
         self,
@@ -72,14 +84,14 @@ class Client:
         fresh: bool = False,
         item_bytes: int = 1,
         keep: Callable[[Obj], Obj | None] | None = None,
-    ) -> Objects:
-        """Every match, in all namespaces unless one is given; never a part of them. Items may lack apiVersion and kind.
+    ) -> ObjectList:
+        """All matches, in every namespace unless one is given. Items may lack apiVersion and kind.
 
         `keep` shrinks or drops each item as its page arrives. `item_bytes` is a guess that sizes the first page.
         """
         query = {"labelSelector": labels, "fieldSelector": fields or (_UNCACHED if fresh and self._behind_cache else "")}
         accept = _METADATA_LIST if metadata_only else _JSON
-        items: Objects = []
+        items = ObjectList()
         limit, token, restarts = _page_limit(item_bytes), "", 0
         while True:
             try:
@@ -90,17 +102,18 @@ class Client:
             except ApiError as error:
                 if error.status != 410 or restarts == _LIST_RESTARTS:
                     raise
-                items, token, restarts = [], "", restarts + 1
+                items, token, restarts = ObjectList(), "", restarts + 1
                 continue
             if fresh and response.cached and not query["fieldSelector"]:
                 query["fieldSelector"], self._behind_cache = _UNCACHED, True
                 continue
             page = self._parse(response, "items")
             received = page["items"] or []
-            kept = (keep(_trimmed(item)) if keep else _trimmed(item) for item in received)
+            kept = (keep(without_managed_fields(item)) if keep else without_managed_fields(item) for item in received)
             items.extend(item for item in kept if item is not None)
             token = page.get("metadata", {}).get("continue", "")
             if not token:
+                items.resource_version = page.get("metadata", {}).get("resourceVersion", "")
                 return items
             limit = _page_limit(len(response.body) // max(1, len(received)))
 
@@ -129,6 +142,13 @@ class Client:
         """A subresource that is not JSON, such as a pod's log."""
         return self._send("GET", ref.path(subresource), query, {"Accept": "*/*"}).body.decode(errors="replace")
 
+    def stream(self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], seconds: float) -> Stream:
+        """A body to read as it arrives, which must end within `seconds`. The caller closes it."""
+        response = self._send("GET", path, query, headers, stream_seconds=seconds)
+        if response.stream is None:
+            raise self._unexpected()
+        return response.stream
+
     def version(self) -> Obj:
         return self._parse(self._send("GET", "/version"), "minor")
 
@@ -142,7 +162,7 @@ class Client:
             raise
 
     def serves(self, resource: Resource) -> bool:
-        """For after a 403: the server checks rights before it looks for the API, so it also forbids what it does not have."""
+        """Ask after a 403. The server checks rights first, so it answers 403 for an API that it lacks, too."""
         return any(entry["name"] == resource.plural for entry in self.api_resources(resource.api_version))
 
     def _body(self, ref: Ref, obj: Obj) -> Obj:
@@ -150,8 +170,8 @@ class Client:
             obj = with_primary(obj, self.connection.primary)
         return {**obj, "apiVersion": ref.resource.api_version, "kind": ref.resource.kind}
 
-    def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Answer:
-        # Compression pays for many like objects; for a few large ones it only costs the server time.
+    def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Response:
+        # gzip shrinks many similar objects well. For a few large ones it only costs the server time.
         headers = {"Accept": accept, "Accept-Encoding": "gzip" if limit > 100 else "identity"}
         return self._send("GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None)
 
@@ -168,10 +188,10 @@ class Client:
     ) -> Obj:
         """With `secret`, and always for a Secret, errors and warnings leave out the server's free text."""
         content_type = "application/merge-patch+json" if method == "PATCH" else _JSON
-        headers = {"Content-Type": content_type, "Accept": _METADATA if metadata_only else _JSON}
+        headers = {"Content-Type": content_type, "Accept": METADATA if metadata_only else _JSON}
         response = self._send(method, path, None, headers, body, dry_run=dry_run, secret=secret or ref.resource == SECRET)
         try:
-            return _trimmed(self._parse(response, "metadata"))
+            return without_managed_fields(self._parse(response, "metadata"))
         except ApiError as error:
             error.maybe_applied = not dry_run
             raise
@@ -187,29 +207,34 @@ class Client:
         *,
         dry_run: bool = False,
         secret: bool = False,
-    ) -> Answer:
+        stream_seconds: float = 0,
+    ) -> Response:
         query = {"dryRun": "All"} if dry_run else query
         parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
         all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
         encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
         target = f"{path}?{parameters}" if parameters else path
-        return self.transport.send(Request(method, target, list(all_headers.items()), encoded, max_bytes, secret, dry_run))
+        request = Request(method, target, list(all_headers.items()), encoded, max_bytes, secret, dry_run, stream_seconds)
+        return self.transport.send(request)
 
-    def _parse(self, response: Answer, required_key: str) -> Obj:
+    def _parse(self, response: Response, required_key: str) -> Obj:
         try:
-            answer = json.loads(response.body)
+            parsed = json.loads(response.body)
         except ValueError:
-            answer = None
-        if not isinstance(answer, dict) or required_key not in answer:
-            raise ApiError("UnexpectedAnswer", f"{self.connection.server} does not answer as a Kubernetes API server does.", 200)
-        return answer
+            parsed = None
+        if not isinstance(parsed, dict) or required_key not in parsed:
+            raise self._unexpected()
+        return parsed
+
+    def _unexpected(self) -> ApiError:
+        return ApiError("UnexpectedAnswer", f"{self.connection.server} does not answer as a Kubernetes API server does.", 200)
 
 
 def _page_limit(item_bytes: int) -> int:
     return max(1, min(PAGE_ITEMS, _PAGE_BYTES // max(1, item_bytes)))
 
 
-def _trimmed(obj: Obj) -> Obj:
+def without_managed_fields(obj: Obj) -> Obj:
     # managedFields is often the larger half of an object, and an update without it leaves it as it is.
     if ADMITTED not in annotations_of(obj):
         obj["metadata"].pop("managedFields", None)

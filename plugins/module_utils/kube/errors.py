@@ -1,20 +1,39 @@
-"""The errors that users see. Each carries a reason from a closed list and a sentence that is safe to print."""
+"""The errors that users see, and how a failed request becomes one. Each has a reason and a safe sentence."""
 
 from __future__ import annotations
 
-# Check mode predicts these refusals, and must use the words that the real run would.
+import json
+import re
+import socket
+import ssl
+from collections.abc import Iterable
+
+from .redaction import safe_error, safe_warning, webhook_denied
+
+# Check mode predicts these errors, and must use the words that the real run would.
 NAMESPACE_MISSING = ("NamespaceMissing", "The namespace does not exist; create it or correct the name.")
 NAMESPACE_TERMINATING = ("NamespaceTerminating", "The namespace is being deleted.")
 
+_MAX_QUOTED = 2000
+_RBAC_DENIAL = re.compile(
+    r'(?:[-\w.]+(?: "[^"]*")? is forbidden: )?(User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*"'
+    r'(?: in the namespace "[^"]*"| at the cluster scope))'
+)
+# A webhook may put any text into the reason, so only the API server's own are passed on.
+_SERVER_REASONS = ("BadRequest", "Expired", "Gone", "Invalid", "MethodNotAllowed", "NotFound", "RequestEntityTooLarge")
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+# A credential shorter than this may be part of an ordinary word, so we look for it only as a whole word.
+_DISTINCTIVE_LENGTH = 8
+
 
 class Failure(Exception):
-    """Something expected went wrong. It ends up in a result, never in a traceback."""
+    """An error that we expect, such as a missing right. It ends up in a result, never in a traceback."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
-        # True once a write went out and no clear answer came back, so the cluster may have changed.
+        # True once a write went out and no clear response came back, so the cluster may have changed.
         self.maybe_applied = False
 
 
@@ -28,10 +47,110 @@ class InvalidInput(Failure):
 
 
 class ApiError(Failure):
-    """A request failed. `status` is the HTTP status, or 0 when no answer came."""
+    """A request failed. `status` is the HTTP status, or 0 when no response came."""
 
     def __init__(self, reason: str, message: str, status: int = 0) -> None:
         super().__init__(reason, message)
         self.status = status
         self.rbac_denied = False  # A 403 for a missing right, and not from a quota or an admission policy.
         self.retry_after = 0  # Seconds, if the server asked for a pause.
+        self.cause: BaseException | None = None  # With status 0, the error of the socket or of TLS.
+
+
+def library_missing(feature: str, package: str) -> Failure:
+    return Failure("LibraryMissing", f"{feature} needs the Python package {package} where this task runs.")
+
+
+def warning_texts(headers: Iterable[str], *, secret: bool, credentials: Iterable[str]) -> list[str]:
+    """The texts of Warning headers, as far as they are safe to print."""
+    quoted = [text for header in headers for text in _WARNING.findall(header.encode("latin-1").decode(errors="replace"))]
+    texts = [re.sub(r"\\(.)", r"\1", text)[:_MAX_QUOTED] for text in quoted]
+    return [safe_warning(text) if secret or _quotes_any(text, credentials) else text for text in texts]
+
+
+def _quotes_any(text: str, credentials: Iterable[str]) -> bool:
+    return any(
+        credential in text and (len(credential) >= _DISTINCTIVE_LENGTH or credential in text.replace('"', " ").split())
+        for credential in filter(None, credentials)
+    )
+
+
+def status_error(server: str, status: int, body: bytes, *, secret: bool = False, credentials: Iterable[str] = ()) -> ApiError:
+    """The error for a response outside 2xx. Only a Kubernetes Status is quoted: other bodies may hold anything.
+
+    Its free text is withheld if the request carried `secret` data, or if it quotes one of our `credentials`.
+    """
+    try:
+        parsed = json.loads(body)
+    except ValueError:
+        parsed = None
+    if not isinstance(parsed, dict) or parsed.get("kind") != "Status":
+        parsed = {}
+    details = parsed.get("details") or {}
+    message = str(parsed.get("message") or "").strip()
+    denial = _RBAC_DENIAL.match(message) if status == 403 else None
+    # A webhook chooses its own status, and its 404 must not be taken to mean that the object is gone.
+    from_webhook = webhook_denied(message) and status in (401, 404, 409)
+    if message and (secret or _quotes_any(message, credentials)):
+        message = denial[1] if denial else safe_error(status, message, details.get("causes") or [])
+
+    if from_webhook:
+        return ApiError("Refused", message, 400)
+    if status == 401:
+        return ApiError("Unauthorized", f"{server} does not accept these credentials (401); they may have expired.", status)
+    if status == 404 and not details.get("name"):
+        return ApiError("ApiMissing", f"{server} does not serve this API (404); check the address and the CRDs.", status)
+    if any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes") or []):
+        return ApiError(*NAMESPACE_TERMINATING, status)
+    if status == 429 or status >= 500:
+        cause = f": {message}" if message else "."
+        return ApiError("ServerError", f"{server} kept answering {status}{cause}", status)
+    if not message:
+        reason = "Forbidden" if status == 403 else "UnexpectedAnswer"
+        return ApiError(reason, f"{server} answered {status}, and not as a Kubernetes API server does.", status)
+    if status == 403:
+        error = ApiError("Forbidden", f"Forbidden: {message.split(' is forbidden: ', 1)[-1].rstrip('.')}.", status)
+        error.rbac_denied = denial is not None
+        return error
+    if status == 404 and details.get("kind") == "namespaces":
+        return ApiError(*NAMESPACE_MISSING, status)
+    if status == 409:
+        # Not "Conflict", which in our results means that someone else owns the object.
+        return ApiError("AlreadyExists" if parsed.get("reason") == "AlreadyExists" else "Contended", message, status)
+    return ApiError(parsed["reason"] if parsed.get("reason") in _SERVER_REASONS else "Refused", message, status)
+
+
+def connection_error(server: str, error: BaseException, timeout: float, *, via_proxy: bool) -> ApiError:
+    """The error for a request that got no whole response."""
+    cause = root_cause(error)
+    failure = _describe(server, cause, timeout, via_proxy)
+    failure.cause = cause
+    return failure
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The error of the socket or of TLS, from inside the layers that libraries wrap around it."""
+    while type(error).__module__.startswith(("urllib3", "requests", "socks", "kubernetes")):
+        inside = (*error.args, getattr(error, "reason", None), error.__cause__, error.__context__)
+        inner = next((each for each in inside if isinstance(each, Exception)), None)
+        if inner is None or type(error).__name__ == "CertificateError":
+            return socket.timeout() if type(error).__name__.endswith("TimeoutError") else error
+        error = inner
+    return error
+
+
+def _describe(server: str, cause: BaseException, timeout: float, via_proxy: bool) -> ApiError:
+    route = " through the proxy" if via_proxy else ""
+    # urllib3 1.26 checks the name in a certificate itself, and has an error class of its own for that.
+    if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
+        why = getattr(cause, "verify_message", str(cause)).rstrip(".")
+        whose = f"{server}, or of its proxy," if via_proxy else server
+        return ApiError("TLSError", f"The certificate of {whose} is not trusted ({why}); check ca_cert and the address.")
+    if isinstance(cause, ssl.SSLError) and not isinstance(cause, (ssl.SSLEOFError, ssl.SSLZeroReturnError)):
+        return ApiError("TLSError", f"TLS with {server}{route} failed ({cause.reason}); check the scheme and certificates.")
+    if isinstance(cause, socket.timeout):
+        return ApiError("Unreachable", f"{server} gave no answer{route} in {timeout:g} s.")
+    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):  # The rest is the proxy's own text.
+        cause = OSError(f"it answered {tunnel[1]} when asked for a tunnel")
+    why = (cause.strerror or str(cause)) if isinstance(cause, OSError) else "the connection broke"
+    return ApiError("Unreachable", f"Cannot reach {server}{route}: {why[:_MAX_QUOTED]}.")

@@ -1,4 +1,4 @@
-"""Reads kubeconfigs as kubectl does: the first file to define a name wins, and paths are relative to their own file."""
+"""Reads kubeconfigs as kubectl does: the first file to define a name wins, and a path is relative to its file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .resources import Obj
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 
 
-class Stanza(NamedTuple):
+class KubeconfigEntry(NamedTuple):
     """One cluster, user or context of a kubeconfig."""
 
     field: str
@@ -38,7 +38,7 @@ class Stanza(NamedTuple):
         """The PEM text under `<key>-data`, or in the file that `key` names."""
         if inline := self.text(f"{key}-data"):
             try:
-                return base64.b64decode(inline).decode("utf-8-sig")
+                return base64.b64decode(inline).decode("utf-8-sig", errors="replace")  # Comments may be Latin-1.
             except (binascii.Error, ValueError):
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
         if not self.text(key):
@@ -53,12 +53,12 @@ class Stanza(NamedTuple):
 
 class Context(NamedTuple):
     name: str
-    cluster: Stanza
-    user: Stanza
+    cluster: KubeconfigEntry
+    user: KubeconfigEntry
 
 
 def read_credential(field: str, path: str, files: Files) -> str:
-    """If there is no such file, the error does not quote the path, because it may be the credential in the wrong field."""
+    """A missing file's path is not quoted, because it may be a credential that was put in the wrong field."""
     try:
         return files.read(field, path)
     except InvalidInput:
@@ -68,7 +68,7 @@ def read_credential(field: str, path: str, files: Files) -> str:
 
 
 def is_inline(kubeconfig: str) -> bool:
-    """Whether a string is a kubeconfig's own text, as a file or vault lookup gives it, and not a list of paths."""
+    """Whether a string is the text of a kubeconfig, such as a file lookup returns, and not a list of paths."""
     return "\n" in kubeconfig or kubeconfig.lstrip("\ufeff \t").startswith("{")
 
 
@@ -82,7 +82,7 @@ def paths_in(kubeconfig: Any) -> list[str]:
 
 
 def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Context:
-    sections: dict[str, dict[str, Stanza]] = {section: {} for section in _SECTIONS}
+    sections: dict[str, dict[str, KubeconfigEntry]] = {section: {} for section in _SECTIONS}
     for path, document in _documents(field, kubeconfig, files):
         name = name or str(document.get("current-context") or "")
         for section, key in _SECTIONS.items():
@@ -90,10 +90,11 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
             if not isinstance(entries, list) or not all(_is_entry(entry, key) for entry in entries):
                 raise InvalidInput(field, f"{section} must be a list of mappings with the keys name and {key}.")
             for entry in entries:
-                stanza = Stanza(f"{field} ({key} {entry['name']})", entry.get(key) or {}, path, files, str(entry["name"]))
-                sections[section].setdefault(stanza.name, stanza)
+                named = f"{field} ({key} {entry['name']})"
+                found = KubeconfigEntry(named, entry.get(key) or {}, path, files, str(entry["name"]))
+                sections[section].setdefault(found.name, found)
 
-    def find(section: str, wanted: str) -> Stanza:
+    def find(section: str, wanted: str) -> KubeconfigEntry:
         if wanted not in sections[section]:
             known = ", ".join(sorted(sections[section])[:20]) or "none"
             raise InvalidInput(field, f"has no {_SECTIONS[section]} named {wanted!r}; it has {known}.")
@@ -104,7 +105,7 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
     if not name:
         raise InvalidInput(field, "has no current-context; set the option context.")
     context = find("contexts", name).values
-    user = find("users", str(context["user"])) if context.get("user") else Stanza(field, {}, "", files)
+    user = find("users", str(context["user"])) if context.get("user") else KubeconfigEntry(field, {}, "", files)
     return Context(name, find("clusters", str(context.get("cluster") or "")), user)
 
 
@@ -123,7 +124,7 @@ def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj
             raise InvalidInput(field, "must be a path, a list of paths, a mapping or a kubeconfig's text.")
         if any(map(files.is_content, paths)):
             raise InvalidInput(field, "is neither a file nor a kubeconfig; if it is base64, decode it first.")
-        # Passing over a missing file would hand the choice of cluster to the next one.
+        # A missing file is an error. If it were skipped, the next file's current-context would pick the cluster.
         texts = {path: files.read(field, path) for path in paths}
     found = [
         (path, document)

@@ -8,44 +8,45 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from .client import Client
-from .errors import ApiError, Failure
+from .errors import ApiError, Failure, connection_error, library_missing, status_error
 from .resources import POD, Ref
-from .responses import no_answer, refusal
 
 _PROTOCOL = "v4.channel.k8s.io"
-_DATA, _ERROR = b"\x00", b"\x01"  # The first byte of a message names its channel.
+_CHUNK_BYTES = 64 * 1024
 
 
 @contextmanager
 def forward(client: Client, namespace: str, pod: str, port: int, timeout: float) -> Iterator[int]:
-    """Yields a port on 127.0.0.1 whose connections reach `port` in the pod. Any number may be open, from any threads.
+    """Yields a port on 127.0.0.1 whose connections reach `port` in the pod. Any thread may open any number.
 
-    A refusal by the API server raises on entry. What goes wrong later, such as a port that is closed, only drops the local
-    connection; the cause is added to the message of a `Failure` that leaves the block. `timeout` bounds each step of
-    connecting and each write, not how long a connection may stay idle.
+    If the API server refuses, this raises on entry. A later fault, such as a closed port, only drops the local
+    connection; its cause is added to the message of any `Failure` that leaves the block. `timeout` bounds each
+    step of connecting and each write, but not how long a connection may stay idle.
     """
     with closing(_Forwarder(client, Ref(POD, namespace, pod), port, timeout)) as forwarder:
         try:
             yield forwarder.local_port
         except Failure as failure:
-            if forwarder.trouble:
-                failure.message += f" The port-forward reported: {forwarder.trouble}"
+            if forwarder.error:
+                failure.message += f" The port-forward reported: {forwarder.error}"
             raise
 
 
 def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
+    """We make the handshake, because the package's own leaves out impersonation and would act as the wrong user."""
     try:
         import websocket
     except ImportError:
-        raise Failure("LibraryMissing", "Port-forward needs the Python package websocket-client where this task runs.") from None
+        raise library_missing("Port-forward", "websocket-client") from None
     server = client.connection.server
     # From the transport, so that TLS and proxies work exactly as for every other request.
     connection, headers = client.transport.open_socket(timeout)
     try:
-        return websocket.create_connection(
+        opened = websocket.create_connection(
             f"ws{server.removeprefix('http')}{pod.path('portforward')}?ports={port}",
             socket=connection,
             timeout=timeout,
@@ -57,27 +58,74 @@ def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
         )
     except websocket.WebSocketBadStatusException as error:
         credentials = [value.partition(" ")[2] for name, value in headers if name == "Authorization"]
-        raise _refused(server, pod, error.status_code, getattr(error, "resp_body", None) or b"", credentials) from None
+        raise _forward_error(server, pod, error.status_code, getattr(error, "resp_body", None) or b"", credentials) from None
     except (websocket.WebSocketException, OSError) as error:
         cause = socket.timeout() if isinstance(error, websocket.WebSocketTimeoutException) else error
-        raise no_answer(server, cause, timeout, via_proxy=bool(client.connection.proxy)) from None
+        raise connection_error(server, cause, timeout, via_proxy=bool(client.connection.proxy)) from None
+    if not isinstance(connection, socket.socket):
+        # TLS inside a proxy's TLS buffers data where the package's select() cannot see it.
+        opened.sock, far_end = socket.socketpair()
+        threading.Thread(target=_decrypt, args=(connection, far_end, timeout), daemon=True).start()
+    return opened
 
 
-def _refused(server: str, pod: Ref, status: int, body: bytes, credentials: list[str]) -> ApiError:
-    failure = refusal(server, status, body, credentials=credentials)
+def _decrypt(encrypted: Any, plain: socket.socket, timeout: float) -> None:
+    with closing(encrypted), plain, selectors.DefaultSelector() as selector, suppress(OSError):
+        selector.register(encrypted, selectors.EVENT_READ)
+        selector.register(plain, selectors.EVENT_READ)
+        plain.settimeout(timeout)
+        while True:
+            encrypted.settimeout(0)
+            with suppress(BlockingIOError, ssl.SSLWantReadError):
+                _copy(encrypted, plain)
+                return
+            if any(key.fileobj is plain for key, _events in selector.select()):
+                if not (data := plain.recv(_CHUNK_BYTES)):
+                    return
+                encrypted.settimeout(timeout)
+                encrypted.sendall(data)
+
+
+def _copy(source: Any, destination: Any) -> None:
+    while data := source.recv(_CHUNK_BYTES):
+        destination.sendall(data)
+
+
+@cache
+def _port_forward_class() -> Any:
+    try:
+        from kubernetes.stream.ws_client import PortForward
+    except ImportError:
+        raise library_missing("Port-forward", "kubernetes") from None
+
+    class QuietPortForward(PortForward):
+        def _proxy(self) -> None:
+            """If the connection is reset, the package's thread prints a traceback and leaves its reader waiting."""
+            with suppress(Exception):
+                super()._proxy()
+            self.websocket.shutdown()
+            for port in self.local_ports.values():
+                port.python.close()
+
+    return QuietPortForward
+
+
+def _forward_error(server: str, pod: Ref, status: int, body: bytes, credentials: list[str]) -> ApiError:
+    failure = status_error(server, status, body, credentials=credentials)
     remedy = f" It needs get and create on pods/portforward in namespace {pod.namespace}." if status == 403 else ""
     cause = failure.message.rstrip(".")
     return ApiError(failure.reason, f"Cannot port-forward to pod {pod.namespace}/{pod.name}: {cause}.{remedy}", status)
 
 
 class _Forwarder:
-    """A listener, and for each of its connections a thread and a websocket, which carries just one."""
+    """A listener on loopback. Each connection to it gets a WebSocket, because one can carry only one stream."""
 
     def __init__(self, client: Client, pod: Ref, port: int, timeout: float) -> None:
-        self.trouble = ""
+        self.error = ""
+        self._port, self._port_forward = port, _port_forward_class()
         self._open = lambda: _open_websocket(client, pod, port, timeout)
-        self._timeout = timeout
         self._unused = self._open()
+        self._accepted: list[socket.socket] = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.local_port: int = self._listener.getsockname()[1]
         self._closed, self._closer = socket.socketpair()
@@ -85,72 +133,50 @@ class _Forwarder:
         self._acceptor.start()
 
     def close(self) -> None:
-        self._closer.close()  # Makes `_closed` readable, which wakes every thread.
+        self._closer.close()  # Makes `_closed` readable, which wakes the acceptor.
         self._acceptor.join()
         self._listener.close()
         self._closed.close()
+        for local in self._accepted:
+            _shut_down(local)
         if self._unused:
             self._unused.shutdown()
 
     def _accept(self) -> None:
-        with suppress(OSError):
-            for _listener in _readable(self._closed, self._listener):
+        with selectors.DefaultSelector() as selector, suppress(OSError):
+            selector.register(self._closed, selectors.EVENT_READ)
+            selector.register(self._listener, selectors.EVENT_READ)
+            while all(key.fileobj is self._listener for key, _events in selector.select()):
                 local = self._listener.accept()[0]
-                remote, self._unused = self._unused, None
-                threading.Thread(target=self._carry, args=(local, remote, self._closed.dup()), daemon=True).start()
+                self._accepted.append(local)
+                opened, self._unused = self._unused, None
+                threading.Thread(target=self._serve, args=(local, opened), daemon=True).start()
 
-    def _carry(self, local: socket.socket, remote: Any, closed: socket.socket) -> None:
-        import websocket
-
-        with local, closed:
+    def _serve(self, local: socket.socket, opened: Any) -> None:
+        with local:
             try:
-                remote = remote or self._open()
+                tunnel = self._port_forward(opened or self._open(), [self._port])
             except Failure as failure:
-                self.trouble = failure.message
+                self.error = failure.message
                 return
-            with suppress(OSError, websocket.WebSocketException):
-                self._pump(local, remote, closed)
-            remote.shutdown()
-
-    def _pump(self, local: socket.socket, remote: Any, closed: socket.socket) -> None:
-        local.settimeout(self._timeout)
-        local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        greeted: set[bytes] = set()
-        for ready in _readable(closed, local, remote.sock):
-            if ready is local:
-                if not (data := local.recv(65536)):
-                    return
-                remote.settimeout(self._timeout)
-                remote.send_binary(_DATA + data)
-            for message in _arrived(remote):
-                channel, payload = message[:1], message[1:]
-                if channel not in greeted:
-                    greeted.add(channel)
-                    payload = payload[2:]  # Each channel starts with the port's number.
-                if channel == _DATA:
-                    local.sendall(payload)
-                elif channel == _ERROR and payload:
-                    self.trouble = payload.decode(errors="replace").strip()
-                    return
+            with closing(tunnel.socket(self._port)) as remote:
+                sender = threading.Thread(target=_send_all, args=(local, remote), daemon=True)
+                sender.start()
+                with suppress(OSError):
+                    local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    _copy(remote, local)
+                self.error = (tunnel.error(self._port) or self.error).strip()
+                _shut_down(local)
+                sender.join()
 
 
-def _readable(closed: socket.socket, *sockets: Any) -> Iterator[Any]:
-    """Yields one of `sockets` whenever it can be read, until `closed` can."""
-    with selectors.DefaultSelector() as selector:
-        for each in (closed, *sockets):
-            selector.register(each, selectors.EVENT_READ)
-        while closed not in (ready := [key.fileobj for key, _events in selector.select()]):
-            yield from ready
+def _send_all(local: socket.socket, remote: Any) -> None:
+    with suppress(OSError):
+        _copy(local, remote)
+    _shut_down(remote)
 
 
-def _arrived(remote: Any) -> Iterator[bytes]:
-    """Yields the messages that can be read without waiting. TLS may hold some of which a selector knows nothing."""
-    import websocket
-
-    remote.settimeout(0)
-    with suppress(BlockingIOError, ssl.SSLWantReadError):
-        while True:
-            opcode, message = remote.recv_data()
-            if opcode == websocket.ABNF.OPCODE_CLOSE:
-                raise ConnectionResetError
-            yield message
+def _shut_down(sock: Any) -> None:
+    """Unlike close(), this wakes a thread that is reading from the socket."""
+    with suppress(OSError):
+        sock.shutdown(socket.SHUT_RDWR)

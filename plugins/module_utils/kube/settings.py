@@ -1,9 +1,11 @@
-"""The connection options, and how `K8S_AUTH_*` variables fill them in without mixing two servers' credentials."""
+"""The connection options, and how environment variables fill them in without mixing up two servers."""
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import SplitResult
 
 from .errors import InvalidInput
 from .kubeconfig import paths_in
@@ -58,11 +60,11 @@ def given_settings(options: Mapping[str, Any], prefix: str = "") -> dict[str, An
 
 
 def with_environment(given: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, Any]:
-    return laid_over(given, _from_variables(environ))
+    return merge_settings(given, _from_variables(environ))
 
 
-def laid_over(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict[str, Any]:
-    """`given`, filled in with those `ambient` settings that belong to no other server, identity or proxy."""
+def merge_settings(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict[str, Any]:
+    """Fills in `given` from `ambient`, except for settings that belong to another server, identity or proxy."""
     unwanted: list[str] = []
     if any(name in given for name in IDENTITY_OPTIONS):
         unwanted += [name for identity in _IDENTITIES if given.keys().isdisjoint(identity) for name in identity]
@@ -99,3 +101,36 @@ def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
         else:
             found[name] = value
     return found
+
+
+def choose_proxy(server: SplitResult, settings: Mapping[str, Any], kubeconfig_proxy: str, environ: Mapping[str, str]) -> str:
+    def variable(name: str) -> str:
+        return environ.get(name.upper()) or environ.get(name) or ""
+
+    if kubeconfig_proxy and "proxy" not in settings:
+        proxy, exceptions = kubeconfig_proxy, settings.get("no_proxy", "")
+    else:
+        proxy, exceptions = settings.get("proxy", ""), settings.get("no_proxy") or variable("no_proxy")
+    if not proxy:
+        # As for kubectl, the machine's proxy is never used for loopback, where the Ansible Operator listens.
+        proxy = variable(f"{server.scheme}_proxy")
+        exceptions += ",localhost,127.0.0.0/8,::1"
+    if not proxy or any(_covers(entry, server) for entry in exceptions.lower().replace(",", " ").split()):
+        return ""
+    proxy = proxy.strip()
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _covers(entry: str, server: SplitResult) -> bool:
+    """Whether an entry of `no_proxy` matches the server."""
+    host = server.hostname or ""
+    entry = entry.removesuffix(f":{server.port or (443 if server.scheme == 'https' else 80)}")
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    except ValueError:
+        domain = entry.lstrip("*").lstrip(".")
+        return entry == "*" or host == domain or host.endswith(f".{domain}")
+
+
+def is_loopback(url: SplitResult) -> bool:
+    return url.hostname == "localhost" or _covers("127.0.0.0/8", url) or _covers("::1/128", url)

@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+import base64
 import re
 import ssl
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 
 from .errors import InvalidInput
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----", re.ASCII)
+
+
+class _SharedContext(ssl.SSLContext):
+    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
+        """Ignored. urllib3 calls it for each connection, and OpenSSL forbids changing a context that is in use."""
 
 
 def client_context(field: str, authority: str, *, verify: bool = True) -> ssl.SSLContext:
     """Trusts `authority` alone, or the system's store when that is empty."""
     # Not create_default_context: from Python 3.13 its strict mode refuses the CAs of many clusters.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.verify_flags |= 0x80000  # VERIFY_X509_PARTIAL_CHAIN (unnamed in Python 3.9): an intermediate CA may be the anchor.
+    # VERIFY_X509_PARTIAL_CHAIN, which Python 3.9 has no name for. It lets an intermediate CA be trusted alone.
+    context.verify_flags |= 0x80000
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     elif not authority:
         context.load_default_certs()
     else:
-        try:
-            # Bundles carry comments, and ssl takes only ASCII.
-            context.load_verify_locations(cadata=re.sub(r"[^\x00-\x7f]", "", authority))
-        except (ssl.SSLError, ValueError):
-            raise InvalidInput(field, "holds no PEM certificate.") from None
+        # One by one, because kubectl passes over comments and broken blocks in a bundle.
+        for block in _CERTIFICATE.findall(authority):
+            with suppress(ssl.SSLError, ValueError):
+                context.load_verify_locations(cadata=base64.b64decode(block))
+        if not context.cert_store_stats()["x509"]:
+            raise InvalidInput(field, "holds no PEM certificate.")
     return context
 
 
 def load_client_certificate(context: ssl.SSLContext, field: str, certificate: str, key: str) -> None:
-    # ssl reads only files. This one has no name, so not even SIGKILL leaves it behind.
+    # ssl reads keys only from files. These files have no name, so not even SIGKILL leaves them behind.
     with tempfile.TemporaryFile() as certificate_file, tempfile.TemporaryFile() as key_file:
         for file, text in ((certificate_file, certificate), (key_file, key or certificate)):
             file.write(text.encode())

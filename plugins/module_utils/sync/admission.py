@@ -15,7 +15,7 @@ from functools import cached_property
 
 from ..engine.content import DATA_FIELDS, changed_keys
 from ..kube.resources import ADMITTED, Obj, annotations_of
-from ..kube.transport import USER_AGENT
+from ..kube.retry import USER_AGENT
 from .payload import Payload
 
 _METADATA = ("labels", "annotations")

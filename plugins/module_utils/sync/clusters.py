@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from ..engine.entry import Run
 from ..engine.names import quoted
 from ..engine.wording import first_few
-from ..kube.connection import named_connection
+from ..kube.config import named_connection
 from ..kube.errors import Failure, InvalidInput
 from . import marks
 from .observe import Observed, observe

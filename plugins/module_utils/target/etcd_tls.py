@@ -7,7 +7,7 @@ import ssl
 from typing import NamedTuple
 
 from ..engine.entry import Run
-from ..kube.connection import read_pem
+from ..kube.config import read_pem
 from ..kube.errors import Failure
 from ..kube.resources import Ref
 from ..kube.tls import client_context, load_client_certificate

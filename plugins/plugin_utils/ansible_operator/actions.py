@@ -11,7 +11,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.engine.entry import Entry, Run
-from ...module_utils.kube.primary import PRIMARY_VARIABLE
+from ...module_utils.kube.operator_proxy import PRIMARY_VARIABLE
 from ...module_utils.kube.resources import Obj
 from ..in_process import run_in_process
 from ..plain_data import plain

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from ...module_utils.catalog.marks import marked_catalog
 from ...module_utils.catalog.model import CATALOG_SOURCE
 from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.primary import primary_of
+from ...module_utils.kube.operator_proxy import primary_of
 from ...module_utils.kube.resources import CONFIG_MAP, Obj, Ref
 from .resources import TARGET_CONFIG, CustomResource
 

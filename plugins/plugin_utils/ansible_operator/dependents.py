@@ -6,7 +6,7 @@ from ...module_utils.engine.ownership import owner_selector
 from ...module_utils.engine.parallel import parallel
 from ...module_utils.kube.client import Client
 from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.primary import primary_of
+from ...module_utils.kube.operator_proxy import primary_of
 from ...module_utils.kube.resources import Obj, Ref, Resource
 from ...module_utils.sync.marks import copies_selector
 from .resources import RESOURCE_SYNC, CustomResource

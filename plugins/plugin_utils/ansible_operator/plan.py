@@ -8,7 +8,7 @@ from ...module_utils.catalog.model import CATALOG_SOURCE
 from ...module_utils.engine.entry import Run
 from ...module_utils.engine.wording import first_few
 from ...module_utils.kube.errors import Failure, InvalidInput
-from ...module_utils.kube.primary import primary_marks, primary_of
+from ...module_utils.kube.operator_proxy import primary_annotations, primary_of
 from ...module_utils.kube.resources import Obj, Ref
 from .claims import Claims, ungated_names
 from .dependents import list_dependents, start_watches
@@ -85,7 +85,7 @@ def _stranded(resource: CustomResource, dependents: dict[Ref, Obj]) -> str:
 def _take(run: Run, resource: CustomResource, claims: Claims) -> None:
     claims.refuse_contested()
     for ref, obj in claims.unmarked().items():
-        metadata = {"uid": obj["metadata"]["uid"], "annotations": primary_marks(resource.primary)}
+        metadata = {"uid": obj["metadata"]["uid"], "annotations": primary_annotations(resource.primary)}
         with suppress(Failure):  # The role still has its work to do, and the next run tries again.
             run.client.patch(ref, {"metadata": metadata}, metadata_only=True)
 

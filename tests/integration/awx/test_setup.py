@@ -72,4 +72,4 @@ def test_ansible_builder_accepts_both_definitions(tmp_path):
     run("ansible-galaxy", "collection", "install", "--force", "-r", "requirements.yml", "-p", installed, cwd=context)
     needs = yaml.safe_load(run("ansible-builder", "introspect", installed, cwd=tmp_path))
     # It passes over PyYAML, which comes with ansible-core.
-    assert [need.partition(">")[0] for need in needs["python"]] == ["urllib3", "websocket-client"]
+    assert [need.partition(">")[0] for need in needs["python"]] == ["urllib3", "kubernetes", "websocket-client"]

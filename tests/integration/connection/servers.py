@@ -134,7 +134,7 @@ class _Issuer(Handler):
         server.seen.append({**form, "authorization": self.headers.get("Authorization")})
         if form["refresh_token"] != server.refresh_token:
             return self.answer(400, json.dumps({"error": "invalid_grant", "error_description": form["refresh_token"]}).encode())
-        tokens = {"id_token": server.id_token}
+        tokens = {"id_token": server.id_token, "access_token": "unused", "token_type": "Bearer"}
         if server.rotates:
             tokens["refresh_token"] = server.refresh_token = server.refresh_token + "-next"
         self.answer(200, json.dumps(tokens).encode())
@@ -159,3 +159,42 @@ def closed_port():
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{bound.getsockname()[1]}"
+
+
+class _Scripted(Handler):
+    def do_GET(self):
+        self.server.seen.append(self)
+        with suppress(OSError):
+            self.server.script(self)
+
+    do_DELETE = do_GET
+
+    def do_POST(self):
+        self.form = dict(parse_qsl(self.body().decode(), keep_blank_values=True))
+        self.do_GET()
+
+
+def scripted(script, pair=None):
+    """Calls `script` with the handler of each request. `seen` lists those handlers."""
+    return serving(_Scripted, pair, script=script)
+
+
+class _Firewall(Handler):
+    def handle(self):
+        server, near = self.server, self.connection
+        server.seen.append(near)
+        with socket.create_connection((server.cluster.address, server.cluster.port)) as far, suppress(OSError):
+            other = {far: near, near: far}
+            while chunk := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                server.bytes += len(chunk)
+                if near not in server.forgotten:
+                    other[ready].sendall(chunk)
+
+
+@contextmanager
+def firewall(cluster):
+    """Passes TCP on to `cluster`. After `forget()` it silently drops what is sent on the connections made so far."""
+    with serving(_Firewall, cluster=cluster, forgotten=[], bytes=0) as server:
+        server.url = server.url.replace("http", "https")
+        server.forget = lambda: server.forgotten.extend(server.seen)
+        yield server

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube import config as connection
 
 from integration.connection.helpers import MASTERS, kubeconfig, refused, works
 from integration.connection.servers import basic, closed_port, gateway
@@ -102,3 +102,13 @@ def test_the_variables_of_awx_are_used_for_their_own_server_and_never_for_anothe
         rules[0]["destination"]["clusters"] = ["b"]
         refused(sync(env=awx, clusters=[{"name": "b", "host": b.url, "ca_cert": cluster.ca_cert}]), "Unauthorized")
     assert set(b.seen) == {None, f"Bearer {own}"}
+
+
+@pytest.mark.one_way
+@pytest.mark.parametrize("user", [{"token": "MARKER"}, {"username": "me", "password": "MARKER"}], ids=["token", "password"])
+def test_no_credential_goes_over_plain_http_beyond_loopback(cluster, sync, user):
+    server = "http://cluster.invalid"  # Only our own proxy is ever told this name.
+    with gateway(cluster, lambda _header: True, prefix=server) as proxy:
+        result = sync(kubeconfig=kubeconfig(cluster, user, server=server), proxy=proxy.url)
+    assert "in clear text. Use https://" in refused(result, "InvalidInput")
+    assert proxy.seen == []

@@ -1,12 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from integration.connection.helpers import encoded, kubeconfig, refused, works
-from integration.connection.servers import basic, gateway, issuer, jwt
+from integration.connection.servers import basic, gateway, http_proxy, issuer, jwt, scripted
 
 
 @pytest.fixture
@@ -42,6 +43,7 @@ def stored(path):
     return yaml.safe_load(path.read_text())["users"][0]["user"]["auth-provider"]["config"]
 
 
+@pytest.mark.connection
 def test_a_token_is_renewed_then_saved_on_request_then_used_as_it_is(login, sync, tmp_path):
     with login() as (idp, path):
         before = path.read_bytes()
@@ -94,3 +96,45 @@ def test_a_renewal_that_fails(login, sync, overrides, words, requests):
     assert words in refused(result, "CredentialsFailed")
     assert "MARKER" not in json.dumps(result)
     assert len(idp.seen) == requests
+
+
+@pytest.mark.connection
+@pytest.mark.one_way
+def test_the_issuer_is_reached_through_the_tasks_proxy(cluster, sync):
+    with issuer(cluster.ca.issue("far", hosts=["127.1"]), "once", rotates=False) as idp, gateway(cluster, bool) as front:
+        # A spelling of loopback that the rule for proxy variables does not exempt.
+        idp.url = f"https://127.1:{idp.server_port}"
+        with http_proxy(SimpleNamespace(address="127.0.0.1", port=idp.server_port), "me:p@ss") as proxy:
+            env = {"HTTPS_PROXY": proxy.url.replace("//", "//me:p%40ss@")}
+            assert works(sync(kubeconfig=kubeconfig(cluster, user_of(cluster, idp), server=front.url), env=env))
+    assert [target for target, _headers in proxy.seen] == [f"127.1:{idp.server_port}"] * 2
+
+
+def user_of(cluster, idp):
+    config = {"idp-issuer-url": idp.url, "idp-certificate-authority-data": encoded(cluster.ca_cert), "refresh-token": "once"}
+    return {"auth-provider": {"name": "oidc", "config": {**config, "client-id": "kube", "client-secret": "secret"}}}
+
+
+@pytest.mark.one_way
+def test_an_issuer_that_redirects_hangs_or_wants_the_secret_in_the_form(cluster, sync):
+    def answer(handler):
+        if handler.command == "GET":
+            handler.answer(200, json.dumps({"token_endpoint": f"{idp.url}/token"}).encode())
+        elif behaviour == "redirects":
+            handler.answer(307, Location=front.url)
+        elif behaviour == "hangs":
+            handler.rfile.read()
+        elif handler.headers["Authorization"] or handler.form.get("client_secret") != "secret":
+            handler.answer(401, b'{"error": "invalid_client"}')
+        else:
+            handler.answer(200, json.dumps({"id_token": jwt("renewed", 3600), "access_token": "unused"}).encode())
+
+    with scripted(answer, cluster.ca.issue("issuer", hosts=["127.0.0.1"])) as idp, gateway(cluster, bool) as front:
+        config = kubeconfig(cluster, user_of(cluster, idp), server=front.url)
+        behaviour = "redirects"
+        refused(sync(kubeconfig=config), "CredentialsFailed")
+        behaviour = "hangs"
+        assert "gave no answer in 1 s" in refused(sync(kubeconfig=config, request_timeout=1), "CredentialsFailed")
+        assert front.seen == []
+        behaviour = "wants the form"
+        assert works(sync(kubeconfig=config))

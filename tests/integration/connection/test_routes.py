@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import client
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import ApiError
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref

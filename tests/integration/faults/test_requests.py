@@ -35,10 +35,9 @@ def arrivals(proxy):
 
 def test_retries_back_off_and_end(job, proxy):
     times = arrivals(proxy)
-    proxy.inject(faults.refuse(429), is_write)
+    proxy.inject(faults.refuse(503), is_write)
     result = job(1).run()
     assert actions(result) == [("failed", "ServerError")]
-    assert not result["changed"]
     assert len(times) == 6
     assert all(later - earlier >= 0.08 * 2**step for step, (earlier, later) in enumerate(pairwise(times)))
 
@@ -48,6 +47,21 @@ def test_a_retry_waits_as_long_as_the_server_asks(job, proxy):
     proxy.inject(faults.refuse(429, retry_after=1), is_write, times=1)
     assert actions(job(1).run()) == [("created", None)]
     assert times[1] - times[0] >= 1
+
+
+def test_throttling_is_waited_out_beyond_the_retries_and_the_timeout(job, proxy):
+    proxy.inject(faults.refuse(429), is_write, times=7)
+    one = job(1)
+    assert actions(one.run()) == [("created", None)]
+    proxy.inject(faults.refuse(429, retry_after=4), is_write, times=1)
+    assert actions(one.rotate().run(request_timeout=3)) == [("updated", None)]
+
+
+def test_throttling_that_does_not_end_is_waited_for_once_and_not_for_each_object(job, proxy):
+    proxy.inject(faults.refuse(429, retry_after=8), is_write)
+    result = job(3).run(request_timeout=1.5, concurrency=1)
+    assert (result["changed"], actions(result)) == (False, [("failed", "ServerError")] * 3)
+    assert len(writes(proxy)) == 2 + 1 + 1
 
 
 def test_a_retry_after_beyond_the_timeout_is_not_waited_for(job, proxy):
@@ -70,7 +84,8 @@ def test_a_write_whose_answer_is_lost_is_reported_as_made(job, proxy, fault):
     one.rotate()
     assert outcome() == (True, False, [("updated", None)])
     assert one.copies() == {one.teams[0]: "two"}
-    assert outcome(teams=[], prune=True) == (True, False, [("deleted", None)])
+    absent = [{**rule, "state": "absent"} for rule in one.arguments()["rules"]]
+    assert outcome(rules=absent) == (True, False, [("deleted", None)])
     assert one.copies() == {}
 
 

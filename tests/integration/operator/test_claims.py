@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.primary import primary_marks
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.operator_proxy import primary_annotations
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
 from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.claims import Claims, ungated_names
 from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.resources import TARGET_CONFIG, CustomResource
@@ -18,7 +18,7 @@ def target(name, *declared, year=2020, deleting=False, gated=(), remembered=()):
 def claims(resource, *peers, **holders):
     """`holders` maps each existing ConfigMap to the resource that it names, or to None."""
     dependents = {
-        Ref(CONFIG_MAP, "web", name): {"metadata": {"annotations": primary_marks(holder.primary) if holder else {}}}
+        Ref(CONFIG_MAP, "web", name): {"metadata": {"annotations": primary_annotations(holder.primary) if holder else {}}}
         for name, holder in holders.items()
     }
     return Claims(resource, [resource, *peers], dependents)

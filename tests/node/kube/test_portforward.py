@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.query import list_packages
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.client import Client
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.portforward import forward

@@ -1,7 +1,7 @@
 """Connections that are refused before anything is sent."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.connection import named_connection, task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import named_connection, task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 

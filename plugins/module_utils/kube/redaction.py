@@ -1,7 +1,7 @@
-"""Words a server's refusal or warning about a write that carries secret data, without the server's free text.
+"""Describes a server's error or warning about a write of secret data, without the server's free text.
 
-An admission webhook or policy sees the data, and can quote any part of it in any encoding, so masking cannot be made safe.
-We keep only the parts that the API server itself writes in a fixed form: the status, the fields, and who refused.
+An admission webhook or policy sees the data and can quote any part of it in any encoding, so masking is not
+safe. We keep only what the API server itself writes in a fixed form: the status, the fields, and who refused.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def webhook_denied(message: str) -> bool:
     return bool(_WEBHOOK_DENIAL.match(message))
 
 
-def safe_refusal(status: int, message: str, causes: list[Obj]) -> str:
+def safe_error(status: int, message: str, causes: list[Obj]) -> str:
     if refuser := _WEBHOOK_DENIAL.match(message) or _POLICY.match(message):
         return f"{refuser[1]} denied the request ({status}). {_WITHHELD}"
     if failure := _WEBHOOK_FAILURE.match(message):

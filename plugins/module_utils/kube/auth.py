@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import os
 import re
 import subprocess
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Callable
 
 from .errors import Failure, InvalidInput
 from .files import Files
 from .kubeconfig import Context, read_credential
+from .oidc import OidcTokens, expiry_of
+
+TOKEN_FILE_SECONDS = 60  # As in client-go, a token file is read again this often.
+_EXPIRY_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -21,9 +28,10 @@ class Credentials:
     authorization: str = field(default="", repr=False)
     certificate: str = field(default="", repr=False)
     key: str = field(default="", repr=False)
+    renew_at: float = math.inf  # In seconds since the epoch.
 
 
-# Called once before the first request, and again when the server answers 401.
+# Called before the first request, at `renew_at`, and when the server answers 401.
 CredentialSource = Callable[[], Credentials]
 
 
@@ -39,35 +47,41 @@ def basic(username: str, password: str) -> str:
 
 
 def token_file(option: str, path: str, files: Files) -> CredentialSource:
-    return lambda: Credentials(bearer(option, files.read(option, path)))
+    return lambda: Credentials(bearer(option, files.read(option, path)), renew_at=time.time() + TOKEN_FILE_SECONDS)
 
 
 def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float, persist: bool | None) -> CredentialSource:
     user = context.user
+    oidc = OidcTokens(user, environ, timeout, persist)
 
     def load() -> Credentials:
         certificate, key = user.pem("client-certificate"), user.pem("client-key")
         if key and not certificate:
             raise InvalidInput(user.field, "has a client key but no client certificate.")
-        authorization = ""
-        if user.text("tokenFile"):
-            path = user.locate(user.text("tokenFile"))
-            authorization = bearer(user.field, read_credential(f"{user.field} tokenFile", path, user.files))
+        authorization, renew_at = "", math.inf
+        token_path = user.text("tokenFile") and user.locate(user.text("tokenFile"))
+        # As in kubectl, `token` stands in for a tokenFile that is missing.
+        if token_path and (user.files.exists(token_path) or not user.text("token")):
+            authorization = bearer(user.field, read_credential(f"{user.field} tokenFile", token_path, user.files))
+            renew_at = time.time() + TOKEN_FILE_SECONDS
         elif user.text("token"):
             authorization = bearer(user.field, user.text("token"))
         elif user.text("username"):
             authorization = basic(user.text("username"), user.text("password"))
         elif user.values.get("exec"):
             issued = _run_plugin(context, environ, timeout)
-            return issued if issued.certificate else Credentials(issued.authorization, certificate, key)
+            return issued if issued.certificate else replace(issued, certificate=certificate, key=key)
         elif user.values.get("auth-provider"):
-            # Imported late: few runs need it, or urllib.request with it.
-            from .auth_provider import provider_token
-
-            authorization = bearer(user.field, provider_token(user, environ, timeout, persist))
-        return Credentials(authorization, certificate, key)
+            token = oidc.id_token()
+            authorization, renew_at = bearer(user.field, token), _shortly_before(expiry_of(token))
+        return Credentials(authorization, certificate, key, renew_at)
 
     return load
+
+
+def _shortly_before(expiry: float) -> float:
+    """At least a second from now, so that a wrong clock does not cause a renewal for every request."""
+    return max(expiry - _EXPIRY_MARGIN_SECONDS, time.time() + 1)
 
 
 def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) -> Credentials:
@@ -77,9 +91,11 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
         plugin = user.values["exec"]
         command = user.locate(plugin["command"]) if os.sep in plugin["command"] else plugin["command"]
         arguments = [command, *map(str, plugin.get("args") or [])]
-        environment = {**environ, **{str(entry["name"]): str(entry["value"]) for entry in plugin.get("env") or []}}
+        environment = dict(environ)
+        for entry in plugin.get("env") or []:
+            environment[str(entry["name"])] = "" if entry.get("value") is None else str(entry["value"])
     except (KeyError, TypeError):
-        raise InvalidInput(user.field, "exec needs a command, and each env entry a name and a value.") from None
+        raise InvalidInput(user.field, "exec needs a command, and each env entry a name.") from None
     spec: dict[str, object] = {"interactive": False}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(context)
@@ -87,11 +103,11 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
     environment["KUBERNETES_EXEC_INFO"] = json.dumps(request)
 
     def failed(what: str, advice: str = "Run it by hand to see why") -> Failure:
-        # A whole command line in `command` could hold a credential.
+        # Only the first word: if `command` is a whole command line, the rest could hold a credential.
         return Failure("CredentialsFailed", f"The credential plugin {command.partition(' ')[0]} {what}. {advice}.")
 
     try:
-        # No pipe for stderr: an agent that the plugin starts would hold it open, and us waiting.
+        # stderr is not a pipe, because a daemon that the plugin starts would keep it open, and we would wait.
         unused = subprocess.DEVNULL
         done = subprocess.run(
             arguments, env=environment, stdin=unused, stdout=subprocess.PIPE, stderr=unused, timeout=timeout, check=False
@@ -106,9 +122,14 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
     try:
         status = json.loads(done.stdout)["status"]
         authorization = bearer(user.field, status["token"]) if status.get("token") else ""
+        renew_at = math.inf
+        if expiry := status.get("expirationTimestamp"):
+            # Python 3.9 parses neither a Z nor every length of fraction.
+            expiry = re.sub(r"\.\d+", "", expiry).replace("Z", "+00:00")
+            renew_at = _shortly_before(datetime.fromisoformat(expiry).timestamp())
         if authorization and not status.get("clientCertificateData"):
-            return Credentials(authorization)
-        return Credentials(authorization, status["clientCertificateData"] + "\n", status["clientKeyData"] + "\n")
+            return Credentials(authorization, renew_at=renew_at)
+        return Credentials(authorization, status["clientCertificateData"] + "\n", status["clientKeyData"] + "\n", renew_at)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise failed("printed no ExecCredential with a token or a certificate") from None
 

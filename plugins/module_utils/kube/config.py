@@ -1,4 +1,4 @@
-"""Turns connection options into one server, one identity and one way there."""
+"""Turns connection options into a `Connection`: one server, one identity, and any proxy."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from . import credentials
-from .credentials import Credentials, CredentialSource
+from . import auth
+from .auth import Credentials, CredentialSource
 from .errors import InvalidInput
 from .files import Files
 from .kubeconfig import Context, load_context, paths_in, read_credential
-from .primary import PRIMARY_VARIABLE
-from .proxies import choose_proxy
-from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, given_settings, with_environment
+from .operator_proxy import PRIMARY_VARIABLE
+from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, choose_proxy, given_settings, is_loopback, with_environment
 from .tls import client_context
 
 SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -34,13 +33,13 @@ class Connection:
     proxy_headers: Mapping[str, str] = field(repr=False)
     timeout: float
     concurrency: int
-    primary: str = ""  # The Ansible Operator's resource, to be named in annotations and not as an owner.
-    # Nothing but KUBECONFIG or the default kubeconfig chose the cluster, so it is whichever one kubectl was last pointed at.
+    primary: str = ""  # Under the Ansible Operator, the custom resource that this run is for.
+    # True if no option named a cluster, so that this is whichever one kubectl was last pointed at.
     from_current_context: bool = False
 
 
 def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
-    """The task's own cluster: options, then `K8S_AUTH_*`, then as kubectl does: a kubeconfig, then the pod's account."""
+    """The task's own cluster: from options, `K8S_AUTH_*`, a kubeconfig or the pod's account, in that order."""
     settings = with_environment(given_settings(options), environ)
     unnamed = settings.keys().isdisjoint(SERVER_OPTIONS)
     has_kubeconfig = environ.get("KUBECONFIG") or files.exists(os.path.expanduser(_default_kubeconfig(environ)))
@@ -48,7 +47,7 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
         host = environ["KUBERNETES_SERVICE_HOST"]
         address = f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
         settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
-        account = credentials.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
+        account = auth.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
         return _build(settings, "", files, environ, environ, account)
     if "context" in settings or "host" not in settings:
         settings["kubeconfig"] = settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
@@ -108,22 +107,26 @@ def _build(
     else:
         url = _parse_url(prefix + "host", settings["host"], ("https", "http"))
 
-    # An identity given as options replaces the kubeconfig's whole: a leftover certificate would outrank a token.
+    # Options replace the kubeconfig's whole identity, because its certificate would outrank a given token.
     if has_identity:
         identity = _identity_from_options(settings, prefix, files)
     elif context and context.user.values:
         timeout, persist = settings["request_timeout"], settings.get("persist_config")
-        identity = credentials.from_kubeconfig(context, plugin_environ, timeout, persist)
-    in_url = Credentials(credentials.basic(unquote(url.username), unquote(url.password or "")) if url.username else "")
+        identity = auth.from_kubeconfig(context, plugin_environ, timeout, persist)
+    in_url = Credentials(auth.basic(unquote(url.username), unquote(url.password or "")) if url.username else "")
 
     proxy = choose_proxy(url, settings, context.cluster.text("proxy-url") if context else "", ambient)
     if proxy:
         _parse_url(prefix + "proxy", proxy, ("http", "https", "socks5", "socks5h"))
+    identity = identity or (lambda: in_url)
+    if url.scheme == "http" and not (is_loopback(url) and (not proxy or is_loopback(urlsplit(proxy)))):
+        option = prefix + "host" if "host" in settings or not context else context.cluster.field
+        identity = _refusing_clear_text(option, identity)
     return Connection(
         server=f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}",
         tls=_tls(settings, prefix, context, files, ambient) if url.scheme == "https" else None,
         server_name=context.cluster.text("tls-server-name") if context else "",
-        credentials=identity or (lambda: in_url),
+        credentials=identity,
         impersonation=_impersonation(settings, prefix, context),
         proxy=proxy,
         proxy_headers=_proxy_headers(settings.get("proxy_headers", {}), proxy),
@@ -133,11 +136,22 @@ def _build(
     )
 
 
+def _refusing_clear_text(option: str, identity: CredentialSource) -> CredentialSource:
+    def load() -> Credentials:
+        credentials = identity()
+        if credentials.authorization:
+            cause = "is an http:// URL, so the token or password would cross the network in clear text."
+            raise InvalidInput(option, f"{cause} Use https://, or a tunnel that listens on localhost.")
+        return credentials
+
+    return load
+
+
 def _parse_url(option: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
     text = text.strip()
     try:
         url = urlsplit(text if "://" in text else f"{schemes[0]}://{text}")
-        # An unescaped / ? or # in a password ends the host early, and leaves the rest of it where we would print it.
+        # An unescaped / ? or # in a password would put the rest of the password in the path, which we print.
         well_formed = text.isprintable() and " " not in text and "@" not in url.path + url.query + url.fragment
         if url.scheme in schemes and url.hostname and url.port != 0 and well_formed:
             return url
@@ -153,10 +167,11 @@ def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: File
             raise InvalidInput(prefix + name, f"needs {partner} too.")
     authorization = ""
     if "api_key" in settings:
-        authorization = credentials.bearer(prefix + "api_key", settings["api_key"])
+        authorization = auth.bearer(prefix + "api_key", settings["api_key"])
     elif "username" in settings:
-        authorization = credentials.basic(settings["username"], settings["password"])
-    fixed = Credentials(authorization, *(read_pem(settings, name, prefix, files) for name in ("client_cert", "client_key")))
+        authorization = auth.basic(settings["username"], settings["password"])
+    certificate, key = (read_pem(settings, name, prefix, files) for name in ("client_cert", "client_key"))
+    fixed = Credentials(authorization, certificate, key)
     if "client_cert" in settings and not fixed.certificate:
         raise InvalidInput(prefix + "client_cert", "is an empty file.")
     return lambda: fixed
@@ -207,11 +222,11 @@ def _proxy_headers(given: Mapping[str, str | None], proxy: str) -> dict[str, str
     url = urlsplit(proxy)
     headers = {}
     if url.username:
-        headers["Proxy-Authorization"] = credentials.basic(unquote(url.username), unquote(url.password or ""))
+        headers["Proxy-Authorization"] = auth.basic(unquote(url.username), unquote(url.password or ""))
     for option, header in (("proxy_basic_auth", "Proxy-Authorization"), ("basic_auth", "Authorization")):
         if pair := given.get(option):
             username, _colon, password = pair.partition(":")
-            headers[header] = credentials.basic(username, password)
+            headers[header] = auth.basic(username, password)
     if agent := given.get("user_agent"):
         headers["User-Agent"] = " ".join(agent.split()).encode().decode("latin-1")
     return headers
