@@ -12,8 +12,8 @@ from ..kube.errors import Failure
 from ..kube.resources import Obj, annotations_of
 from . import marks
 from .comparing import pruned
-from .manifests.quantities import parse_memory
 from .model import IMAGE_TEMPLATE, SPEC_INVALID, Catalog
+from .quantities import parse_memory
 
 _VARIABLES = ("{kube_major_version}", "{kube_minor_version}", "{kube_patch_version}")
 

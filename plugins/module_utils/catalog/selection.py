@@ -14,7 +14,7 @@ from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Ref, annotations_of, labels
 from . import marks
 from .health.diagnosis import OBJECT_MISSING
 from .job import Job
-from .manifests.reading import Folder, Manifests, read_manifests, remembered_catalog, stored_catalog
+from .manifests import Folder, Manifests, read_manifests, remembered_catalog, stored_catalog
 from .model import CATALOG_SOURCE, SERVICE, Catalog
 from .observe import observe, refresh
 from .planning.config_maps import ContentUse

@@ -14,8 +14,7 @@ from .health.diagnosis import EMPTY
 from .health.rollout import served_content
 from .image_template import with_image
 from .job import Job
-from .manifests.quantities import parse_memory
-from .manifests.reading import Manifests
+from .manifests import Manifests
 from .model import (
     ADDRESS,
     CONFIG_MAP_ERROR,
@@ -31,9 +30,10 @@ from .modes import OLM
 from .planning.admission import admitted_content
 from .planning.pod import ENFORCE_LABEL, Settings, is_restricted
 from .planning.sources import content_digest
+from .quantities import parse_memory
 
 if TYPE_CHECKING:
-    from .content.rules import ContentReport
+    from .content import ContentReport
 
 # A packageName outside a comment.
 _NAMES_A_PACKAGE = re.compile(r"^[^#\n]*packagename", re.IGNORECASE | re.MULTILINE)
@@ -86,7 +86,7 @@ class Vetting:
         if is_served and _NAMES_A_PACKAGE.search(data.get(PACKAGES_KEY, "").partition("\n---")[0]):
             return  # It was checked when it was rolled out, and parsing it is most of a quiet run's work.
         if job.content_digest not in self._reports:
-            from .content.rules import check_content  # Late for the same reason.
+            from .content import check_content  # Late for the same reason.
 
             self._reports[job.content_digest] = check_content(data)
         report = self._reports[job.content_digest]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content.rules import MAX_MESSAGES, check_content
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content import MAX_MESSAGES, check_content
 
 from testbed.paths import ROOT
 

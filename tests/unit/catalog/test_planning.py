@@ -7,7 +7,7 @@ import random
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.absent import plan_removal
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.job import Job
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests.reading import read_manifests
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import read_manifests
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.model import CATALOG_SOURCE, SERVICE_ACCOUNT
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning.config_maps import ContentUse
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning.registry import plan_registry

@@ -2,7 +2,7 @@ import random
 import re
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests.quantities import parse_memory
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.quantities import parse_memory
 
 GO_UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 

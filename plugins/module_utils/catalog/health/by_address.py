@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from ...engine.parallel import parallel
 from ...kube.client import Client
 from ...kube.resources import Ref, Resource, labels_of
-from ..address import service_at, split_address
+from ..address import service_at
 from ..job import Health, Job
+from ..manifests import split_address
 from ..model import SERVICE
 from ..modes import STANDALONE
 from ..observe import refresh

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...kube.resources import annotations_of, labels_of
-from ..manifests.quantities import parse_memory
 from ..marks import CATALOG, OLM_CATALOG, OLM_MANAGED, SETTINGS, encode, recalled
 from ..model import CONFIGMAP, PORT, Catalog
+from ..quantities import parse_memory
 
 # Long enough for every node to take the pod out of the Service before it stops answering.
 DRAIN_SECONDS = 3

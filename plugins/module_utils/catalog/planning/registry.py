@@ -12,7 +12,7 @@ from .. import marks
 from ..health.assessing import judge_rollout
 from ..health.rollout import Rollout, config_map_of, olm_rollout, our_rollout, was_edited
 from ..job import Job
-from ..manifests.reading import as_manifest
+from ..manifests import as_manifest
 from ..model import ADDRESS, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
 from ..modes import OLM
 from .config_maps import ContentUse

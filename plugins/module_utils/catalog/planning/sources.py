@@ -11,7 +11,7 @@ from .. import marks
 from ..comparing import pruned
 from ..image_template import as_olm_writes, olms_image
 from ..job import Job
-from ..manifests.reading import KEPT_BESIDE_OLM, as_manifest
+from ..manifests import KEPT_BESIDE_OLM, as_manifest
 from ..model import ADDRESS, CONTENT_KEYS, EMPTY_ICON, IMAGE_TEMPLATE, Catalog
 from ..modes import BESIDE_OLM, OLM
 from .admission import admitted_content, admitted_spec

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...kube import documents
-from ...kube.documents import MAX_DEPTH
-from ...kube.errors import Failure
+from ..kube import documents
+from ..kube.documents import MAX_DEPTH
+from ..kube.errors import Failure
 
 if documents.HAS_YAML:
     import yaml

@@ -8,21 +8,32 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ...engine.change import Change, failed
-from ...engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
-from ...engine.wording import first_few
-from ...kube.documents import MAX_DEPTH, json_stream_as_list, load_documents
-from ...kube.errors import Failure, InvalidInput
-from ...kube.resources import CONFIG_MAP, Obj, Ref, Resource, annotations_of, labels_of
-from .. import marks
-from ..model import CATALOG_SOURCE, CONFIG_MAP_ERROR, EMPTY_ICON, IMAGE_TEMPLATE, SPEC_INVALID, Catalog
-from . import schema
-from .validation import check_catalog
+from ..engine.change import Change, failed
+from ..engine.names import check_annotations, check_data_key, check_labels, check_name, check_namespace, check_text, quoted
+from ..engine.wording import first_few
+from ..kube.documents import MAX_DEPTH, json_stream_as_list, load_documents
+from ..kube.errors import Failure, InvalidInput
+from ..kube.resources import CONFIG_MAP, Obj, Ref, Resource, annotations_of, labels_of
+from . import manifest_schema as schema
+from . import marks
+from .model import (
+    ADDRESS,
+    CATALOG_SOURCE,
+    CONFIG_MAP_ERROR,
+    CONFIGMAP,
+    EMPTY_ICON,
+    IMAGE_TEMPLATE,
+    REGISTRY_SERVER_ERROR,
+    SPEC_INVALID,
+    Catalog,
+)
+from .quantities import parse_memory
 
 MAX_MANIFESTS = 10_000
 # What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
 KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
 _RESOURCES = {resource.kind.lower(): resource for resource in (CATALOG_SOURCE, CONFIG_MAP)}
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9][-A-Za-z0-9_.]{0,253}):([0-9]{1,5})")
 _HOLDS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?secret""", re.IGNORECASE)
 
 
@@ -195,3 +206,46 @@ def as_manifest(catalog: Catalog) -> Obj:
 
 def remembered_catalog(ref: Ref, manifest: Obj) -> Catalog:
     return _catalog(ref, manifest, given=False)
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match[2]) < 65536:
+        cause = "is not host:port" if ":" in address else "is missing a port"
+        raise Failure(REGISTRY_SERVER_ERROR, f"spec.address: {quoted(address)} {cause}; write it like registry.olm.svc:50051.")
+    return match[1].strip("[]"), int(match[2])
+
+
+def check_catalog(catalog: Catalog) -> None:
+    if len(catalog.name) > 63:
+        raise Failure(REGISTRY_SERVER_ERROR, "metadata.name: is longer than the 63 characters that a label value holds.")
+    if catalog.source_type == ADDRESS:
+        if not catalog.address:
+            raise InvalidInput("spec", "image and address are unset; sourceType grpc needs one of them.")
+        split_address(catalog.address)
+        return
+    if not catalog.name[0].isalpha():
+        raise Failure(REGISTRY_SERVER_ERROR, "metadata.name: must start with a letter, because it names a Service.")
+    if catalog.source_type == CONFIGMAP:
+        if not catalog.config_map:
+            raise InvalidInput("spec.configMap", f"is required for sourceType {catalog.spec['sourceType']}.")
+        check_name("spec.configMap", catalog.config_map)
+    elif re.search(r"\s|://", catalog.spec["image"]):
+        raise InvalidInput("spec.image", f"{quoted(catalog.spec['image'])} is not an image such as quay.io/team/catalog:v1.")
+    for secret in catalog.pull_secrets:
+        check_name("spec.secrets", secret)
+    _check_pod_config(catalog)
+
+
+def _check_pod_config(catalog: Catalog) -> None:
+    config = catalog.pod_config
+    check_labels("spec.grpcPodConfig.nodeSelector", config.get("nodeSelector", {}))
+    if "extractContent" in config and catalog.source_type == CONFIGMAP:
+        raise InvalidInput(
+            "spec.grpcPodConfig.extractContent", "needs an image to extract from; remove it from a ConfigMap source."
+        )
+    if "memoryTarget" in config:
+        try:
+            parse_memory(config["memoryTarget"])
+        except ValueError as error:
+            raise InvalidInput("spec.grpcPodConfig.memoryTarget", f"{error}.") from None

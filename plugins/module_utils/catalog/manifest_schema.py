@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...engine.names import check_text, quoted, suggestion
-from ...kube.errors import InvalidInput
+from ..engine.names import check_text, quoted, suggestion
+from ..kube.errors import InvalidInput
 
 _REQUIREMENT = {"key!": str, "operator!": ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"), "values": [str]}
 _NODE_TERM = {"matchExpressions": [_REQUIREMENT], "matchFields": [_REQUIREMENT]}

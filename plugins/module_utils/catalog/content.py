@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..model import CONTENT_KEYS, CRDS_KEY, CSVS_KEY, PACKAGES_KEY
-from . import shapes
+from . import content_schema as shapes
 from .go_yaml import Unreadable, load_first
+from .model import CONTENT_KEYS, CRDS_KEY, CSVS_KEY, PACKAGES_KEY
 
 MAX_BYTES = 1024 * 1024  # The API server stores no larger ConfigMap.
 MAX_ENTRIES = 10_000
