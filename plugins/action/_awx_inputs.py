@@ -9,9 +9,9 @@ import tempfile
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._runner import validate
 from ..module_utils.kube.errors import Failure, InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..module_utils.runner.options import validate
 from ..plugin_utils.awx_survey import OPTIONS, PREFIX, as_text, survey_variables
 from ..plugin_utils.plain_data import plain
 from ..plugin_utils.site import variable_files

@@ -133,14 +133,11 @@ conditions:
   elements: dict
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.catalog.ensure import ensure
 from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
 from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 
 ENTRY = Entry(
     REGISTRY_OPTIONS,

@@ -112,13 +112,10 @@ conditions:
   elements: dict
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.catalog.check import check
 from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 
 ENTRY = Entry(INFO_OPTIONS, check, writes=False, controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE)
 

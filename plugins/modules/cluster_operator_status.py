@@ -133,11 +133,8 @@ degraded_after:
   sample: "2024-06-01T12:02:00Z"
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.status.options import STATUS_OPTIONS
 from ..module_utils.status.reconcile import publish_status
 

@@ -46,11 +46,8 @@ dropped_ciphers:
   elements: str
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.target.env_info import env_info
 from ..module_utils.target.options import ENV_INFO_OPTIONS
 

@@ -90,11 +90,8 @@ members:
   sample: [{id: 8e9e05c52164694d, name: m0, learner: false, healthy: true, endpoint: "https://m0.example:2379", message: ""}]
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.target.options import QUORUM_INFO_OPTIONS
 from ..module_utils.target.quorum_info import quorum_info
 

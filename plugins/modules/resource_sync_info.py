@@ -73,11 +73,8 @@ configs:
   elements: dict
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.sync.info import inspect
 from ..module_utils.sync.options import INFO_OPTIONS
 

@@ -169,11 +169,8 @@ quorum:
   type: dict
 """
 
-from ..module_utils.runner import start_up  # noqa: F401
-
-# isort: split
+from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.runner.as_module import run_as_module
 from ..module_utils.target.options import TARGET_OPTIONS
 from ..module_utils.target.reconcile import reconcile
 

@@ -15,12 +15,11 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._runner import CONTROLLER_KEY, refuse
 from ..module_utils.engine.entry import Entry, Run
 from ..module_utils.engine.operator import follow_operator
 from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..module_utils.runner.as_module import CONTROLLER_KEY
-from ..module_utils.runner.execute import refuse
 from .event_size import fit_event
 from .file_search import FileSearch, is_ours
 from .in_process import run_in_process

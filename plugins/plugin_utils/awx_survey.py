@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..module_utils._runner import validate
 from ..module_utils.catalog.options import REGISTRY_OPTIONS
 from ..module_utils.engine.names import check_text, quoted, suggestion
 from ..module_utils.kube.documents import load_documents
 from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..module_utils.runner.options import validate
 from ..module_utils.status.options import STATUS_OPTIONS
 from ..module_utils.sync.options import SYNC_OPTIONS
 from ..module_utils.target.options import TARGET_OPTIONS

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._runner import execute
 from ..module_utils.engine.entry import Entry, Progress
 from ..module_utils.kube.resources import Obj
-from ..module_utils.runner.execute import execute
 from .plain_data import plain
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._runner import validate
 from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
 from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
-from ..module_utils.runner.options import validate
 from .task_variables import TaskVariables
 
 _VARIABLE = "reconcile_kube_connection"

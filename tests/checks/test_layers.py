@@ -9,7 +9,7 @@ from testbed.paths import ROOT
 
 SOURCES = sorted(path.relative_to(ROOT) for path in ROOT.glob("plugins/**/*.py"))
 # Any other folder of module_utils is a reconciler. A module is shipped to hosts that have no controller code.
-LAYERS = ["kube", "engine", "reconciler", "runner", "modules", "plugin_utils", "controller plugin"]
+LAYERS = ["kube", "engine", "reconciler", "_runner", "modules", "plugin_utils", "controller plugin"]
 
 
 def imports(path):
@@ -25,7 +25,9 @@ def imports(path):
 
 def layer(parts):
     """A rank and a name. Layers of equal rank, such as the reconcilers, may not import each other."""
-    name, otherwise = (parts[2], "reconciler") if parts[1] == "module_utils" else (parts[1], "controller plugin")
+    name, otherwise = (
+        (parts[2].removesuffix(".py"), "reconciler") if parts[1] == "module_utils" else (parts[1], "controller plugin")
+    )
     return LAYERS.index(name if name in LAYERS else otherwise), name
 
 
@@ -34,7 +36,7 @@ def allowed(path, imported):
     if parts[0] == "plugins":
         return layer(parts) == layer(path.parts) or layer(parts)[0] < layer(path.parts)[0]
     if parts[0] == "ansible":
-        return layer(path.parts)[0] >= LAYERS.index("runner")
+        return layer(path.parts)[0] >= LAYERS.index("_runner")
     return parts[0] != "ansible_collections"  # Imports within the collection are relative.
 
 

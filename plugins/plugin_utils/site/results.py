@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
+from ...module_utils._runner import refuse
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.resources import Obj
-from ...module_utils.runner.execute import refuse
 from ..task_variables import TaskVariables
 
 STATUS = "cluster_operator_status"

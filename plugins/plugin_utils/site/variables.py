@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ansible.module_utils.common.yaml import yaml_load
 
+from ...module_utils._runner import validate
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.settings import CONNECTION_OPTIONS
-from ...module_utils.runner.options import validate
 from ..task_variables import TaskVariables
 
 ROLES_DIR = Path(__file__).parents[3] / "roles"

@@ -1,6 +1,6 @@
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import MAX_LIST_ITEMS, validate
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import MAX_LIST_ITEMS, validate
 
 RULE = {"kind": {"choices": ["Secret", "ConfigMap"], "required": True}, "names": {"type": "list", "elements": "str"}}
 SPEC = {

@@ -1,7 +1,7 @@
 """The marks as a cluster stores them. A release must go on reading these literals."""
 
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, SECRET, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.sync import marks
 from ansible_collections.reconcile.kube.plugins.module_utils.sync.options import SYNC_OPTIONS
 from ansible_collections.reconcile.kube.plugins.module_utils.sync.payload import take, wanted_copy

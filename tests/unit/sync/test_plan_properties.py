@@ -6,10 +6,10 @@ import itertools
 import random
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import DELETED
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, SECRET, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.sync import marks
 from ansible_collections.reconcile.kube.plugins.module_utils.sync.namespaces import Namespaces
 from ansible_collections.reconcile.kube.plugins.module_utils.sync.observe import Observed
