@@ -1,7 +1,7 @@
 ---
 namespace: reconcile
 name: kube
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Sync Secrets and ConfigMaps, run OLM catalogs, render gated config and report status, with no agent in the cluster
 authors:
