@@ -158,7 +158,7 @@ DEFECTS = {
         doubt=Doubt(Key(HOME, sync.path(TEAMS[2], "leaf"))),
     ),
     "takes a webhook's change for drift": Defect(
-        "sync.admission.Admission.expected",
+        "engine.admission.Admission.expected",
         lambda _sound, _admission, wanted, _found: wanted,
         "then_writes_nothing",
         sync.MUTATED,

@@ -13,7 +13,6 @@ from ..engine.entry import Run
 from ..kube.errors import Failure
 from ..kube.resources import SECRET, Obj, Ref, annotations_of
 from . import marks
-from .admission import Admission
 from .clusters import no_copies_warning, read_clusters
 from .observe import Observed, observe, read_objects
 from .payload import take, wanted_copy
@@ -120,7 +119,7 @@ def _compare(ref: Ref, copy: Obj, rule: Rule, source_ref: Ref, source: Obj | Fai
     payload = replace(take(rule, source_ref, source), labels=copy["metadata"]["labels"], annotations=annotations_of(copy))
     wanted = wanted_copy(ref, rule, payload, "", copy)
     if isinstance(source, dict):
-        wanted = Admission(payload, source).expected(wanted, copy)
+        wanted = payload.admission(source).expected(wanted, copy)
     keys = changed_keys(copy, wanted)
     drifted = keys or copy.get("type") != wanted.get("type")
     return Change(UPDATED if drifted else UNCHANGED, ref, copy, changed_keys=keys)

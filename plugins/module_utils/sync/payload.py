@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ..engine.admission import Admission
 from ..engine.content import DATA_FIELDS
 from ..engine.wording import first_few
 from ..kube.errors import Failure
@@ -48,6 +49,10 @@ class Payload:
     @cached_property
     def filled_keys(self) -> frozenset[str]:
         return _filled_keys(self.body)
+
+    def admission(self, source: Obj) -> Admission:
+        metadata = {"labels": self.labels, "annotations": self.annotations}
+        return Admission(self.body, metadata, source["metadata"].get("uid", ""))
 
 
 def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:

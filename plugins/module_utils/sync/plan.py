@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Callable, NamedTuple, Optional
 
+from ..engine.admission import Admission, must_resend
 from ..engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, failed
 from ..engine.content import changed_keys
 from ..engine.ownership import conflict, owner_of, owning_module, refuse_foreign
@@ -13,7 +14,6 @@ from ..engine.parallel import attempt
 from ..kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from ..kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
 from . import marks
-from .admission import Admission, must_resend, with_body_of
 from .observe import Observed
 from .ownership import adoption_effects, why_not_deletable, why_not_writable
 from .payload import Payload, take, wanted_copy, would_empty, would_fight
@@ -89,7 +89,7 @@ class RulePlanner(NamedTuple):
         if self.rule.reads is None or (self.payload and source == self.source):
             return self
         payload = attempt(partial(take, self.rule, self.rule.reads, source))
-        admission = Admission(payload, source) if isinstance(payload, Payload) and isinstance(source, dict) else None
+        admission = payload.admission(source) if isinstance(payload, Payload) and isinstance(source, dict) else None
         return self._replace(source=source, payload=payload, admission=admission)
 
     @property
@@ -142,21 +142,9 @@ class RulePlanner(NamedTuple):
         if lost := marks.lost_identity(sent, stored):
             advice = "Later runs would not know it as this copy; exempt that key from the webhook."
             return failed(ref, Failure("WebhookConflict", f"It was written, but a webhook changed {lost}. {advice}"), stored)
-        if not self.admission.changed(sent, stored):
-            return None
-        is_new = outcome.action == CREATED or outcome.recreate
-        if (is_new or must_resend(sent)) and not self._copy(ref, stored, self.payload).writes:
-            return None
         wanted = wanted_copy(ref, self.rule, self.payload, self.request.sync_set, stored)
-        if not self.admission.changed(wanted, stored):
-            return None
         wanted["metadata"]["annotations"].update(self._kept_marks(ref, stored, ()))
-        recreate = is_new and bool(stored.get("immutable") and changed_keys(stored, wanted))
-        if is_new and not recreate:
-            # The webhook may run on creation only. Sending the source's values again would then undo its work.
-            wanted = stored
-        after = self.admission.annotated(wanted, resend=not is_new)
-        return Change(UPDATED, ref, stored, after, recreate=recreate, secret=outcome.secret, whole_answer=True)
+        return self.admission.record(outcome, lambda _stored: wanted)
 
     def _claim(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
         obstacle = why_not_writable(ref, found, self.request.sync_set, self.rule, payload) if found else ""
@@ -228,9 +216,8 @@ class RulePlanner(NamedTuple):
         if recreate and found["metadata"].get("finalizers"):
             message = f"Only a new object can take this change, and its deletion would wait for {_finalizers(found)}."
             return failed(ref, Failure("RecreateBlocked", message), found)
-        if ADMITTED in kept and self.admission:
-            resend = not recreate and (bool(keys) or must_resend(found))
-            wanted = self.admission.annotated(wanted if resend or recreate else with_body_of(found, wanted), resend=resend)
+        if self.admission:
+            wanted = self.admission.to_send(wanted, found, data_changes=bool(keys), recreate=recreate)
         return Change(UPDATED, ref, found, wanted, changed_keys=keys, recreate=recreate, secret=secret, whole_answer=True)
 
     def _kept_marks(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:

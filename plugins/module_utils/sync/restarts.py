@@ -12,12 +12,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Callable, NamedTuple, Optional
 
+from ..engine.admission import must_resend
 from ..engine.change import FAILED, UNCHANGED, UPDATED, Change, decide, failed
 from ..engine.content import changed_keys
 from ..engine.ownership import PREFIX, controller_of
 from ..kube.errors import Failure
 from ..kube.resources import ADMITTED, Obj, Ref, annotations_of
-from .admission import must_resend
 from .consumers import Consumers, has_ready_pods, inputs_of
 from .marks import RESTART_KEYS, RESTART_PENDING, is_copy, restart_keys
 
