@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
@@ -10,7 +10,7 @@ from ..kube.client import Client
 from ..kube.config import Connection, task_connection
 from ..kube.errors import Failure
 from ..kube.files import Files
-from ..kube.resources import Obj
+from ..kube.resources import Obj, Ref
 from ..kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
 from .change import Change, guarded
@@ -71,6 +71,8 @@ class Run:
         self.finishers: list[Callable[[Obj], None]] = []
         self.next_run_at: float | None = None  # When a planner has more to do, even if nothing changes.
         self._server_warnings: list[str] = []
+        # The objects that have changed since the session's last run. None means that any may have.
+        self.focus: Set[Ref] | None = None
         self._dry_runs: dict[str, DryRun] = {}
 
     @property
