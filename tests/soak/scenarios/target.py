@@ -39,7 +39,9 @@ def guarded_by_default(lab, remember):
     lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
     remember()
     lab.add_foreign(configmap(NAMESPACE, "etcd-endpoints", {}))
-    return arguments("etcd:1", "gated-pod", "restore", state="absent")
+    # With `gated: true`, a run that overlooked the ConfigMap would be refused for naming no etcd.
+    entries = [{"name": "gated-pod"}, {"name": "restore", "gated": False}]
+    return arguments("etcd:1", state="absent", configmaps=entries)
 
 
 WATCHED = (CONFIG_MAPS, OPERATORS)
