@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Callable
 
 from ..kube.errors import Failure
+from ..kube.reasons import Reason
 from ..kube.resources import Obj, Ref
 
 CREATED = "created"
@@ -37,6 +38,7 @@ class Change:
     secret: bool = False  # Its data stays out of diffs and messages. Always so for a Secret.
     whole_answer: bool = False  # `stored` has the data of a Secret or ConfigMap too, as admission left it.
     bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
+    fails_as: str = ""  # The reason to report if the write fails. The request's own then becomes the `cause`.
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
     # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not to make it.
@@ -65,7 +67,10 @@ class Change:
 
     def instead(self, action: str, reason: str, message: str) -> Change:
         """This change, not made."""
-        return replace(self, action=action, reason=reason, message=message, changed_keys=())
+        cause = ""
+        if action == FAILED and self.fails_as and reason not in (self.fails_as, Reason.CONFLICT):
+            reason, cause = self.fails_as, reason
+        return replace(self, action=action, reason=reason, cause=cause, message=message, changed_keys=())
 
 
 @dataclass(frozen=True)
