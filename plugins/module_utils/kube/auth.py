@@ -10,7 +10,7 @@ import re
 import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Callable
 
@@ -68,9 +68,8 @@ def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float
             authorization = bearer(user.field, user.text("token"))
         elif user.text("username"):
             authorization = basic(user.text("username"), user.text("password"))
-        elif user.values.get("exec"):
-            issued = _run_plugin(context, environ, timeout)
-            return issued if issued.certificate else replace(issued, certificate=certificate, key=key)
+        elif user.values.get("exec") and not certificate:  # As in kubectl, any fixed credential comes first.
+            return _run_plugin(context, environ, timeout)
         elif user.values.get("auth-provider"):
             token = oidc.id_token()
             authorization, renew_at = bearer(user.field, token), _shortly_before(expiry_of(token))

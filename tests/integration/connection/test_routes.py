@@ -127,8 +127,8 @@ def test_lists_are_read_to_their_last_page(cluster, sync, rules, namespace, monk
     assert sum("continue=" in request.uri for request in seen.all if request.resource == "namespaces") >= 2
 
 
-def test_a_refusal_that_comes_before_the_whole_body_is_sent_is_heard(cluster):
+def test_an_error_that_comes_before_the_whole_body_is_sent_is_heard(cluster):
     options = {"kubeconfig": cluster.kubeconfig, "request_timeout": 30, "concurrency": 1}
-    with closing(client.Client(task_connection(options, {}, Files()))) as api, pytest.raises(ApiError) as refusal:
+    with closing(client.Client(task_connection(options, {}, Files()))) as api, pytest.raises(ApiError) as raised:
         api.create(Ref(CONFIG_MAP, "default", "large"), {"metadata": {"name": "large"}, "data": {"key": "x" * 30_000_000}})
-    assert (refusal.value.reason, refusal.value.maybe_applied) == ("RequestEntityTooLarge", False)
+    assert (raised.value.reason, raised.value.maybe_applied) == ("RequestEntityTooLarge", False)
