@@ -15,6 +15,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import 
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.portforward import forward
 
+from integration.connection.servers import http_proxy
 from testbed.manifests import rule
 from testbed.namespaces import Namespaces
 from testbed.processes import wait_for
@@ -135,6 +136,14 @@ def test_a_proxy_carries_the_forward(cluster, home):
         options = {"host": f"https://api.invalid:{cluster.port}", "api_key": cluster.token, "validate_certs": False}
         with connect(cluster, proxy=f"http://127.0.0.1:{proxy.server_address[1]}", **options) as client:
             assert packages(client, home) == ["a", "b"]
+
+
+def test_a_proxy_that_speaks_tls_carries_the_forward(cluster, home):
+    with http_proxy(cluster, pair=cluster.ca.issue("proxy", hosts=["localhost"])) as proxy:
+        options = {"host": cluster.url, "api_key": cluster.token, "validate_certs": False}
+        with connect(cluster, proxy=f"https://localhost:{proxy.server_port}", **options) as client:
+            assert packages(client, home) == ["a", "b"]
+    assert proxy.seen
 
 
 def test_a_missing_library_is_named(cluster, home, monkeypatch):
