@@ -26,7 +26,9 @@ def parallel(function: Callable[[T], R], items: Iterable[T], workers: int) -> li
     if len(todo) <= 1 or workers == 1:
         return [function(item) for item in todo]
     # The main thread only waits, so that it can act on a signal at once.
-    return _in_threads(function, todo, workers, caller_works=threading.current_thread() is not threading.main_thread())
+    return _in_threads(
+        function, todo, workers, caller_works=threading.current_thread() is not threading.main_thread()
+    )
 
 
 def in_thread(function: Callable[[], R]) -> R:

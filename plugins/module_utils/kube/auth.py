@@ -18,6 +18,7 @@ from .errors import Failure, InvalidInput
 from .files import Files
 from .kubeconfig import Context, read_credential
 from .oidc import OidcTokens, expiry_of
+from .reasons import Reason
 
 TOKEN_FILE_SECONDS = 60  # As in client-go, a token file is read again this often.
 _EXPIRY_MARGIN_SECONDS = 10
@@ -38,7 +39,9 @@ CredentialSource = Callable[[], Credentials]
 def bearer(option: str, token: str) -> str:
     token = re.sub(r"^bearer\s+", "", token.strip(), flags=re.IGNORECASE)
     if not re.fullmatch(r"[\x21-\x7e]+", token):
-        raise InvalidInput(option, "the token is empty, or holds a space, a line break or a character outside ASCII.")
+        raise InvalidInput(
+            option, "the token is empty, or holds a space, a line break or a character outside ASCII."
+        )
     return f"Bearer {token}"
 
 
@@ -47,10 +50,14 @@ def basic(username: str, password: str) -> str:
 
 
 def token_file(option: str, path: str, files: Files) -> CredentialSource:
-    return lambda: Credentials(bearer(option, files.read(option, path)), renew_at=time.time() + TOKEN_FILE_SECONDS)
+    return lambda: Credentials(
+        bearer(option, files.read(option, path)), renew_at=time.time() + TOKEN_FILE_SECONDS
+    )
 
 
-def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float, persist: bool | None) -> CredentialSource:
+def from_kubeconfig(
+    context: Context, environ: Mapping[str, str], timeout: float, persist: bool | None
+) -> CredentialSource:
     user = context.user
     oidc = OidcTokens(user, environ, timeout, persist)
 
@@ -62,7 +69,9 @@ def from_kubeconfig(context: Context, environ: Mapping[str, str], timeout: float
         token_path = user.text("tokenFile") and user.locate(user.text("tokenFile"))
         # As in kubectl, `token` stands in for a tokenFile that is missing.
         if token_path and (user.files.exists(token_path) or not user.text("token")):
-            authorization = bearer(user.field, read_credential(f"{user.field} tokenFile", token_path, user.files))
+            authorization = bearer(
+                user.field, read_credential(f"{user.field} tokenFile", token_path, user.files)
+            )
             renew_at = time.time() + TOKEN_FILE_SECONDS
         elif user.text("token"):
             authorization = bearer(user.field, user.text("token"))
@@ -103,13 +112,21 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
 
     def failed(what: str, advice: str = "Run it by hand to see why") -> Failure:
         # Only the first word: if `command` is a whole command line, the rest could hold a credential.
-        return Failure("CredentialsFailed", f"The credential plugin {command.partition(' ')[0]} {what}. {advice}.")
+        return Failure(
+            Reason.CREDENTIALS_FAILED, f"The credential plugin {command.partition(' ')[0]} {what}. {advice}."
+        )
 
     try:
         # stderr is not a pipe, because a daemon that the plugin starts would keep it open, and we would wait.
         unused = subprocess.DEVNULL
         done = subprocess.run(
-            arguments, env=environment, stdin=unused, stdout=subprocess.PIPE, stderr=unused, timeout=timeout, check=False
+            arguments,
+            env=environment,
+            stdin=unused,
+            stdout=subprocess.PIPE,
+            stderr=unused,
+            timeout=timeout,
+            check=False,
         )
     except OSError as error:
         hint = " ".join(str(plugin.get("installHint") or "Install it, or put its folder in PATH").split())
@@ -128,7 +145,9 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
             renew_at = _shortly_before(datetime.fromisoformat(expiry).timestamp())
         if authorization and not status.get("clientCertificateData"):
             return Credentials(authorization, renew_at=renew_at)
-        return Credentials(authorization, status["clientCertificateData"] + "\n", status["clientKeyData"] + "\n", renew_at)
+        return Credentials(
+            authorization, status["clientCertificateData"] + "\n", status["clientKeyData"] + "\n", renew_at
+        )
     except (ValueError, KeyError, TypeError, AttributeError):
         raise failed("printed no ExecCredential with a token or a certificate") from None
 

@@ -11,6 +11,7 @@ from .config import Connection
 from .errors import ApiError
 from .http import Request, Response, Stream, TooLarge
 from .operator_proxy import with_primary
+from .reasons import Reason
 from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path
 from .retry import Transport
 
@@ -62,12 +63,14 @@ class Client:
         try:
             response = self._send("GET", ref.path())
         except ApiError as error:
-            if error.reason in ("NotFound", "NamespaceMissing"):
+            if error.reason in (Reason.NOT_FOUND, Reason.NAMESPACE_MISSING):
                 return None
             raise
         if fresh and response.cached:
             self._behind_cache = True
-            listed = self._send("GET", ref.resource.path(ref.namespace), {"fieldSelector": f"metadata.name={ref.name}"})
+            listed = self._send(
+                "GET", ref.resource.path(ref.namespace), {"fieldSelector": f"metadata.name={ref.name}"}
+            )
             found = next(iter(self._parse(listed, "items")["items"] or []), None)
         else:
             found = self._parse(response, "metadata")
@@ -89,7 +92,10 @@ class Client:
 
         `keep` shrinks or drops each item as its page arrives. `item_bytes` is a guess that sizes the first page.
         """
-        query = {"labelSelector": labels, "fieldSelector": fields or (_UNCACHED if fresh and self._behind_cache else "")}
+        query = {
+            "labelSelector": labels,
+            "fieldSelector": fields or (_UNCACHED if fresh and self._behind_cache else ""),
+        }
         accept = _METADATA_LIST if metadata_only else _JSON
         items = ObjectList()
         limit, token, restarts = _page_limit(item_bytes), "", 0
@@ -109,7 +115,10 @@ class Client:
                 continue
             page = self._parse(response, "items")
             received = page["items"] or []
-            kept = (keep(without_managed_fields(item)) if keep else without_managed_fields(item) for item in received)
+            kept = (
+                keep(without_managed_fields(item)) if keep else without_managed_fields(item)
+                for item in received
+            )
             items.extend(item for item in kept if item is not None)
             token = page.get("metadata", {}).get("continue", "")
             if not token:
@@ -117,32 +126,50 @@ class Client:
                 return items
             limit = _page_limit(len(response.body) // max(1, len(received)))
 
-    def create(self, ref: Ref, obj: Obj, **options: bool) -> Obj:
+    def create(self, ref: Ref, obj: Obj, **options: Any) -> Obj:
         """`options` are those of `_write`, here and for the two methods below."""
         return self._write("POST", ref, ref.resource.path(ref.namespace), self._body(ref, obj), **options)
 
-    def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", **options: bool) -> Obj:
+    def replace(self, ref: Ref, obj: Obj, *, subresource: str = "", **options: Any) -> Obj:
         """`obj` carries the resourceVersion that was observed."""
         return self._write("PUT", ref, ref.path(subresource), self._body(ref, obj), **options)
 
-    def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", **options: bool) -> Obj:
+    def patch(self, ref: Ref, patch: Obj, *, subresource: str = "", **options: Any) -> Obj:
         """A JSON merge patch."""
         return self._write("PATCH", ref, ref.path(subresource), patch, **options)
 
     def delete(
-        self, ref: Ref, preconditions: Mapping[str, str], *, dry_run: bool = False, secret: bool = False, **options: Any
+        self,
+        ref: Ref,
+        preconditions: Mapping[str, str],
+        *,
+        dry_run: bool = False,
+        secret: bool = False,
+        before_retry: Callable[[], None] | None = None,
+        **options: Any,
     ) -> None:
         """`preconditions` holds the observed uid, and maybe the resourceVersion. `options` are more DeleteOptions."""
         body = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", **options}
         # With a body, the server ignores the query's dryRun.
         body.update(preconditions=dict(preconditions), **({"dryRun": ["All"]} if dry_run else {}))
-        self._send("DELETE", ref.path(), body=body, dry_run=dry_run, secret=secret or ref.resource == SECRET)
+        self._send(
+            "DELETE",
+            ref.path(),
+            body=body,
+            dry_run=dry_run,
+            secret=secret or ref.resource == SECRET,
+            before_retry=before_retry,
+        )
 
     def text(self, ref: Ref, subresource: str, query: Mapping[str, Any]) -> str:
         """A subresource that is not JSON, such as a pod's log."""
-        return self._send("GET", ref.path(subresource), query, {"Accept": "*/*"}).body.decode(errors="replace")
+        return self._send("GET", ref.path(subresource), query, {"Accept": "*/*"}).body.decode(
+            errors="replace"
+        )
 
-    def stream(self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], seconds: float) -> Stream:
+    def stream(
+        self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], seconds: float
+    ) -> Stream:
         """A body to read as it arrives, which must end within `seconds`. The caller closes it."""
         response = self._send("GET", path, query, headers, stream_seconds=seconds)
         if response.stream is None:
@@ -173,7 +200,9 @@ class Client:
     def _page(self, path: str, query: Mapping[str, str], accept: str, limit: int) -> Response:
         # gzip shrinks many similar objects well. For a few large ones it only costs the server time.
         headers = {"Accept": accept, "Accept-Encoding": "gzip" if limit > 100 else "identity"}
-        return self._send("GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None)
+        return self._send(
+            "GET", path, {**query, "limit": limit}, headers, max_bytes=_MAX_PAGE_BYTES if limit > 1 else None
+        )
 
     def _write(
         self,
@@ -185,11 +214,21 @@ class Client:
         dry_run: bool = False,
         metadata_only: bool = False,
         secret: bool = False,
+        before_retry: Callable[[], None] | None = None,
     ) -> Obj:
         """With `secret`, and always for a Secret, errors and warnings leave out the server's free text."""
         content_type = "application/merge-patch+json" if method == "PATCH" else _JSON
         headers = {"Content-Type": content_type, "Accept": METADATA if metadata_only else _JSON}
-        response = self._send(method, path, None, headers, body, dry_run=dry_run, secret=secret or ref.resource == SECRET)
+        response = self._send(
+            method,
+            path,
+            None,
+            headers,
+            body,
+            dry_run=dry_run,
+            secret=secret or ref.resource == SECRET,
+            before_retry=before_retry,
+        )
         try:
             return without_managed_fields(self._parse(response, "metadata"))
         except ApiError as error:
@@ -208,13 +247,28 @@ class Client:
         dry_run: bool = False,
         secret: bool = False,
         stream_seconds: float = 0,
+        before_retry: Callable[[], None] | None = None,
     ) -> Response:
         query = {"dryRun": "All"} if dry_run else query
         parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
-        all_headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
+        all_headers = {
+            "Accept": _JSON,
+            **({} if body is None else {"Content-Type": _JSON}),
+            **(headers or {}),
+        }
         encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
         target = f"{path}?{parameters}" if parameters else path
-        request = Request(method, target, list(all_headers.items()), encoded, max_bytes, secret, dry_run, stream_seconds)
+        request = Request(
+            method,
+            target,
+            list(all_headers.items()),
+            encoded,
+            max_bytes,
+            secret,
+            dry_run,
+            stream_seconds,
+            before_retry,
+        )
         return self.transport.send(request)
 
     def _parse(self, response: Response, required_key: str) -> Obj:
@@ -227,7 +281,11 @@ class Client:
         return parsed
 
     def _unexpected(self) -> ApiError:
-        return ApiError("UnexpectedAnswer", f"{self.connection.server} does not answer as a Kubernetes API server does.", 200)
+        return ApiError(
+            Reason.UNEXPECTED_ANSWER,
+            f"{self.connection.server} does not answer as a Kubernetes API server does.",
+            200,
+        )
 
 
 def _page_limit(item_bytes: int) -> int:

@@ -15,7 +15,14 @@ from .errors import InvalidInput
 from .files import Files
 from .kubeconfig import Context, load_context, paths_in, read_credential
 from .operator_proxy import PRIMARY_VARIABLE
-from .settings import IDENTITY_OPTIONS, SERVER_OPTIONS, choose_proxy, given_settings, is_loopback, with_environment
+from .settings import (
+    IDENTITY_OPTIONS,
+    SERVER_OPTIONS,
+    choose_proxy,
+    given_settings,
+    is_loopback,
+    with_environment,
+)
 from .tls import client_context
 
 SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -42,20 +49,30 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
     """The task's own cluster: from options, `K8S_AUTH_*`, a kubeconfig or the pod's account, in that order."""
     settings = with_environment(given_settings(options), environ)
     unnamed = settings.keys().isdisjoint(SERVER_OPTIONS)
-    has_kubeconfig = environ.get("KUBECONFIG") or files.exists(os.path.expanduser(_default_kubeconfig(environ)))
+    has_kubeconfig = environ.get("KUBECONFIG") or files.exists(
+        os.path.expanduser(_default_kubeconfig(environ))
+    )
     if unnamed and not has_kubeconfig and _in_cluster(environ, files):
         host = environ["KUBERNETES_SERVICE_HOST"]
-        address = f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
+        address = (
+            f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
+        )
         settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
         account = auth.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
         return _build(settings, "", files, environ, environ, account)
     if "context" in settings or "host" not in settings:
-        settings["kubeconfig"] = settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
+        settings["kubeconfig"] = (
+            settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
+        )
     return replace(_build(settings, "", files, environ, environ), from_current_context=unnamed)
 
 
 def named_connection(
-    prefix: str, entry: Mapping[str, Any], task_options: Mapping[str, Any], environ: Mapping[str, str], files: Files
+    prefix: str,
+    entry: Mapping[str, Any],
+    task_options: Mapping[str, Any],
+    environ: Mapping[str, str],
+    files: Files,
 ) -> Connection:
     """An entry of `clusters`. No variable applies to it; only a credential plugin still sees the environment."""
     inherited = {name: task_options[name] for name in ("request_timeout", "concurrency")}
@@ -63,8 +80,12 @@ def named_connection(
     if settings.keys().isdisjoint(SERVER_OPTIONS):
         raise InvalidInput(prefix.rstrip("."), "needs kubeconfig, context or host.")
     if "context" in settings and "kubeconfig" not in settings:
-        if not task_options.get("kubeconfig") and (environ.get("KUBECONFIG") or environ.get("K8S_AUTH_KUBECONFIG")):
-            raise InvalidInput(prefix + "context", "needs kubeconfig too: entries ignore the one that the environment names.")
+        if not task_options.get("kubeconfig") and (
+            environ.get("KUBECONFIG") or environ.get("K8S_AUTH_KUBECONFIG")
+        ):
+            raise InvalidInput(
+                prefix + "context", "needs kubeconfig too: entries ignore the one that the environment names."
+            )
         settings["kubeconfig"] = task_options.get("kubeconfig") or _default_kubeconfig(environ)
     return _build(settings, prefix, files, {}, environ)
 
@@ -76,7 +97,10 @@ def _default_kubeconfig(environ: Mapping[str, str]) -> str:
 def _fallback(environ: Mapping[str, str], files: Files) -> str:
     path = _default_kubeconfig(environ)
     if not files.exists(os.path.expanduser(path)):
-        raise InvalidInput("kubeconfig", f"{path} does not exist. Name a cluster with this option, with host, or in KUBECONFIG.")
+        raise InvalidInput(
+            "kubeconfig",
+            f"{path} does not exist. Name a cluster with this option, with host, or in KUBECONFIG.",
+        )
     return path
 
 
@@ -101,7 +125,9 @@ def _build(
     has_identity = not settings.keys().isdisjoint(IDENTITY_OPTIONS)
     context = None
     if "kubeconfig" in settings and not ("host" in settings and has_identity):
-        context = load_context(prefix + "kubeconfig", settings["kubeconfig"], settings.get("context", ""), files)
+        context = load_context(
+            prefix + "kubeconfig", settings["kubeconfig"], settings.get("context", ""), files
+        )
     if context and "host" not in settings:
         url = _parse_url(context.cluster.field, context.cluster.text("server"), ("https", "http"))
     else:
@@ -113,7 +139,9 @@ def _build(
     elif context and context.user.values:
         timeout, persist = settings["request_timeout"], settings.get("persist_config")
         identity = auth.from_kubeconfig(context, plugin_environ, timeout, persist)
-    in_url = Credentials(auth.basic(unquote(url.username), unquote(url.password or "")) if url.username else "")
+    in_url = Credentials(
+        auth.basic(unquote(url.username), unquote(url.password or "")) if url.username else ""
+    )
 
     proxy = choose_proxy(url, settings, context.cluster.text("proxy-url") if context else "", ambient)
     if proxy:
@@ -152,13 +180,17 @@ def _parse_url(option: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
     try:
         url = urlsplit(text if "://" in text else f"{schemes[0]}://{text}")
         # An unescaped / ? or # in a password would put the rest of the password in the path, which we print.
-        well_formed = text.isprintable() and " " not in text and "@" not in url.path + url.query + url.fragment
+        well_formed = (
+            text.isprintable() and " " not in text and "@" not in url.path + url.query + url.fragment
+        )
         if url.scheme in schemes and url.hostname and url.port != 0 and well_formed:
             return url
     except ValueError:
         pass
     # The text is not quoted back, since a URL may hold a password.
-    raise InvalidInput(option, f"is not a URL of the form {schemes[0]}://host:port (percent-encode any password in it).")
+    raise InvalidInput(
+        option, f"is not a URL of the form {schemes[0]}://host:port (percent-encode any password in it)."
+    )
 
 
 def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: Files) -> CredentialSource:
@@ -187,9 +219,15 @@ def read_pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) 
 
 
 def _tls(
-    settings: Mapping[str, Any], prefix: str, context: Context | None, files: Files, ambient: Mapping[str, str]
+    settings: Mapping[str, Any],
+    prefix: str,
+    context: Context | None,
+    files: Files,
+    ambient: Mapping[str, str],
 ) -> ssl.SSLContext:
-    skip_verify = context is not None and str(context.cluster.values.get("insecure-skip-tls-verify")).lower() == "true"
+    skip_verify = (
+        context is not None and str(context.cluster.values.get("insecure-skip-tls-verify")).lower() == "true"
+    )
     if not settings.get("validate_certs", "ca_cert" in settings or not skip_verify):
         return client_context("", "", verify=False)
     if "ca_cert" in settings:
@@ -201,19 +239,34 @@ def _tls(
     return client_context("SSL_CERT_FILE", files.read("SSL_CERT_FILE", bundle) if bundle else "")
 
 
-def _impersonation(settings: Mapping[str, Any], prefix: str, context: Context | None) -> tuple[tuple[str, str], ...]:
-    wanted = context.user.values if context and "impersonate_user" not in settings else {"as": settings.get("impersonate_user")}
+def _impersonation(
+    settings: Mapping[str, Any], prefix: str, context: Context | None
+) -> tuple[tuple[str, str], ...]:
+    wanted = (
+        context.user.values
+        if context and "impersonate_user" not in settings
+        else {"as": settings.get("impersonate_user")}
+    )
     groups = settings.get("impersonate_groups") or wanted.get("as-groups") or []
     extras: Any = wanted.get("as-user-extra") or {}
-    if not isinstance(extras, dict) or not all(isinstance(values, list) for values in (groups, *extras.values())):
-        raise InvalidInput(prefix + "kubeconfig", "as-groups must be a list, and as-user-extra a mapping of lists.")
+    if not isinstance(extras, dict) or not all(
+        isinstance(values, list) for values in (groups, *extras.values())
+    ):
+        raise InvalidInput(
+            prefix + "kubeconfig", "as-groups must be a list, and as-user-extra a mapping of lists."
+        )
     if groups and not wanted.get("as"):
         raise InvalidInput(prefix + "impersonate_groups", "needs impersonate_user too.")
     headers = [("Impersonate-User", wanted.get("as")), ("Impersonate-Uid", wanted.get("as-uid"))]
     headers += [("Impersonate-Group", group) for group in groups]
-    headers += [(f"Impersonate-Extra-{quote(str(key), safe='')}", value) for key in extras for value in extras[key]]
+    headers += [
+        (f"Impersonate-Extra-{quote(str(key), safe='')}", value) for key in extras for value in extras[key]
+    ]
     if not all(str(value).isprintable() for _name, value in headers):
-        raise InvalidInput(prefix + "impersonate_user", "a user or group name holds a line break or another control character.")
+        raise InvalidInput(
+            prefix + "impersonate_user",
+            "a user or group name holds a line break or another control character.",
+        )
     # HTTP headers are sent as Latin-1, and the server reads their bytes as UTF-8.
     return tuple((name, str(value).encode().decode("latin-1")) for name, value in headers if value)
 

@@ -8,11 +8,12 @@ import socket
 import ssl
 from collections.abc import Iterable
 
+from .reasons import Reason
 from .redaction import safe_error, safe_warning, webhook_denied
 
 # Check mode predicts these errors, and must use the words that the real run would.
-NAMESPACE_MISSING = ("NamespaceMissing", "The namespace does not exist; create it or correct the name.")
-NAMESPACE_TERMINATING = ("NamespaceTerminating", "The namespace is being deleted.")
+NAMESPACE_MISSING = (Reason.NAMESPACE_MISSING, "The namespace does not exist; create it or correct the name.")
+NAMESPACE_TERMINATING = (Reason.NAMESPACE_TERMINATING, "The namespace is being deleted.")
 
 _MAX_QUOTED = 2000
 _RBAC_DENIAL = re.compile(
@@ -20,7 +21,15 @@ _RBAC_DENIAL = re.compile(
     r'(?: in the namespace "[^"]*"| at the cluster scope))'
 )
 # A webhook may put any text into the reason, so only the API server's own are passed on.
-_SERVER_REASONS = ("BadRequest", "Expired", "Gone", "Invalid", "MethodNotAllowed", "NotFound", "RequestEntityTooLarge")
+_SERVER_REASONS = (
+    Reason.BAD_REQUEST,
+    Reason.EXPIRED,
+    Reason.GONE,
+    Reason.INVALID,
+    Reason.METHOD_NOT_ALLOWED,
+    Reason.NOT_FOUND,
+    Reason.REQUEST_ENTITY_TOO_LARGE,
+)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # A credential shorter than this may be part of an ordinary word, so we look for it only as a whole word.
 _DISTINCTIVE_LENGTH = 8
@@ -41,7 +50,7 @@ class InvalidInput(Failure):
     """An option or a file is wrong. Raised before anything is written."""
 
     def __init__(self, field: str, cause: str) -> None:
-        super().__init__("InvalidInput", f"{field}: {cause}")
+        super().__init__(Reason.INVALID_INPUT, f"{field}: {cause}")
         self.field = field
         self.cause = cause
 
@@ -58,24 +67,33 @@ class ApiError(Failure):
 
 
 def library_missing(feature: str, package: str) -> Failure:
-    return Failure("LibraryMissing", f"{feature} needs the Python package {package} where this task runs.")
+    return Failure(
+        Reason.LIBRARY_MISSING, f"{feature} needs the Python package {package} where this task runs."
+    )
 
 
 def warning_texts(headers: Iterable[str], *, secret: bool, credentials: Iterable[str]) -> list[str]:
     """The texts of Warning headers, as far as they are safe to print."""
-    quoted = [text for header in headers for text in _WARNING.findall(header.encode("latin-1").decode(errors="replace"))]
+    quoted = [
+        text
+        for header in headers
+        for text in _WARNING.findall(header.encode("latin-1").decode(errors="replace"))
+    ]
     texts = [re.sub(r"\\(.)", r"\1", text)[:_MAX_QUOTED] for text in quoted]
     return [safe_warning(text) if secret or _quotes_any(text, credentials) else text for text in texts]
 
 
 def _quotes_any(text: str, credentials: Iterable[str]) -> bool:
     return any(
-        credential in text and (len(credential) >= _DISTINCTIVE_LENGTH or credential in text.replace('"', " ").split())
+        credential in text
+        and (len(credential) >= _DISTINCTIVE_LENGTH or credential in text.replace('"', " ").split())
         for credential in filter(None, credentials)
     )
 
 
-def status_error(server: str, status: int, body: bytes, *, secret: bool = False, credentials: Iterable[str] = ()) -> ApiError:
+def status_error(
+    server: str, status: int, body: bytes, *, secret: bool = False, credentials: Iterable[str] = ()
+) -> ApiError:
     """The error for a response outside 2xx. Only a Kubernetes Status is quoted: other bodies may hold anything.
 
     Its free text is withheld if the request carried `secret` data, or if it quotes one of our `credentials`.
@@ -95,29 +113,49 @@ def status_error(server: str, status: int, body: bytes, *, secret: bool = False,
         message = denial[1] if denial else safe_error(status, message, details.get("causes") or [])
 
     if from_webhook:
-        return ApiError("Refused", message, 400)
+        return ApiError(Reason.REFUSED, message, 400)
     if status == 401:
-        return ApiError("Unauthorized", f"{server} does not accept these credentials (401); they may have expired.", status)
+        return ApiError(
+            Reason.UNAUTHORIZED,
+            f"{server} does not accept these credentials (401); they may have expired.",
+            status,
+        )
     if status == 404 and not details.get("name"):
-        return ApiError("ApiMissing", f"{server} does not serve this API (404); check the address and the CRDs.", status)
+        return ApiError(
+            Reason.API_MISSING,
+            f"{server} does not serve this API (404); check the address and the CRDs.",
+            status,
+        )
     if any(cause.get("reason") == "NamespaceTerminating" for cause in details.get("causes") or []):
         return ApiError(*NAMESPACE_TERMINATING, status)
     if status == 429 or status >= 500:
         cause = f": {message}" if message else "."
-        return ApiError("ServerError", f"{server} kept answering {status}{cause}", status)
+        return ApiError(Reason.SERVER_ERROR, f"{server} kept answering {status}{cause}", status)
     if not message:
-        reason = "Forbidden" if status == 403 else "UnexpectedAnswer"
-        return ApiError(reason, f"{server} answered {status}, and not as a Kubernetes API server does.", status)
+        reason = Reason.FORBIDDEN if status == 403 else Reason.UNEXPECTED_ANSWER
+        return ApiError(
+            reason, f"{server} answered {status}, and not as a Kubernetes API server does.", status
+        )
     if status == 403:
-        error = ApiError("Forbidden", f"Forbidden: {message.split(' is forbidden: ', 1)[-1].rstrip('.')}.", status)
+        error = ApiError(
+            Reason.FORBIDDEN, f"Forbidden: {message.split(' is forbidden: ', 1)[-1].rstrip('.')}.", status
+        )
         error.rbac_denied = denial is not None
         return error
     if status == 404 and details.get("kind") == "namespaces":
         return ApiError(*NAMESPACE_MISSING, status)
     if status == 409:
-        # Not "Conflict", which in our results means that someone else owns the object.
-        return ApiError("AlreadyExists" if parsed.get("reason") == "AlreadyExists" else "Contended", message, status)
-    return ApiError(parsed["reason"] if parsed.get("reason") in _SERVER_REASONS else "Refused", message, status)
+        # Not Reason.CONFLICT, which in our results means that someone else owns the object.
+        return ApiError(
+            Reason.ALREADY_EXISTS if parsed.get("reason") == "AlreadyExists" else Reason.CONTENDED,
+            message,
+            status,
+        )
+    return ApiError(
+        Reason(parsed["reason"]) if parsed.get("reason") in _SERVER_REASONS else Reason.REFUSED,
+        message,
+        status,
+    )
 
 
 def connection_error(server: str, error: BaseException, timeout: float, *, via_proxy: bool) -> ApiError:
@@ -145,12 +183,20 @@ def _describe(server: str, cause: BaseException, timeout: float, via_proxy: bool
     if isinstance(cause, ssl.SSLCertVerificationError) or type(cause).__name__ == "CertificateError":
         why = getattr(cause, "verify_message", str(cause)).rstrip(".")
         whose = f"{server}, or of its proxy," if via_proxy else server
-        return ApiError("TLSError", f"The certificate of {whose} is not trusted ({why}); check ca_cert and the address.")
+        return ApiError(
+            Reason.TLS_ERROR,
+            f"The certificate of {whose} is not trusted ({why}); check ca_cert and the address.",
+        )
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, (ssl.SSLEOFError, ssl.SSLZeroReturnError)):
-        return ApiError("TLSError", f"TLS with {server}{route} failed ({cause.reason}); check the scheme and certificates.")
+        return ApiError(
+            Reason.TLS_ERROR,
+            f"TLS with {server}{route} failed ({cause.reason}); check the scheme and certificates.",
+        )
     if isinstance(cause, socket.timeout):
-        return ApiError("Unreachable", f"{server} gave no answer{route} in {timeout:g} s.")
-    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):  # The rest is the proxy's own text.
+        return ApiError(Reason.UNREACHABLE, f"{server} gave no answer{route} in {timeout:g} s.")
+    if tunnel := re.match(
+        r"Tunnel connection failed: (\d+)", str(cause)
+    ):  # The rest is the proxy's own text.
         cause = OSError(f"it answered {tunnel[1]} when asked for a tunnel")
     why = (cause.strerror or str(cause)) if isinstance(cause, OSError) else "the connection broke"
-    return ApiError("Unreachable", f"Cannot reach {server}{route}: {why[:_MAX_QUOTED]}.")
+    return ApiError(Reason.UNREACHABLE, f"Cannot reach {server}{route}: {why[:_MAX_QUOTED]}.")

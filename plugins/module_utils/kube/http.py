@@ -17,10 +17,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, Callable, ClassVar, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from .errors import connection_error, library_missing
+from .reasons import Reason
 from .tls import client_context
 
 try:
@@ -39,7 +40,9 @@ _MIN_BYTES_PER_SECOND = 64 * 1024
 # Probes keep an idle connection alive in a firewall's table, and notice a dead peer within 30 seconds.
 _TCP_OPTIONS = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _SOCKET_OPTIONS = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
-    (socket.IPPROTO_TCP, getattr(socket, name), value) for name, value in _TCP_OPTIONS.items() if hasattr(socket, name)
+    (socket.IPPROTO_TCP, getattr(socket, name), value)
+    for name, value in _TCP_OPTIONS.items()
+    if hasattr(socket, name)
 ]
 
 
@@ -52,6 +55,9 @@ class Request(NamedTuple):
     secret: bool = False  # The body holds secret data, which the server's errors and warnings could quote.
     dry_run: bool = False
     stream_seconds: float = 0  # If set, a 200 is returned as a `Stream`, which must end within this time.
+    before_retry: Callable[[], None] | None = (
+        None  # May raise `Failure`, to stop a write that is no longer safe.
+    )
 
 
 class Response(NamedTuple):
@@ -159,7 +165,7 @@ class Pool:
             raise connection_error(self._url, failed.args[0], timeout, via_proxy=bool(self._proxy)) from None
         except (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError, UnicodeError) as error:
             failure = connection_error(self._url, error, timeout, via_proxy=bool(self._proxy))
-            failure.maybe_applied = failure.reason != "TLSError"
+            failure.maybe_applied = failure.reason != Reason.TLS_ERROR
             raise failure from None
 
 
@@ -217,10 +223,14 @@ def _pool_manager(proxy: str, proxy_headers: Mapping[str, str], options: dict[st
         except ImportError:
             raise library_missing("A SOCKS proxy", "PySocks") from None
         login = [unquote(part) if part else None for part in (url.username, url.password)]
-        return SOCKSProxyManager(f"socks5h://{address}", login[0], login[1], **options)  # The proxy resolves names.
+        return SOCKSProxyManager(
+            f"socks5h://{address}", login[0], login[1], **options
+        )  # The proxy resolves names.
     # Version 1.26 checks a proxy's name and address only with a context that it has made itself.
     if url.scheme == "https" and not _IS_URLLIB3_1:
-        options["proxy_ssl_context"] = client_context("proxy", "", verify=options.get("cert_reqs") != ssl.CERT_NONE)
+        options["proxy_ssl_context"] = client_context(
+            "proxy", "", verify=options.get("cert_reqs") != ssl.CERT_NONE
+        )
     return urllib3.ProxyManager(f"{url.scheme}://{address}", proxy_headers=dict(proxy_headers), **options)
 
 
@@ -251,7 +261,9 @@ def _with_our_limits(pool_class: Any) -> Any:
                 # A server that refuses a large body says why and hangs up. After this error, urllib3 reads that.
                 raise BrokenPipeError from None
 
-    return type(pool_class.__name__, (pool_class,), {"ConnectionCls": Connection, "QueueCls": _IdleConnections})
+    return type(
+        pool_class.__name__, (pool_class,), {"ConnectionCls": Connection, "QueueCls": _IdleConnections}
+    )
 
 
 class _IdleConnections(queue.LifoQueue):

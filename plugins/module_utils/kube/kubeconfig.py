@@ -38,14 +38,18 @@ class KubeconfigEntry(NamedTuple):
         """The PEM text under `<key>-data`, or in the file that `key` names."""
         if inline := self.text(f"{key}-data"):
             try:
-                return base64.b64decode(inline).decode("utf-8-sig", errors="replace")  # Comments may be Latin-1.
+                return base64.b64decode(inline).decode(
+                    "utf-8-sig", errors="replace"
+                )  # Comments may be Latin-1.
             except (binascii.Error, ValueError):
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
         if not self.text(key):
             return ""
         path = self.locate(self.text(key))
         if self.files.is_content(path):
-            raise InvalidInput(self.field, f"{key} must be a path; content goes, in base64, under {key}-data.")
+            raise InvalidInput(
+                self.field, f"{key} must be a path; content goes, in base64, under {key}-data."
+            )
         if key == "client-key":
             return read_credential(f"{self.field} {key}", path, self.files)
         return self.files.read(f"{self.field} {key}", path)
@@ -64,7 +68,9 @@ def read_credential(field: str, path: str, files: Files) -> str:
     except InvalidInput:
         if os.path.lexists(path):
             raise
-        raise InvalidInput(field, "names no file that exists. It must be a path, and not the credential itself.") from None
+        raise InvalidInput(
+            field, "names no file that exists. It must be a path, and not the credential itself."
+        ) from None
 
 
 def is_inline(kubeconfig: str) -> bool:
@@ -76,7 +82,9 @@ def paths_in(kubeconfig: Any) -> list[str]:
     """The files that the option names; none for a mapping, inline text, or a list that holds either."""
     if isinstance(kubeconfig, str) and not is_inline(kubeconfig):
         return [path for path in kubeconfig.split(os.pathsep) if path]
-    if isinstance(kubeconfig, list) and all(isinstance(path, str) and path and not is_inline(path) for path in kubeconfig):
+    if isinstance(kubeconfig, list) and all(
+        isinstance(path, str) and path and not is_inline(path) for path in kubeconfig
+    ):
         return kubeconfig
     return []
 
@@ -88,7 +96,9 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
         for section, key in _SECTIONS.items():
             entries = document.get(section) or []
             if not isinstance(entries, list) or not all(_is_entry(entry, key) for entry in entries):
-                raise InvalidInput(field, f"{section} must be a list of mappings with the keys name and {key}.")
+                raise InvalidInput(
+                    field, f"{section} must be a list of mappings with the keys name and {key}."
+                )
             for entry in entries:
                 named = f"{field} ({key} {entry['name']})"
                 found = KubeconfigEntry(named, entry.get(key) or {}, path, files, str(entry["name"]))
@@ -105,7 +115,9 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
     if not name:
         raise InvalidInput(field, "has no current-context; set the option context.")
     context = find("contexts", name).values
-    user = find("users", str(context["user"])) if context.get("user") else KubeconfigEntry(field, {}, "", files)
+    user = (
+        find("users", str(context["user"])) if context.get("user") else KubeconfigEntry(field, {}, "", files)
+    )
     return Context(name, find("clusters", str(context.get("cluster") or "")), user)
 
 
@@ -132,5 +144,7 @@ def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj
         for document in load_documents(f"{field} {path}".strip(), text, secret=True)
     ]
     if not all(isinstance(document, dict) for _path, document in found):
-        raise InvalidInput(field, "is not a kubeconfig: it must be a mapping with clusters, users and contexts.")
+        raise InvalidInput(
+            field, "is not a kubeconfig: it must be a mapping with clusters, users and contexts."
+        )
     return found

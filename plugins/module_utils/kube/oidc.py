@@ -23,20 +23,27 @@ from urllib.parse import quote_plus, unquote, urlsplit
 from .documents import dump_document, load_documents
 from .errors import Failure, InvalidInput, connection_error, library_missing, root_cause
 from .kubeconfig import KubeconfigEntry
+from .reasons import Reason
 from .resources import Obj
 from .settings import choose_proxy
 
 _EXPIRY_MARGIN_SECONDS = 10
-_EXPIRED_TOKEN = "e30.eyJleHAiOjF9.e30"  # Its claims are {"exp":1}. The package renews only a well-formed token.
+_EXPIRED_TOKEN = (
+    "e30.eyJleHAiOjF9.e30"  # Its claims are {"exp":1}. The package renews only a well-formed token.
+)
 _PACKAGE_LOCK = threading.Lock()
 
 
 class OidcTokens:
     """With `persist` unset, new tokens are saved only if the issuer replaced the refresh token."""
 
-    def __init__(self, user: KubeconfigEntry, environ: Mapping[str, str], timeout: float, persist: bool | None) -> None:
+    def __init__(
+        self, user: KubeconfigEntry, environ: Mapping[str, str], timeout: float, persist: bool | None
+    ) -> None:
         self._user, self._environ, self._timeout, self._persist = user, environ, timeout, persist
-        self._spent_in_file = ""  # The refresh token that a read-only kubeconfig still holds after we used it up.
+        self._spent_in_file = (
+            ""  # The refresh token that a read-only kubeconfig still holds after we used it up.
+        )
 
     def id_token(self) -> str:
         user = self._user
@@ -55,11 +62,17 @@ class OidcTokens:
         user = self._user
         documents = load_documents(user.field, user.files.read(user.field, path), secret=True)
         entries = (entry for document in documents for entry in document.get("users") or [])
-        stored = _provider_config(user, next((one["user"] for one in entries if str(one["name"]) == user.name), user.values))
+        stored = _provider_config(
+            user, next((one["user"] for one in entries if str(one["name"]) == user.name), user.values)
+        )
         if _is_current(stored.text("id-token")):
             return stored.values
         refresh_token = stored.text("refresh-token")
-        stored.values.update(_renew(in_memory if refresh_token == self._spent_in_file else stored, self._environ, self._timeout))
+        stored.values.update(
+            _renew(
+                in_memory if refresh_token == self._spent_in_file else stored, self._environ, self._timeout
+            )
+        )
         if self._persist or stored.text("refresh-token") != refresh_token:
             try:
                 _save(user, path, documents)
@@ -84,15 +97,24 @@ def _is_current(token: str) -> bool:
 
 def _provider_config(user: KubeconfigEntry, values: Obj) -> KubeconfigEntry:
     provider = values.get("auth-provider")
-    if not isinstance(provider, dict) or provider.get("name") != "oidc" or not isinstance(provider.get("config"), dict):
+    if (
+        not isinstance(provider, dict)
+        or provider.get("name") != "oidc"
+        or not isinstance(provider.get("config"), dict)
+    ):
         advice = "use the cloud's exec plugin, such as gke-gcloud-auth-plugin or kubelogin"
-        raise InvalidInput(user.field, f"auth-provider must have the name oidc and a config; for any other, {advice}.")
+        raise InvalidInput(
+            user.field, f"auth-provider must have the name oidc and a config; for any other, {advice}."
+        )
     return user._replace(values=provider["config"])
 
 
 def _renew(config: KubeconfigEntry, environ: Mapping[str, str], timeout: float) -> dict[str, str]:
     def failed(why: str) -> Failure:
-        return Failure("CredentialsFailed", f"The OIDC token of {config.field} has expired and cannot be renewed. {why}")
+        return Failure(
+            Reason.CREDENTIALS_FAILED,
+            f"The OIDC token of {config.field} has expired and cannot be renewed. {why}",
+        )
 
     issuer = config.text("idp-issuer-url").rstrip("/")
     if not config.text("refresh-token"):
@@ -128,7 +150,9 @@ def _renew(config: KubeconfigEntry, environ: Mapping[str, str], timeout: float) 
 
 
 @contextmanager
-def _guarded(kube_config: Any, issuer: str, authority: str, environ: Mapping[str, str], timeout: float) -> Iterator[None]:
+def _guarded(
+    kube_config: Any, issuer: str, authority: str, environ: Mapping[str, str], timeout: float
+) -> Iterator[None]:
     """Makes the package verify the issuer, use the task's proxy, give up in time, and send credentials once.
 
     It has no options for these, so the two classes with which it makes its requests are wrapped for this call.
@@ -144,16 +168,23 @@ def _guarded(kube_config: Any, issuer: str, authority: str, environ: Mapping[str
         configuration.host = issuer
         configuration.proxy, configuration.no_proxy = proxy_for(issuer), None
         if login := urlsplit(configuration.proxy or "").netloc.rpartition("@")[0]:
-            configuration.proxy_headers = {"Proxy-Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"}
+            configuration.proxy_headers = {
+                "Proxy-Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
+            }
         client = api_client(configuration=configuration)
         pool = client.rest_client.pool_manager
         send = pool.request
-        pool.request = lambda *args, **options: send(*args, **{**options, "timeout": timeout, "retries": False})
+        pool.request = lambda *args, **options: send(
+            *args, **{**options, "timeout": timeout, "retries": False}
+        )
         return client
 
     def token_session(client_id: str, auto_refresh_kwargs: Obj, **_unused: Any) -> Any:
         session = oauth_session(client_id)
-        session.trust_env, session.max_redirects = False, 0  # A redirect would carry the refresh token elsewhere.
+        session.trust_env, session.max_redirects = (
+            False,
+            0,
+        )  # A redirect would carry the refresh token elsewhere.
         secret, refresh = auto_refresh_kwargs["client_secret"], session.refresh_token
 
         def refresh_token(token_url: str, auth: Any, **options: Any) -> Obj:
@@ -202,4 +233,6 @@ def _save(user: KubeconfigEntry, path: str, documents: list[Obj]) -> None:
                 os.chown(draft, owner.st_uid, owner.st_gid)
             os.replace(draft, path)
     except OSError as error:
-        raise Failure("CredentialsFailed", f"The renewed token of {user.field} cannot be saved: {error.strerror}.") from None
+        raise Failure(
+            Reason.CREDENTIALS_FAILED, f"The renewed token of {user.field} cannot be saved: {error.strerror}."
+        ) from None

@@ -25,4 +25,10 @@ def primary_of(obj: Obj) -> str:
 
 
 def with_primary(obj: Obj, primary: str) -> Obj:
-    return {**obj, "metadata": {**obj["metadata"], "annotations": {**annotations_of(obj), **primary_annotations(primary)}}}
+    return {
+        **obj,
+        "metadata": {
+            **obj["metadata"],
+            "annotations": {**annotations_of(obj), **primary_annotations(primary)},
+        },
+    }

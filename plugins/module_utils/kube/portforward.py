@@ -58,7 +58,9 @@ def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
         )
     except websocket.WebSocketBadStatusException as error:
         credentials = [value.partition(" ")[2] for name, value in headers if name == "Authorization"]
-        raise _forward_error(server, pod, error.status_code, getattr(error, "resp_body", None) or b"", credentials) from None
+        raise _forward_error(
+            server, pod, error.status_code, getattr(error, "resp_body", None) or b"", credentials
+        ) from None
     except (websocket.WebSocketException, OSError) as error:
         cause = socket.timeout() if isinstance(error, websocket.WebSocketTimeoutException) else error
         raise connection_error(server, cause, timeout, via_proxy=bool(client.connection.proxy)) from None
@@ -112,9 +114,13 @@ def _port_forward_class() -> Any:
 
 def _forward_error(server: str, pod: Ref, status: int, body: bytes, credentials: list[str]) -> ApiError:
     failure = status_error(server, status, body, credentials=credentials)
-    remedy = f" It needs get and create on pods/portforward in namespace {pod.namespace}." if status == 403 else ""
+    remedy = (
+        f" It needs get and create on pods/portforward in namespace {pod.namespace}." if status == 403 else ""
+    )
     cause = failure.message.rstrip(".")
-    return ApiError(failure.reason, f"Cannot port-forward to pod {pod.namespace}/{pod.name}: {cause}.{remedy}", status)
+    return ApiError(
+        failure.reason, f"Cannot port-forward to pod {pod.namespace}/{pod.name}: {cause}.{remedy}", status
+    )
 
 
 class _Forwarder:

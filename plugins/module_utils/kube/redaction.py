@@ -17,7 +17,13 @@ _PREFIX = r'(?:Internal error occurred: |\w+ "[-\w.]*" is forbidden: )?'
 _WEBHOOK_DENIAL = re.compile(rf'{_PREFIX}(admission webhook "{_NAME}") denied the request')
 _POLICY = re.compile(rf"(?:{_PREFIX}|Validation failed for )(\w+AdmissionPolicy '{_NAME}')")
 _WEBHOOK_FAILURE = re.compile(rf'{_PREFIX}(failed calling webhook "{_NAME}")')
-_NETWORK_FAULTS = ("connection refused", "context deadline exceeded", "no endpoints available", "no such host", "x509")
+_NETWORK_FAULTS = (
+    "connection refused",
+    "context deadline exceeded",
+    "no endpoints available",
+    "no such host",
+    "x509",
+)
 _QUOTA_USE = r"[-\w./]+=\d+\w?(?:,[-\w./]+=\d+\w?)*"
 _FIXED_SENTENCE = re.compile(
     rf"{_PREFIX}("
@@ -44,7 +50,10 @@ def safe_error(status: int, message: str, causes: list[Obj]) -> str:
     if refuser := _WEBHOOK_DENIAL.match(message) or _POLICY.match(message):
         return f"{refuser[1]} denied the request ({status}). {_WITHHELD}"
     if failure := _WEBHOOK_FAILURE.match(message):
-        return ": ".join([failure[1], *(fault for fault in _NETWORK_FAULTS if fault in message)]) + f". {_WITHHELD}"
+        return (
+            ": ".join([failure[1], *(fault for fault in _NETWORK_FAULTS if fault in message)])
+            + f". {_WITHHELD}"
+        )
     if sentence := _FIXED_SENTENCE.match(message):
         return sentence[1]
     faults = {
@@ -59,4 +68,6 @@ def safe_warning(text: str) -> str:
     if sentence := _FIXED_SENTENCE.fullmatch(text):
         return sentence[1]
     policy = _POLICY.match(text)
-    return f"{policy[1] if policy else 'An admission webhook or the server'} warned about a write. {_WITHHELD}"
+    return (
+        f"{policy[1] if policy else 'An admission webhook or the server'} warned about a write. {_WITHHELD}"
+    )

@@ -40,7 +40,12 @@ class Ref(NamedTuple):
 
     def describe(self) -> dict[str, str]:
         """The fields that name this object in a result."""
-        fields = {"cluster": self.cluster, "kind": self.resource.kind, "namespace": self.namespace, "name": self.name}
+        fields = {
+            "cluster": self.cluster,
+            "kind": self.resource.kind,
+            "namespace": self.namespace,
+            "name": self.name,
+        }
         return {key: value for key, value in fields.items() if value}
 
     def sort_key(self) -> tuple[str, str, str, str]:

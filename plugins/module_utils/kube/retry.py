@@ -13,10 +13,11 @@ from .auth import Credentials
 from .config import Connection
 from .errors import ApiError, Failure, connection_error, status_error, warning_texts
 from .http import Pool, Request, Response
+from .reasons import Reason
 from .tls import load_client_certificate
 
 USER_AGENT = "reconcile.kube"
-TRANSIENT = ("Unreachable", "ServerError")
+TRANSIENT = (Reason.UNREACHABLE, Reason.SERVER_ERROR)
 # After an outage is found, requests fail at once for this long. Then the server is tried again.
 FAIL_FAST_SECONDS = 5.0
 _BACKOFF_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6)
@@ -107,9 +108,12 @@ class Transport:
         deadline, pauses = started + timeout, iter(self._budget.pauses())
         was_idle = started - self._last_response > _IDLE_SECONDS
         maybe_applied = renewed = retried = False
-        throttled = 0
+        attempts = throttled = 0
         try:
             while True:
+                if attempts and request.before_retry:
+                    request.before_retry()
+                attempts += 1
                 credentials = self._current_credentials()
                 try:
                     response = self._attempt(request, credentials, timeout)
@@ -145,7 +149,9 @@ class Transport:
 
     def _attempt(self, request: Request, credentials: Credentials, timeout: float) -> Response:
         if request.method == "POST" and self.connection.primary:
-            credentials = Credentials()  # The operator's proxy would add an owner reference for the one named.
+            credentials = (
+                Credentials()
+            )  # The operator's proxy would add an owner reference for the one named.
         request = request._replace(headers=[*self._identity_headers(credentials), *request.headers])
         if request.stream_seconds:
             # A watch has a connection of its own, so it takes none from ordinary requests.
@@ -161,7 +167,9 @@ class Transport:
                 self._warnings[f"{server} warns: {text}"] = None
         if 200 <= response.status < 300:
             return response
-        error = status_error(server, response.status, response.body, secret=request.secret, credentials=self._secrets)
+        error = status_error(
+            server, response.status, response.body, secret=request.secret, credentials=self._secrets
+        )
         error.maybe_applied, error.retry_after = response.status >= 500, response.retry_after
         raise error
 
@@ -178,27 +186,33 @@ class Transport:
         self._stopped.wait(pause)
         return True
 
-    def _find_outage(self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool) -> Failure | None:
+    def _find_outage(
+        self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool
+    ) -> Failure | None:
         """A failure if the whole server is down or refuses everything; None if only some objects fail.
 
         Other requests will report this failure, so it must not hold what the server said about one Secret.
         """
-        if self._outage or error.reason in ("Unauthorized", "TLSError"):
+        if self._outage or error.reason in (Reason.UNAUTHORIZED, Reason.TLS_ERROR):
             return self._outage or error
         if error.reason in TRANSIENT:
             if self._budget.record_failure(timed_out=timed_out):
                 connection = self.connection
-                return connection_error(connection.server, socket.timeout(), connection.timeout, via_proxy=bool(connection.proxy))
+                return connection_error(
+                    connection.server, socket.timeout(), connection.timeout, via_proxy=bool(connection.proxy)
+                )
             return self._probe(credentials, TRANSIENT)
-        if error.reason == "Forbidden":
-            return self._probe(credentials, ("Forbidden",)) if self._budget.record_forbidden() else None
+        if error.reason == Reason.FORBIDDEN:
+            return self._probe(credentials, (Reason.FORBIDDEN,)) if self._budget.record_forbidden() else None
         self._budget.record_response(on_retry=retried)
         return None
 
     def _probe(self, credentials: Credentials, reasons: tuple[str, ...]) -> Failure | None:
         """Asks for /version, which needs no right. Returns the failure if it has one of `reasons`."""
         try:
-            self._attempt(Request("GET", "/version"), credentials, min(_PROBE_SECONDS, self.connection.timeout))
+            self._attempt(
+                Request("GET", "/version"), credentials, min(_PROBE_SECONDS, self.connection.timeout)
+            )
         except ApiError as error:
             return error if error.reason in reasons else None
         return None
@@ -216,10 +230,14 @@ class Transport:
                 self._stopped.clear()
                 self.close_idle()
             if self._closed:
-                raise ApiError("Interrupted", "The run was interrupted.")
+                raise ApiError(Reason.INTERRUPTED, "The run was interrupted.")
             if self._outage:
                 raise ApiError(self._outage.reason, self._outage.message, getattr(self._outage, "status", 0))
-            if self._credentials is None or self._credentials is rejected or time.time() >= self._credentials.renew_at:
+            if (
+                self._credentials is None
+                or self._credentials is rejected
+                or time.time() >= self._credentials.renew_at
+            ):
                 try:
                     self._credentials = self._load_credentials()
                 except Failure as failure:
@@ -231,11 +249,19 @@ class Transport:
         credentials, old = self.connection.credentials(), self._credentials
         if (secret := credentials.authorization.partition(" ")[2]) not in self._secrets:
             self._secrets = [*self._secrets[: _MAX_KEPT - 1], secret]
-        if credentials.certificate and self.connection.tls and credentials.certificate != (old and old.certificate):
-            load_client_certificate(self.connection.tls, "client_cert", credentials.certificate, credentials.key)
+        if (
+            credentials.certificate
+            and self.connection.tls
+            and credentials.certificate != (old and old.certificate)
+        ):
+            load_client_certificate(
+                self.connection.tls, "client_cert", credentials.certificate, credentials.key
+            )
             if old:
                 self.close_idle()
-                self._pool = self._new_pool()  # Connections that are in use still present the old certificate.
+                self._pool = (
+                    self._new_pool()
+                )  # Connections that are in use still present the old certificate.
         return credentials
 
     def _new_pool(self) -> Pool:

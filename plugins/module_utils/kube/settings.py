@@ -50,7 +50,9 @@ def given_settings(options: Mapping[str, Any], prefix: str = "") -> dict[str, An
     """The connection options that have a value."""
     for name in SERVER_OPTIONS:
         if options.get(name) in ("", [], {}):
-            raise InvalidInput(prefix + name, "is empty. Give it a value, or leave it out to use the default cluster.")
+            raise InvalidInput(
+                prefix + name, "is empty. Give it a value, or leave it out to use the default cluster."
+            )
     given = {name: options[name] for name in CONNECTION_OPTIONS if options.get(name) not in (None, "", [])}
     if not 0 < given.get("request_timeout", 1) <= 3600:
         raise InvalidInput(prefix + "request_timeout", "must be above 0 and at most 3600 seconds.")
@@ -67,10 +69,16 @@ def merge_settings(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict
     """Fills in `given` from `ambient`, except for settings that belong to another server, identity or proxy."""
     unwanted: list[str] = []
     if any(name in given for name in IDENTITY_OPTIONS):
-        unwanted += [name for identity in _IDENTITIES if given.keys().isdisjoint(identity) for name in identity]
+        unwanted += [
+            name for identity in _IDENTITIES if given.keys().isdisjoint(identity) for name in identity
+        ]
     if "kubeconfig" in given or "context" in given:
         unwanted += ["host", *IDENTITY_OPTIONS, *_TLS_OPTIONS]
-        if "kubeconfig" in given and "kubeconfig" in ambient and paths_in(ambient["kubeconfig"]) != paths_in(given["kubeconfig"]):
+        if (
+            "kubeconfig" in given
+            and "kubeconfig" in ambient
+            and paths_in(ambient["kubeconfig"]) != paths_in(given["kubeconfig"])
+        ):
             unwanted.append("context")
     elif "host" in given:
         unwanted += SERVER_OPTIONS
@@ -81,7 +89,11 @@ def merge_settings(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict
         unwanted.append("proxy_headers")
     inherited = {name: value for name, value in ambient.items() if name not in unwanted}
     layers = (inherited.get("proxy_headers", {}), given.get("proxy_headers", {}))
-    return {**inherited, **given, "proxy_headers": {name: value for layer in layers for name, value in layer.items() if value}}
+    return {
+        **inherited,
+        **given,
+        "proxy_headers": {name: value for layer in layers for name, value in layer.items() if value},
+    }
 
 
 def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
@@ -103,7 +115,9 @@ def _from_variables(environ: Mapping[str, str]) -> dict[str, Any]:
     return found
 
 
-def choose_proxy(server: SplitResult, settings: Mapping[str, Any], kubeconfig_proxy: str, environ: Mapping[str, str]) -> str:
+def choose_proxy(
+    server: SplitResult, settings: Mapping[str, Any], kubeconfig_proxy: str, environ: Mapping[str, str]
+) -> str:
     def variable(name: str) -> str:
         return environ.get(name.upper()) or environ.get(name) or ""
 

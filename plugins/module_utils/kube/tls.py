@@ -11,7 +11,9 @@ from contextlib import suppress
 
 from .errors import InvalidInput
 
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----", re.ASCII)
+_CERTIFICATE = re.compile(
+    r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]*)-----END CERTIFICATE-----", re.ASCII
+)
 
 
 class _SharedContext(ssl.SSLContext):
@@ -48,6 +50,10 @@ def load_client_certificate(context: ssl.SSLContext, field: str, certificate: st
             file.write(text.encode())
             file.seek(0)
         try:
-            context.load_cert_chain(f"/dev/fd/{certificate_file.fileno()}", f"/dev/fd/{key_file.fileno()}", password="")
+            context.load_cert_chain(
+                f"/dev/fd/{certificate_file.fileno()}", f"/dev/fd/{key_file.fileno()}", password=""
+            )
         except OSError:
-            raise InvalidInput(field, "the client certificate and key are not a matching, unencrypted PEM pair.") from None
+            raise InvalidInput(
+                field, "the client certificate and key are not a matching, unencrypted PEM pair."
+            ) from None

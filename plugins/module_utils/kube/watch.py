@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .client import METADATA, Client, without_managed_fields
 from .errors import ApiError, Failure, status_error
 from .http import Stream
+from .reasons import Reason
 from .resources import Obj, Resource
 
 # The server ends each request after timeoutSeconds. If that end is this late, the connection is dead.
@@ -66,7 +67,7 @@ class Watch:
             except Failure as failure:
                 if self._closed.is_set():
                     return
-                if failure.reason == "Unreachable":
+                if failure.reason == Reason.UNREACHABLE:
                     self._client.transport.close_idle()  # What cut this connection has probably cut those too.
                 raise
             # Without a pause, a proxy that ends each request at once would make this a busy loop.
@@ -94,4 +95,6 @@ class Watch:
                 raise status_error(server, int(obj["code"]), json.dumps(obj).encode())
             return Event(type_, without_managed_fields(obj)), obj["metadata"]["resourceVersion"]
         except (ValueError, KeyError, TypeError):
-            raise ApiError("UnexpectedAnswer", f"{server} does not answer a watch with events.", 200) from None
+            raise ApiError(
+                Reason.UNEXPECTED_ANSWER, f"{server} does not answer a watch with events.", 200
+            ) from None

@@ -14,7 +14,9 @@ if RELEASE:
     (folder,) = COLLECTIONS_UNDER_TEST.glob("ansible_collections/reconcile/kube/plugins/module_utils/*kube")
     sys.modules[PACKAGE].__path__ = [str(folder)]
 
-client, errors, files = (importlib.import_module(f"{PACKAGE}.{name}") for name in ("client", "errors", "files"))
+client, errors, files = (
+    importlib.import_module(f"{PACKAGE}.{name}") for name in ("client", "errors", "files")
+)
 config = sys.modules[client.Connection.__module__]
 
 

@@ -11,4 +11,6 @@ def rules(api, namespace):
 @pytest.fixture
 def sync(module, rules):
     """Copies one Secret with only the given connection options and variables."""
-    return lambda env=None, **options: module("resource_sync", {"rules": rules, **options}, connect=False, env=env)
+    return lambda env=None, **options: module(
+        "resource_sync", {"rules": rules, **options}, connect=False, env=env
+    )

@@ -18,7 +18,9 @@ def kubeconfig(cluster, user=None, **cluster_fields):
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "main",
-        "clusters": [{"name": "main", "cluster": {name: value for name, value in fields.items() if value is not None}}],
+        "clusters": [
+            {"name": "main", "cluster": {name: value for name, value in fields.items() if value is not None}}
+        ],
         "users": [{"name": "main", "user": {"token": cluster.token} if user is None else user}],
         "contexts": [{"name": "main", "context": {"cluster": "main", "user": "main"}}],
     }
@@ -29,7 +31,11 @@ def copy_rules(api, namespace):
     home = namespace()
     api.add(secret(home, "source", {"key": "value"}))
     return [
-        {"kind": "Secret", "source": {"namespace": home, "name": "source"}, "destination": {"namespaces": [home], "name": "copy"}}
+        {
+            "kind": "Secret",
+            "source": {"namespace": home, "name": "source"},
+            "destination": {"namespaces": [home], "name": "copy"},
+        }
     ]
 
 

@@ -49,7 +49,9 @@ def serving(handler, pair=None, **state):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(pair.cert, pair.key)
             server.socket = context.wrap_socket(server.socket, server_side=True)
-        vars(server).update(state, seen=[], url=f"{'https' if pair else 'http'}://127.0.0.1:{server.server_port}")
+        vars(server).update(
+            state, seen=[], url=f"{'https' if pair else 'http'}://127.0.0.1:{server.server_port}"
+        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
@@ -133,7 +135,10 @@ class _Issuer(Handler):
         server, form = self.server, dict(parse_qsl(self.body().decode()))
         server.seen.append({**form, "authorization": self.headers.get("Authorization")})
         if form["refresh_token"] != server.refresh_token:
-            return self.answer(400, json.dumps({"error": "invalid_grant", "error_description": form["refresh_token"]}).encode())
+            return self.answer(
+                400,
+                json.dumps({"error": "invalid_grant", "error_description": form["refresh_token"]}).encode(),
+            )
         tokens = {"id_token": server.id_token, "access_token": "unused", "token_type": "Bearer"}
         if server.rotates:
             tokens["refresh_token"] = server.refresh_token = server.refresh_token + "-next"
@@ -183,7 +188,10 @@ class _Firewall(Handler):
     def handle(self):
         server, near = self.server, self.connection
         server.seen.append(near)
-        with socket.create_connection((server.cluster.address, server.cluster.port)) as far, suppress(OSError):
+        with (
+            socket.create_connection((server.cluster.address, server.cluster.port)) as far,
+            suppress(OSError),
+        ):
             other = {far: near, near: far}
             while chunk := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
                 server.bytes += len(chunk)

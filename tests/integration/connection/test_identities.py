@@ -14,14 +14,20 @@ from testbed.manifests import rule
 
 @pytest.mark.core
 def test_host_and_token(cluster, sync):
-    assert works(sync(host=cluster.url + "/", api_key=f"Bearer {cluster.token}\n", ssl_ca_cert=cluster.ca_cert))
+    assert works(
+        sync(host=cluster.url + "/", api_key=f"Bearer {cluster.token}\n", ssl_ca_cert=cluster.ca_cert)
+    )
 
 
 @pytest.mark.connection
 def test_client_certificate_options_replace_the_identity_of_a_kubeconfig(cluster, sync):
     pair = cluster.ca.issue("option-user", groups=MASTERS)
     with cluster.requests("option-user") as seen:
-        assert works(sync(kubeconfig=kubeconfig(cluster, {"token": "wrong"}), client_cert=pair.cert, client_key=pair.key))
+        assert works(
+            sync(
+                kubeconfig=kubeconfig(cluster, {"token": "wrong"}), client_cert=pair.cert, client_key=pair.key
+            )
+        )
     assert len(seen.writes) == 1
 
 
@@ -41,13 +47,29 @@ def test_basic_authentication(cluster, sync):
 
 @pytest.mark.connection
 def test_the_kubeconfig_of_an_ansible_operator(cluster, sync, tmp_path):
-    owner = base64.urlsafe_b64encode(json.dumps({"kind": "Sync", "name": "one?", "uid": "1"}).encode()).decode()
-    with gateway(cluster, lambda header: header == basic(f"{owner}:unused")) as front, closed_port() as nowhere:
+    owner = base64.urlsafe_b64encode(
+        json.dumps({"kind": "Sync", "name": "one?", "uid": "1"}).encode()
+    ).decode()
+    with (
+        gateway(cluster, lambda header: header == basic(f"{owner}:unused")) as front,
+        closed_port() as nowhere,
+    ):
         server = f"http://{owner}@localhost:{front.server_port}"
         user = {"username": owner, "password": "unused"}
-        config = kubeconfig(cluster, user, server=server, certificate_authority_data=None, insecure_skip_tls_verify=True)
+        config = kubeconfig(
+            cluster, user, server=server, certificate_authority_data=None, insecure_skip_tls_verify=True
+        )
         (path := tmp_path / "config").write_text(json.dumps(config))
-        assert works(sync(env={"K8S_AUTH_KUBECONFIG": path, "KUBECONFIG": path, "HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere}))
+        assert works(
+            sync(
+                env={
+                    "K8S_AUTH_KUBECONFIG": path,
+                    "KUBECONFIG": path,
+                    "HTTP_PROXY": nowhere,
+                    "HTTPS_PROXY": nowhere,
+                }
+            )
+        )
 
 
 def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
@@ -56,7 +78,11 @@ def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
     account = cluster.user(roles={rules[0]["source"]["namespace"]: [rule("get list create", "secrets")]})
     mounted = {"token": account.token, "ca.crt": Path(cluster.ca_cert).read_text()}
     # A test cannot write where a pod has these files, so each way is given them by a side door.
-    parcel = {"_reconcile_kube": {"files": {f"{connection.SERVICE_ACCOUNT_DIR}/{name}": text for name, text in mounted.items()}}}
+    parcel = {
+        "_reconcile_kube": {
+            "files": {f"{connection.SERVICE_ACCOUNT_DIR}/{name}": text for name, text in mounted.items()}
+        }
+    }
     for name, text in mounted.items():
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(connection, "SERVICE_ACCOUNT_DIR", str(tmp_path))
@@ -79,33 +105,50 @@ def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
 @pytest.mark.core
 @pytest.mark.connection
 def test_impersonation(cluster, sync):
-    assert 'User "zoë" cannot get' in refused(sync(kubeconfig=cluster.kubeconfig, impersonate_user="zoë"), "Forbidden")
-    assert works(sync(kubeconfig=cluster.kubeconfig, impersonate_user="zoë", impersonate_groups=["a", *MASTERS, "z"]))
+    assert 'User "zoë" cannot get' in refused(
+        sync(kubeconfig=cluster.kubeconfig, impersonate_user="zoë"), "Forbidden"
+    )
+    assert works(
+        sync(kubeconfig=cluster.kubeconfig, impersonate_user="zoë", impersonate_groups=["a", *MASTERS, "z"])
+    )
 
 
 @pytest.mark.one_way
 def test_impersonation_from_a_kubeconfig(cluster, sync):
-    user = {"token": cluster.token, "as": "zoe", "as-uid": "7", "as-user-extra": {"example.com/why": ["a", "b"]}}
+    user = {
+        "token": cluster.token,
+        "as": "zoe",
+        "as-uid": "7",
+        "as-user-extra": {"example.com/why": ["a", "b"]},
+    }
     assert 'User "zoe"' in refused(sync(kubeconfig=kubeconfig(cluster, user)), "Forbidden")
     assert works(sync(kubeconfig=kubeconfig(cluster, {**user, "as-groups": MASTERS})))
 
 
-def test_the_variables_of_awx_are_used_for_their_own_server_and_never_for_another(cluster, module, sync, rules):
+def test_the_variables_of_awx_are_used_for_their_own_server_and_never_for_another(
+    cluster, module, sync, rules
+):
     awx = {"K8S_AUTH_HOST": cluster.url, "K8S_AUTH_API_KEY": cluster.token, "K8S_AUTH_VERIFY_SSL": "False"}
     assert works(sync(env=awx))
 
     own = secrets.token_hex()
-    with gateway(cluster, lambda header: header == f"Bearer {own}", cluster.ca.issue("b", hosts=["127.0.0.1"])) as b:
+    with gateway(
+        cluster, lambda header: header == f"Bearer {own}", cluster.ca.issue("b", hosts=["127.0.0.1"])
+    ) as b:
         refused(sync(env=awx, host=b.url, api_key=own), "TLSError")
         refused(sync(env=awx, host=b.url, ca_cert=cluster.ca_cert), "Unauthorized")
         assert works(sync(env=awx, kubeconfig=kubeconfig(cluster, {"token": own}, server=b.url)))
         rules[0]["destination"]["clusters"] = ["b"]
-        refused(sync(env=awx, clusters=[{"name": "b", "host": b.url, "ca_cert": cluster.ca_cert}]), "Unauthorized")
+        refused(
+            sync(env=awx, clusters=[{"name": "b", "host": b.url, "ca_cert": cluster.ca_cert}]), "Unauthorized"
+        )
     assert set(b.seen) == {None, f"Bearer {own}"}
 
 
 @pytest.mark.one_way
-@pytest.mark.parametrize("user", [{"token": "MARKER"}, {"username": "me", "password": "MARKER"}], ids=["token", "password"])
+@pytest.mark.parametrize(
+    "user", [{"token": "MARKER"}, {"username": "me", "password": "MARKER"}], ids=["token", "password"]
+)
 def test_no_credential_goes_over_plain_http_beyond_loopback(cluster, sync, user):
     server = "http://cluster.invalid"  # Only our own proxy is ever told this name.
     with gateway(cluster, lambda _header: True, prefix=server) as proxy:

@@ -11,7 +11,9 @@ from integration.connection.helpers import MASTERS, encoded, kubeconfig, refused
 @pytest.mark.connection
 def test_a_mapping_with_an_inline_client_certificate(cluster, sync):
     pair = cluster.ca.issue("inline-user", groups=MASTERS)
-    config = kubeconfig(cluster, {"client-certificate-data": encoded(pair.cert), "client-key-data": encoded(pair.key)})
+    config = kubeconfig(
+        cluster, {"client-certificate-data": encoded(pair.cert), "client-key-data": encoded(pair.key)}
+    )
     with cluster.requests("inline-user") as seen:
         assert works(sync(kubeconfig=config))
     assert len(seen.writes) == 1
@@ -26,13 +28,18 @@ def test_text_as_yaml_or_json(cluster, sync):
 def test_files_merge_as_for_kubectl_and_paths_are_relative_to_their_own_file(cluster, sync, tmp_path):
     pair = cluster.ca.issue("merged-user", groups=MASTERS)
     first, second = tmp_path / "first" / "config", tmp_path / "second" / "config"
-    for config, files in ((first, {"user.crt": pair.cert, "user.key": pair.key}), (second, {"ca.crt": cluster.ca_cert})):
+    for config, files in (
+        (first, {"user.crt": pair.cert, "user.key": pair.key}),
+        (second, {"ca.crt": cluster.ca_cert}),
+    ):
         config.parent.mkdir()
         for name, source in files.items():
             shutil.copy(source, config.parent / name)
     user = {"name": "main", "user": {"client-certificate": "user.crt", "client-key": "./user.key"}}
     first.write_text(yaml.safe_dump({"current-context": "main", "users": [user]}))
-    losing = kubeconfig(cluster, {"token": "wrong"}, certificate_authority_data=None, certificate_authority="ca.crt")
+    losing = kubeconfig(
+        cluster, {"token": "wrong"}, certificate_authority_data=None, certificate_authority="ca.crt"
+    )
     second.write_text(yaml.safe_dump({**losing, "current-context": "other"}))
 
     with cluster.requests("merged-user") as seen:
@@ -44,7 +51,9 @@ def test_files_merge_as_for_kubectl_and_paths_are_relative_to_their_own_file(clu
 
 @pytest.mark.one_way
 def test_a_missing_file_in_the_option_does_not_hand_over_to_the_next(cluster, sync, tmp_path):
-    assert "staging: No such file" in refused(sync(kubeconfig=[tmp_path / "staging", cluster.kubeconfig]), "InvalidInput")
+    assert "staging: No such file" in refused(
+        sync(kubeconfig=[tmp_path / "staging", cluster.kubeconfig]), "InvalidInput"
+    )
 
 
 @pytest.mark.one_way

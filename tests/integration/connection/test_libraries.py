@@ -40,15 +40,24 @@ def ask_version(configuration):
 
 
 def shell(script):
-    return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}}
+    return {
+        "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
+    }
 
 
 class TestKubeconfigs:
     def test_the_last_current_context_wins_so_another_cluster_is_chosen_than_by_kubectl(self, cluster, write):
         def named(name):
-            return json.loads(json.dumps(kubeconfig(cluster, server=f"https://{name}.invalid")).replace('"main"', f'"{name}"'))
+            return json.loads(
+                json.dumps(kubeconfig(cluster, server=f"https://{name}.invalid")).replace(
+                    '"main"', f'"{name}"'
+                )
+            )
 
-        assert load(write(named("staging"), "a"), write(named("production"), "b")).host == "https://production.invalid"
+        assert (
+            load(write(named("staging"), "a"), write(named("production"), "b")).host
+            == "https://production.invalid"
+        )
 
     def test_a_users_file_is_looked_for_beside_the_wrong_kubeconfig(self, cluster, write, tmp_path):
         whole = kubeconfig(cluster, {"client-certificate": "user.crt", "client-key": "user.key"})
@@ -60,7 +69,9 @@ class TestKubeconfigs:
 
     def test_as_is_ignored_so_requests_have_the_full_rights(self, cluster, write):
         with gateway(cluster, lambda _header: True, reads="Impersonate-User") as front:
-            ask_version(load(write(kubeconfig(cluster, {"token": "admin", "as": "viewer"}, server=front.url))))
+            ask_version(
+                load(write(kubeconfig(cluster, {"token": "admin", "as": "viewer"}, server=front.url)))
+            )
         assert front.seen == [None]
 
 
@@ -86,8 +97,14 @@ class TestOidc:
     @pytest.fixture
     def expired(self, cluster, write):
         def path(url, without=""):
-            values = {"idp-issuer-url": url, "idp-certificate-authority-data": encoded(cluster.ca_cert), "client-id": "kube"}
-            values.update({"client-secret": "secret", "id-token": jwt("expired", -60), "refresh-token": "once"})
+            values = {
+                "idp-issuer-url": url,
+                "idp-certificate-authority-data": encoded(cluster.ca_cert),
+                "client-id": "kube",
+            }
+            values.update(
+                {"client-secret": "secret", "id-token": jwt("expired", -60), "refresh-token": "once"}
+            )
             values.pop(without, None)
             return write(kubeconfig(cluster, {"auth-provider": {"name": "oidc", "config": values}}))
 
@@ -110,7 +127,10 @@ class TestOidc:
         assert idp.seen == ["/.well-known/openid-configuration"]
 
     def test_a_client_without_a_secret_is_refused(self, pair, expired):
-        with issuer(pair, "once", rotates=False) as idp, pytest.raises(config.ConfigException, match="client-secret"):
+        with (
+            issuer(pair, "once", rotates=False) as idp,
+            pytest.raises(config.ConfigException, match="client-secret"),
+        ):
             load(expired(idp.url, without="client-secret"))
 
     def test_a_secret_is_sent_in_two_ways_at_once_which_oauth_forbids(self, pair, expired):
@@ -121,7 +141,10 @@ class TestOidc:
     def test_two_forks_spend_one_refresh_token(self, pair, expired):
         with issuer(pair, "once", rotates=True) as idp:
             path = str(expired(idp.url))
-            first, second = (config.kube_config._get_kube_config_loader(filename=path, persist_config=True) for _ in range(2))
+            first, second = (
+                config.kube_config._get_kube_config_loader(filename=path, persist_config=True)
+                for _ in range(2)
+            )
             first.load_and_set(client.Configuration())
             with pytest.raises(Exception, match="invalid_grant"):
                 second.load_and_set(client.Configuration())
@@ -146,7 +169,10 @@ def test_the_port_forward_handshake_leaves_out_impersonation():
     with scripted(lambda handler: handler.answer(403)) as server, pytest.raises(Exception, match="403"):
         headers = {"authorization": "Bearer admin", "Impersonate-User": "viewer"}
         ws_client.create_websocket(client.Configuration(), server.url.replace("http", "ws"), headers)
-    assert (server.seen[0].headers["Authorization"], server.seen[0].headers["Impersonate-User"]) == ("Bearer admin", None)
+    assert (server.seen[0].headers["Authorization"], server.seen[0].headers["Impersonate-User"]) == (
+        "Bearer admin",
+        None,
+    )
 
 
 class TestUrllib3:
@@ -160,12 +186,16 @@ class TestUrllib3:
     def test_retry_waits_for_retry_after_beyond_the_timeout(self):
         statuses = iter([503, 200])
         with scripted(lambda handler: handler.answer(next(statuses), **{"Retry-After": 2})) as server:
-            response = urllib3.PoolManager().request("GET", server.url, retries=5, timeout=urllib3.Timeout(total=1))
+            response = urllib3.PoolManager().request(
+                "GET", server.url, retries=5, timeout=urllib3.Timeout(total=1)
+            )
         assert response.status == 200
 
     def test_retry_starts_afresh_for_each_object_when_the_server_is_down(self):
         with scripted(lambda handler: handler.answer(503)) as server:
-            pool = urllib3.PoolManager(retries=urllib3.Retry(5, status_forcelist=[503], raise_on_status=False))
+            pool = urllib3.PoolManager(
+                retries=urllib3.Retry(5, status_forcelist=[503], raise_on_status=False)
+            )
             for _object in range(20):
                 pool.request("GET", server.url)
         assert len(server.seen) == 6 * 20
@@ -178,4 +208,7 @@ class TestUrllib3:
                 handler.wfile.write(b"x")
 
         with scripted(drip) as server:
-            assert len(urllib3.PoolManager().request("GET", server.url, timeout=urllib3.Timeout(total=1)).data) == 15
+            assert (
+                len(urllib3.PoolManager().request("GET", server.url, timeout=urllib3.Timeout(total=1)).data)
+                == 15
+            )

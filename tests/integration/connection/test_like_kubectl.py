@@ -34,7 +34,13 @@ USERS = {
     "password": {"username": "jörg", "password": "p:ss"},
     "certificate files": {"client-certificate": "user.crt", "client-key": "./user.key"},
     "certificate and token": {"client-certificate": "user.crt", "client-key": "user.key", "token": "inline"},
-    "impersonation": {"token": "t", "as": "zoë", "as-uid": "7", "as-groups": ["b", "a"], "as-user-extra": {"a.io/b": ["1", "2"]}},
+    "impersonation": {
+        "token": "t",
+        "as": "zoë",
+        "as-uid": "7",
+        "as-groups": ["b", "a"],
+        "as-user-extra": {"a.io/b": ["1", "2"]},
+    },
     "plugin": plugin(),
     "plugin with a variable": plugin(env=[{"name": "WORD", "value": "given"}]),
     "plugin with a null value": plugin(env=[{"name": "WORD", "value": None}]),
@@ -42,7 +48,10 @@ USERS = {
     "plugin beside a token": {"token": "inline", **plugin()},
     "plugin beside a certificate": {"client-certificate": "user.crt", "client-key": "user.key", **plugin()},
     "oidc": {
-        "auth-provider": {"name": "oidc", "config": {"idp-issuer-url": "https://127.0.0.1", "client-id": "c", "id-token": LATER}}
+        "auth-provider": {
+            "name": "oidc",
+            "config": {"idp-issuer-url": "https://127.0.0.1", "client-id": "c", "id-token": LATER},
+        }
     },
 }
 BUNDLES = {
@@ -64,10 +73,18 @@ CLUSTERS = {
 def server(cluster):
     def record(handler):
         names = (name.lower() for name in handler.headers)
-        identity = {name: handler.headers.get_all(name) for name in names if name.startswith(("authorization", "impersonate"))}
+        identity = {
+            name: handler.headers.get_all(name)
+            for name in names
+            if name.startswith(("authorization", "impersonate"))
+        }
         subject = (handler.connection.getpeercert() or {}).get("subject")
         handler.arrived = (handler.path.partition("?")[0], identity, subject)
-        handler.answer(200, b'{"major": "1", "minor": "34", "gitVersion": "v1.34.0"}', **{"Content-Type": "application/json"})
+        handler.answer(
+            200,
+            b'{"major": "1", "minor": "34", "gitVersion": "v1.34.0"}',
+            **{"Content-Type": "application/json"},
+        )
 
     with scripted(record, cluster.ca.issue("recorder", hosts=["127.0.0.1", "api.invalid"])) as started:
         started.socket.context.load_verify_locations(cluster.ca_cert)
@@ -88,7 +105,9 @@ def compare(cluster, server, tmp_path):
             path.write_text(document if isinstance(document, str) else yaml.safe_dump(document))
         environ = {**os.environ, "KUBECONFIG": os.pathsep.join(map(str, paths))}
         server.seen.clear()
-        subprocess.run([program("kubectl"), "version"], env=environ, stdin=subprocess.DEVNULL, check=True, timeout=120)
+        subprocess.run(
+            [program("kubectl"), "version"], env=environ, stdin=subprocess.DEVNULL, check=True, timeout=120
+        )
         with connect(None, environ) as client:
             client.version()
         theirs, ours = (handler.arrived for handler in server.seen)
@@ -114,7 +133,10 @@ def test_ca_bundles(cluster, server, compare, shape):
 
 
 def test_an_inline_certificate_in_json(cluster, server, compare, tmp_path):
-    user = {"client-certificate-data": encoded(tmp_path / "user.crt"), "client-key-data": encoded(tmp_path / "user.key")}
+    user = {
+        "client-certificate-data": encoded(tmp_path / "user.crt"),
+        "client-key-data": encoded(tmp_path / "user.key"),
+    }
     compare(json.dumps(kubeconfig(cluster, user, server=server.url)))
 
 
@@ -126,7 +148,10 @@ def test_the_first_file_to_define_something_wins(cluster, server, compare, first
         return {
             "current-context": current,
             "users": [{"name": name, "user": {"token": f"{word}-{name}"}} for name in names],
-            "clusters": [{"name": name, "cluster": {**entry, "server": f"{server.url}/{word}-{name}"}} for name in names],
+            "clusters": [
+                {"name": name, "cluster": {**entry, "server": f"{server.url}/{word}-{name}"}}
+                for name in names
+            ],
             "contexts": [{"name": name, "context": {"cluster": name, "user": current}} for name in names],
         }
 

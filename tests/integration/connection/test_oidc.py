@@ -49,7 +49,11 @@ def test_a_token_is_renewed_then_saved_on_request_then_used_as_it_is(login, sync
         before = path.read_bytes()
         assert works(sync(kubeconfig=path, env={"TMPDIR": tmp_path}))
         assert path.read_bytes() == before
-        grant = {"grant_type": "refresh_token", "refresh_token": "MARKER-refresh", "authorization": basic("kube:MARKER+secret")}
+        grant = {
+            "grant_type": "refresh_token",
+            "refresh_token": "MARKER-refresh",
+            "authorization": basic("kube:MARKER+secret"),
+        }
         assert idp.seen == ["/.well-known/openid-configuration", grant]
 
         (link := tmp_path / "link").symlink_to(path)
@@ -101,18 +105,32 @@ def test_a_renewal_that_fails(login, sync, overrides, words, requests):
 @pytest.mark.connection
 @pytest.mark.one_way
 def test_the_issuer_is_reached_through_the_tasks_proxy(cluster, sync):
-    with issuer(cluster.ca.issue("far", hosts=["127.1"]), "once", rotates=False) as idp, gateway(cluster, bool) as front:
+    with (
+        issuer(cluster.ca.issue("far", hosts=["127.1"]), "once", rotates=False) as idp,
+        gateway(cluster, bool) as front,
+    ):
         # A spelling of loopback that the rule for proxy variables does not exempt.
         idp.url = f"https://127.1:{idp.server_port}"
         with http_proxy(SimpleNamespace(address="127.0.0.1", port=idp.server_port), "me:p@ss") as proxy:
             env = {"HTTPS_PROXY": proxy.url.replace("//", "//me:p%40ss@")}
-            assert works(sync(kubeconfig=kubeconfig(cluster, user_of(cluster, idp), server=front.url), env=env))
+            assert works(
+                sync(kubeconfig=kubeconfig(cluster, user_of(cluster, idp), server=front.url), env=env)
+            )
     assert [target for target, _headers in proxy.seen] == [f"127.1:{idp.server_port}"] * 2
 
 
 def user_of(cluster, idp):
-    config = {"idp-issuer-url": idp.url, "idp-certificate-authority-data": encoded(cluster.ca_cert), "refresh-token": "once"}
-    return {"auth-provider": {"name": "oidc", "config": {**config, "client-id": "kube", "client-secret": "secret"}}}
+    config = {
+        "idp-issuer-url": idp.url,
+        "idp-certificate-authority-data": encoded(cluster.ca_cert),
+        "refresh-token": "once",
+    }
+    return {
+        "auth-provider": {
+            "name": "oidc",
+            "config": {**config, "client-id": "kube", "client-secret": "secret"},
+        }
+    }
 
 
 @pytest.mark.one_way
@@ -127,14 +145,21 @@ def test_an_issuer_that_redirects_hangs_or_wants_the_secret_in_the_form(cluster,
         elif handler.headers["Authorization"] or handler.form.get("client_secret") != "secret":
             handler.answer(401, b'{"error": "invalid_client"}')
         else:
-            handler.answer(200, json.dumps({"id_token": jwt("renewed", 3600), "access_token": "unused"}).encode())
+            handler.answer(
+                200, json.dumps({"id_token": jwt("renewed", 3600), "access_token": "unused"}).encode()
+            )
 
-    with scripted(answer, cluster.ca.issue("issuer", hosts=["127.0.0.1"])) as idp, gateway(cluster, bool) as front:
+    with (
+        scripted(answer, cluster.ca.issue("issuer", hosts=["127.0.0.1"])) as idp,
+        gateway(cluster, bool) as front,
+    ):
         config = kubeconfig(cluster, user_of(cluster, idp), server=front.url)
         behaviour = "redirects"
         refused(sync(kubeconfig=config), "CredentialsFailed")
         behaviour = "hangs"
-        assert "gave no answer in 1 s" in refused(sync(kubeconfig=config, request_timeout=1), "CredentialsFailed")
+        assert "gave no answer in 1 s" in refused(
+            sync(kubeconfig=config, request_timeout=1), "CredentialsFailed"
+        )
         assert front.seen == []
         behaviour = "wants the form"
         assert works(sync(kubeconfig=config))

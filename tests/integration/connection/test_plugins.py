@@ -24,14 +24,22 @@ def plugin(script, **fields):
 
 
 def test_a_plugin_beside_its_kubeconfig_runs_once_and_is_told_of_the_cluster(cluster, sync, tmp_path):
-    (script := tmp_path / "login").write_text(f'#!/bin/sh\necho "$KUBERNETES_EXEC_INFO" >> "$LOG"\n{PRINT_TOKEN}\n')
+    (script := tmp_path / "login").write_text(
+        f'#!/bin/sh\necho "$KUBERNETES_EXEC_INFO" >> "$LOG"\n{PRINT_TOKEN}\n'
+    )
     script.chmod(0o755)
-    user = plugin("", command="./login", env=[{"name": "TOKEN", "value": cluster.token}], provideClusterInfo=True)
+    user = plugin(
+        "", command="./login", env=[{"name": "TOKEN", "value": cluster.token}], provideClusterInfo=True
+    )
     (tmp_path / "config").write_text(json.dumps(kubeconfig(cluster, user)))
 
     assert works(sync(kubeconfig=tmp_path / "config", env={"LOG": tmp_path / "log", "TOKEN": "outranked"}))
     told = {"server": cluster.url, "certificate-authority-data": encoded(cluster.ca_cert)}
-    request = {"apiVersion": API_VERSION, "kind": "ExecCredential", "spec": {"interactive": False, "cluster": told}}
+    request = {
+        "apiVersion": API_VERSION,
+        "kind": "ExecCredential",
+        "spec": {"interactive": False, "cluster": told},
+    }
     assert [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()] == [request]
 
 
@@ -39,7 +47,10 @@ def test_a_plugin_beside_its_kubeconfig_runs_once_and_is_told_of_the_cluster(clu
 def test_a_rejected_certificate_is_replaced_by_the_plugin(cluster, sync, tmp_path):
     pairs = [Authority(tmp_path).issue("stale"), cluster.ca.issue("plugin-user", groups=MASTERS)]
     for name, pair in zip(("now", "next"), pairs, strict=True):
-        status = {"clientCertificateData": Path(pair.cert).read_text(), "clientKeyData": Path(pair.key).read_text()}
+        status = {
+            "clientCertificateData": Path(pair.cert).read_text(),
+            "clientKeyData": Path(pair.key).read_text(),
+        }
         (tmp_path / name).write_text(json.dumps({"status": status}))
     with cluster.requests("plugin-user") as seen:
         assert works(sync(kubeconfig=kubeconfig(cluster, plugin(f"cd {tmp_path}; cat now; cp next now"))))
@@ -60,8 +71,14 @@ def test_a_token_that_expires_during_the_run_is_renewed_once(cluster, sync, tmp_
     [
         (plugin("echo MARKER; echo MARKER >&2; exit 3"), "sh ended with exit code 3"),
         (plugin("echo MARKER"), "printed no ExecCredential"),
-        (plugin("""echo '{"status": {"clientCertificateData": 1, "clientKeyData": "MARKER"}}'"""), "printed no ExecCredential"),
-        (plugin("", command="no-such-login --secret=MARKER", installHint="Install\nit with brew."), "Install it with brew."),
+        (
+            plugin("""echo '{"status": {"clientCertificateData": 1, "clientKeyData": "MARKER"}}'"""),
+            "printed no ExecCredential",
+        ),
+        (
+            plugin("", command="no-such-login --secret=MARKER", installHint="Install\nit with brew."),
+            "Install it with brew.",
+        ),
     ],
 )
 def test_a_failing_plugin_sends_no_anonymous_request(cluster, sync, user, words):
@@ -81,7 +98,10 @@ def test_no_key_is_on_disk_while_a_run_is_connected_or_after_it_is_killed(cluste
     pair = cluster.ca.issue("killed-user")
     user = {"client-certificate-data": encoded(pair.cert), "client-key-data": encoded(pair.key)}
     with silent_server() as (url, listener):
-        arguments = {"rules": rules, "kubeconfig": kubeconfig(cluster, user, server=url.replace("http", "https"))}
+        arguments = {
+            "rules": rules,
+            "kubeconfig": kubeconfig(cluster, user, server=url.replace("http", "https")),
+        }
         env = {**os.environ, "PYTHONPATH": str(COLLECTIONS), "TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
         command = [STACK / "python", "-m", f"{PLUGINS}.modules.resource_sync"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=env, cwd=tmp_path, text=True) as process:

@@ -22,7 +22,10 @@ FAR_AWAY = "cluster.invalid:6443"
 def test_the_name_in_the_certificate_is_checked(cluster, sync):
     with gateway(cluster, lambda _header: True, cluster.ca.issue("named", hosts=["api.invalid"])) as front:
         assert "is not trusted" in refused(sync(kubeconfig=kubeconfig(cluster, server=front.url)), "TLSError")
-        refused(sync(kubeconfig=kubeconfig(cluster, server=front.url, tls_server_name="other.invalid")), "TLSError")
+        refused(
+            sync(kubeconfig=kubeconfig(cluster, server=front.url, tls_server_name="other.invalid")),
+            "TLSError",
+        )
         assert front.seen == []
         assert works(sync(kubeconfig=kubeconfig(cluster, server=front.url, tls_server_name="api.invalid")))
 
@@ -66,7 +69,9 @@ def test_a_socks_proxy_gets_the_login_and_resolves_the_name(cluster, sync):
 
 @pytest.mark.one_way
 def test_a_proxy_passes_on_plain_requests(cluster, sync):
-    with gateway(cluster, basic("me:secret").__eq__, prefix=f"http://{FAR_AWAY}", reads="Proxy-Authorization") as proxy:
+    with gateway(
+        cluster, basic("me:secret").__eq__, prefix=f"http://{FAR_AWAY}", reads="Proxy-Authorization"
+    ) as proxy:
         assert works(sync(host=f"http://{FAR_AWAY}", proxy=proxy.url.replace("//", "//me:secret@")))
 
 
@@ -84,11 +89,15 @@ def test_proxy_options(cluster, sync):
         assert {headers["User-Agent"] for _target, headers in proxy.seen} == {"night job"}
 
         wrong = proxy.url.replace("//", "//me:MARKER@")
-        message = refused(sync(kubeconfig=cluster.kubeconfig, proxy=wrong, request_timeout=0.3), "Unreachable")
+        message = refused(
+            sync(kubeconfig=cluster.kubeconfig, proxy=wrong, request_timeout=0.3), "Unreachable"
+        )
         assert "through the proxy" in message and "MARKER" not in message
 
         proxy.seen.clear()
-        assert works(sync(kubeconfig=cluster.kubeconfig, proxy=wrong, env={"NO_PROXY": "example.com, 127.0.0.0/24"}))
+        assert works(
+            sync(kubeconfig=cluster.kubeconfig, proxy=wrong, env={"NO_PROXY": "example.com, 127.0.0.0/24"})
+        )
         assert works(sync(kubeconfig=cluster.kubeconfig, proxy=wrong, no_proxy=f"127.0.0.1:{cluster.port}"))
         assert proxy.seen == []
 
@@ -97,7 +106,9 @@ def test_proxy_options(cluster, sync):
 def test_one_plain_sentence_for_each_way_to_be_turned_away(cluster, sync, rules):
     home = rules[0]["source"]["namespace"]
     untrusted = refused(sync(host=cluster.url, api_key=cluster.token), "TLSError")
-    assert untrusted.endswith("is not trusted (unable to get local issuer certificate); check ca_cert and the address.")
+    assert untrusted.endswith(
+        "is not trusted (unable to get local issuer certificate); check ca_cert and the address."
+    )
     unknown = refused(sync(kubeconfig=cluster.kubeconfig, api_key="wrong-token"), "Unauthorized")
     assert unknown == f"{cluster.url} does not accept these credentials (401); they may have expired."
     forbidden = refused(sync(kubeconfig=cluster.user().kubeconfig), "Forbidden")
@@ -110,7 +121,9 @@ def test_one_plain_sentence_for_each_way_to_be_turned_away(cluster, sync, rules)
 @pytest.mark.one_way
 def test_a_silent_server_and_a_wrong_scheme(cluster, sync):
     with silent_server() as (url, _listener):
-        assert refused(sync(host=url, request_timeout=0.1), "Unreachable") == f"{url} gave no answer in 0.1 s."
+        assert (
+            refused(sync(host=url, request_timeout=0.1), "Unreachable") == f"{url} gave no answer in 0.1 s."
+        )
     with gateway(cluster, lambda _header: True) as front:
         assert "check the scheme" in refused(sync(host=front.url.replace("http", "https")), "TLSError")
 
@@ -129,6 +142,12 @@ def test_lists_are_read_to_their_last_page(cluster, sync, rules, namespace, monk
 
 def test_an_error_that_comes_before_the_whole_body_is_sent_is_heard(cluster):
     options = {"kubeconfig": cluster.kubeconfig, "request_timeout": 30, "concurrency": 1}
-    with closing(client.Client(task_connection(options, {}, Files()))) as api, pytest.raises(ApiError) as raised:
-        api.create(Ref(CONFIG_MAP, "default", "large"), {"metadata": {"name": "large"}, "data": {"key": "x" * 30_000_000}})
+    with (
+        closing(client.Client(task_connection(options, {}, Files()))) as api,
+        pytest.raises(ApiError) as raised,
+    ):
+        api.create(
+            Ref(CONFIG_MAP, "default", "large"),
+            {"metadata": {"name": "large"}, "data": {"key": "x" * 30_000_000}},
+        )
     assert (raised.value.reason, raised.value.maybe_applied) == ("RequestEntityTooLarge", False)

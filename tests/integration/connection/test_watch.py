@@ -36,7 +36,9 @@ def take(events, count):
 def test_events_start_after_the_list_and_follow_the_selectors(api, namespace, client):
     home = namespace()
     api.add(secret(home, "before", {}))
-    everything, named, labelled = (from_now(client, home, **one) for one in ({}, {"fields": "metadata.name=b"}, {"labels": "x"}))
+    everything, named, labelled = (
+        from_now(client, home, **one) for one in ({}, {"fields": "metadata.name=b"}, {"labels": "x"})
+    )
     first = api.path(api.add(secret(home, "a", {"key": "x" * 500_000})))
     api.add(secret(home, "b", {}))
     api.patch(first, {"metadata": {"labels": {"x": "y"}}})
@@ -97,8 +99,18 @@ def test_many_watches_leave_room_for_requests_and_close_from_another_thread(api,
 def test_a_version_that_is_too_old_raises_410(api, namespace, client):
     """The server's history of a kind begins when the kind is first used."""
     old, group = client.list(SECRET, namespace()).resource_version, f"{namespace.prefix}.example.com"
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    spec = {"group": group, "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}, "versions": [version]}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    spec = {
+        "group": group,
+        "scope": "Cluster",
+        "names": {"kind": "Thing", "plural": "things"},
+        "versions": [version],
+    }
     definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
     api.install_crd({**definition, "metadata": {"name": f"things.{group}"}})
     things = Resource(f"{group}/v1", "Thing", "things")
@@ -109,13 +121,19 @@ def test_a_version_that_is_too_old_raises_410(api, namespace, client):
 
 
 def test_a_missing_right_raises(cluster):
-    with connect(cluster.user().kubeconfig) as client, pytest.raises(ApiError, match='cannot watch resource "secrets"'):
+    with (
+        connect(cluster.user().kubeconfig) as client,
+        pytest.raises(ApiError, match='cannot watch resource "secrets"'),
+    ):
         take(Watch(client, SECRET, resource_version="1"), 1)
 
 
 def test_a_bare_object_as_the_operators_proxy_sends_it_is_no_event(cluster):
     bare = json.dumps(secret("home", "a", {})).encode() + b"\n"
-    with scripted(lambda handler: handler.answer(200, bare)) as server, connect(kubeconfig(cluster, server=server.url)) as client:
+    with (
+        scripted(lambda handler: handler.answer(200, bare)) as server,
+        connect(kubeconfig(cluster, server=server.url)) as client,
+    ):
         watch = Watch(client, SECRET, resource_version="1")
         with pytest.raises(ApiError, match="does not answer a watch with events"):
             take(watch, 1)

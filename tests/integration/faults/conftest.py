@@ -13,4 +13,6 @@ def proxy(cluster):
 @pytest.fixture
 def job(api, namespace, proxy):
     """job(3) is one Secret to copy into three new namespaces, through the proxy. It also takes a list of namespaces."""
-    return lambda teams: Job(api, namespace("source"), namespace.many(teams) if isinstance(teams, int) else teams, proxy)
+    return lambda teams: Job(
+        api, namespace("source"), namespace.many(teams) if isinstance(teams, int) else teams, proxy
+    )

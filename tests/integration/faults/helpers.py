@@ -11,7 +11,11 @@ class Job:
 
     def arguments(self, teams=None, **options):
         source = {"namespace": self.name, "name": self.name}
-        rule = {"kind": "Secret", "source": source, "destination": {"namespaces": self.teams if teams is None else teams}}
+        rule = {
+            "kind": "Secret",
+            "source": source,
+            "destination": {"namespaces": self.teams if teams is None else teams},
+        }
         return {"rules": [rule], "sync_set": self.name, "kubeconfig": self.proxy.kubeconfig, **options}
 
     def run(self, teams=None, **options):
@@ -32,7 +36,9 @@ class Job:
 
     def copies(self):
         """The token that each namespace has."""
-        found = self.api.list("/api/v1/secrets", fieldSelector=f"metadata.name={self.name},metadata.namespace!={self.name}")
+        found = self.api.list(
+            "/api/v1/secrets", fieldSelector=f"metadata.name={self.name},metadata.namespace!={self.name}"
+        )
         return {copy["metadata"]["namespace"]: secret_text(copy)["token"] for copy in found}
 
 

@@ -17,7 +17,12 @@ PASSWORD = 'hunter"2\\<correct-horse-battery>'
 
 
 def copy(source, teams, kind="Secret", **options):
-    return {"kind": kind, "source": {"namespace": source, "name": "login"}, "destination": {"namespaces": teams}, **options}
+    return {
+        "kind": kind,
+        "source": {"namespace": source, "name": "login"},
+        "destination": {"namespaces": teams},
+        **options,
+    }
 
 
 @pytest.fixture
@@ -40,7 +45,9 @@ def leaks(result):
 
 
 @pytest.mark.parametrize("code", [400, 403, 404, 409, 422])
-def test_a_refusal_of_secret_data_names_the_webhook_and_withholds_its_text(cluster, module, namespace, source, code):
+def test_a_refusal_of_secret_data_names_the_webhook_and_withholds_its_text(
+    cluster, module, namespace, source, code
+):
     team = namespace("team")
     as_config_map = copy(source, [team], include_keys=["password"])
     as_config_map["destination"]["kind"] = "ConfigMap"
@@ -52,9 +59,10 @@ def test_a_refusal_of_secret_data_names_the_webhook_and_withholds_its_text(clust
         result = module("resource_sync", {"rules": [copy(source, [team]), as_config_map]})
 
     assert leaks(result) == []
-    assert [f'admission webhook "{name}" denied the request ({code})' in each["message"] for each in result["changes"]] == [
-        True
-    ] * 2
+    assert [
+        f'admission webhook "{name}" denied the request ({code})' in each["message"]
+        for each in result["changes"]
+    ] == [True] * 2
 
 
 def test_a_refused_deletion_is_a_failure_that_quotes_nothing(cluster, module, namespace, source):
@@ -68,7 +76,9 @@ def test_a_refused_deletion_is_a_failure_that_quotes_nothing(cluster, module, na
 def test_a_refusal_of_public_data_is_quoted(cluster, module, namespace, source):
     team = namespace("team")
     with webhooks.validating(cluster, [team], lambda request: Verdict(quote_password(request))):
-        assert 'weak: "public"' in module("resource_sync", {"rules": [copy(source, [team], "ConfigMap")]})["msg"]
+        assert (
+            'weak: "public"' in module("resource_sync", {"rules": [copy(source, [team], "ConfigMap")]})["msg"]
+        )
 
 
 def test_a_short_value_does_not_garble_the_message(cluster, api, module, namespace):
@@ -100,7 +110,11 @@ def test_check_mode_meets_a_webhook_on_every_verb_and_writes_nothing(cluster, ap
     api.add(secret(source, "extra", {"password": "x"}))
     extra = {**copy(source, [other]), "source": {"namespace": source, "name": "extra"}}
     module("resource_sync", {"rules": [extra], "sync_set": source})
-    arguments = {"rules": [copy(source, [new, stale, unwanted, immutable])], "sync_set": source, "prune": True}
+    arguments = {
+        "rules": [copy(source, [new, stale, unwanted, immutable])],
+        "sync_set": source,
+        "prune": True,
+    }
     before = api.list("/api/v1/secrets", labelSelector=f"reconcile.kube/sync-set={source}")
 
     assert module("resource_sync", arguments, check=True)["summary"]["deleted"] == 1
@@ -116,12 +130,19 @@ def test_check_mode_meets_a_webhook_on_every_verb_and_writes_nothing(cluster, ap
 def test_check_mode_counts_creations_against_a_quota(api, module, namespace, source, room):
     team = namespace("team")
     hard = {"secrets": str(room)}
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"namespace": team, "name": "few"}, "spec": {"hard": hard}}
+    quota = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"namespace": team, "name": "few"},
+        "spec": {"hard": hard},
+    }
     api.patch(api.path(api.add(quota)) + "/status", {"status": {"hard": hard, "used": {"secrets": "0"}}})
     wait_for(lambda: api.get(api.path(quota))["status"].get("used"), "the quota to apply")
     rules = [{**copy(source, []), "destination": {"namespaces": [team], "name": name}} for name in "ab"]
 
-    predicted, real = (module("resource_sync", {"rules": rules, "concurrency": 1}, check=check) for check in (True, False))
+    predicted, real = (
+        module("resource_sync", {"rules": rules, "concurrency": 1}, check=check) for check in (True, False)
+    )
 
     assert predicted["summary"] == real["summary"] and real["summary"]["created"] == room
     assert room == 2 or "exceeded quota: few" in predicted["msg"]
@@ -137,7 +158,11 @@ def test_check_mode_meets_the_size_limit(api, module, namespace):
 
 def test_an_identity_that_may_only_read_gets_one_warning(cluster, module, namespace, source):
     user = cluster.user(cluster_rules=[rule("get list", "secrets namespaces")])
-    result = module("resource_sync", {"rules": [copy(source, namespace.many(3))], "kubeconfig": user.kubeconfig}, check=True)
+    result = module(
+        "resource_sync",
+        {"rules": [copy(source, namespace.many(3))], "kubeconfig": user.kubeconfig},
+        check=True,
+    )
     assert (result["failed"], result["summary"]["created"]) == (False, 3)
     assert ["the writes were not tried" in str(warning) for warning in result["warnings"]] == [True]
 
@@ -146,7 +171,8 @@ def test_an_identity_that_may_only_read_gets_one_warning(cluster, module, namesp
 def test_check_mode_fails_where_a_writer_lacks_a_right(cluster, module, namespace, source, settled):
     allowed, denied = namespace.many(2)
     user = cluster.user(
-        roles={allowed: [rule("create update", "secrets")]}, cluster_rules=[rule("get list", "secrets namespaces")]
+        roles={allowed: [rule("create update", "secrets")]},
+        cluster_rules=[rule("get list", "secrets namespaces")],
     )
     if settled:
         module("resource_sync", {"rules": [copy(source, [allowed])]})

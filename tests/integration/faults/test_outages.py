@@ -65,7 +65,9 @@ def test_what_the_server_says_of_one_secret_is_not_repeated_for_another(api, job
 
 def test_a_closed_port_gives_one_sentence(cluster, job, teams):
     server = f"https://127.0.0.1:{free_port()}"
-    result = job(teams).run(kubeconfig=cluster.write_kubeconfig("nobody", {"token": "x"}, server), request_timeout=0.5)
+    result = job(teams).run(
+        kubeconfig=cluster.write_kubeconfig("nobody", {"token": "x"}, server), request_timeout=0.5
+    )
     assert result["msg"] == f"Cannot reach {server}: Connection refused."
 
 
@@ -89,7 +91,10 @@ def test_an_identity_without_any_right_costs_a_few_requests(cluster, namespace, 
 @pytest.mark.parametrize("broken", [slice(0, 60), slice(0, None, 2)], ids=["in-a-row", "every-other"])
 def test_a_webhook_that_fails_for_some_objects_does_not_stop_the_others(job, teams, proxy, broken, code):
     many, refused = job(teams[:120]), set(teams[:120][broken])
-    proxy.inject(faults.refuse(code, "failed calling webhook"), lambda request: request.is_write and request.namespace in refused)
+    proxy.inject(
+        faults.refuse(code, "failed calling webhook"),
+        lambda request: request.is_write and request.namespace in refused,
+    )
     result = many.run(request_timeout=2)
     assert many.copies().keys() == set(many.teams) - refused
     assert {change["namespace"] for change in result["changes"] if change["action"] == "failed"} == refused

@@ -39,7 +39,10 @@ def test_an_interrupted_run_finishes_each_pair_that_it_began(tmp_path, job, prox
         return answer
 
     proxy.inject(answer_after_the_signal, lambda request: request.method == "DELETE")
-    task = {"reconcile.kube.resource_sync": job.arguments(concurrency=4), "vars": {"reconcile_kube_in_process": in_process}}
+    task = {
+        "reconcile.kube.resource_sync": job.arguments(concurrency=4),
+        "vars": {"reconcile_kube_in_process": in_process},
+    }
     command = ["env", "--default-signal=INT", STACK / "ansible-playbook", write_playbook([task], tmp_path)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     process = subprocess.Popen(command, text=True, process_group=0, **pipes)
@@ -59,7 +62,9 @@ def test_an_interrupted_run_finishes_each_pair_that_it_began(tmp_path, job, prox
 @pytest.mark.one_way
 def test_the_old_copy_is_put_back_when_the_new_one_is_refused(module, job, proxy):
     job = immutable(job(1))
-    proxy.inject(faults.refuse(403, "not today"), lambda request: is_creation(request) and b"dHdv" in request.body)
+    proxy.inject(
+        faults.refuse(403, "not today"), lambda request: is_creation(request) and b"dHdv" in request.body
+    )
     result = module("resource_sync", job.arguments())
     assert actions(result) == [("failed", "Forbidden")] and "put back" in result["msg"]
     assert list(job.copies().values()) == ["one"]
@@ -70,7 +75,12 @@ def test_a_copy_that_is_gone_is_reported_as_gone(module, job, proxy):
     job = immutable(job(2))
     proxy.inject(faults.refuse(403, "not today"), is_creation)
     result = module("resource_sync", job.arguments())
-    assert (result["changed"], result["summary"]["deleted"], result["summary"]["failed"], job.copies()) == (True, 2, 2, {})
+    assert (result["changed"], result["summary"]["deleted"], result["summary"]["failed"], job.copies()) == (
+        True,
+        2,
+        2,
+        {},
+    )
     assert "The old object is deleted" in result["msg"]
 
     proxy.heal()

@@ -104,7 +104,11 @@ def test_a_recreation_whose_deletion_is_not_answered_keeps_what_others_set(api, 
     proxy.inject(faults.drop_after, lambda request: request.method == "DELETE", times=1)
     assert actions(one.run()) == [("updated", None)]
     copy = api.get(path)
-    assert (secret_text(copy), copy["immutable"], copy["metadata"]["annotations"]["owner"]) == ({"token": "two"}, True, "team")
+    assert (secret_text(copy), copy["immutable"], copy["metadata"]["annotations"]["owner"]) == (
+        {"token": "two"},
+        True,
+        "team",
+    )
 
 
 def test_an_expired_token_is_read_again(job, proxy):
@@ -127,7 +131,9 @@ def test_a_list_starts_again_when_its_continue_token_expires(job, proxy):
     assert [request.faults[0] for request in proxy.log if is_later_page(request)][:2] == ["refused", "paged"]
 
 
-@pytest.mark.parametrize("fault", [faults.refuse(500, retry_after=3600), faults.expired_continue], ids=["500", "410"])
+@pytest.mark.parametrize(
+    "fault", [faults.refuse(500, retry_after=3600), faults.expired_continue], ids=["500", "410"]
+)
 @pytest.mark.parametrize("resource", ["secrets", "namespaces"])
 def test_a_failure_on_the_second_page_deletes_nothing(job, namespace, proxy, resource, fault):
     five = job(5).settle()
@@ -141,14 +147,25 @@ def test_a_failure_on_the_second_page_deletes_nothing(job, namespace, proxy, res
 def test_a_rival_write_is_planned_around(api, job, proxy):
     one = job(1).settle().rotate()
     path = one.path(one.teams[0])
-    proxy.inject(faults.first(lambda _request: api.patch(path, {"metadata": {"labels": {"rival": "was-here"}}})), is_write, 1)
+    proxy.inject(
+        faults.first(lambda _request: api.patch(path, {"metadata": {"labels": {"rival": "was-here"}}})),
+        is_write,
+        1,
+    )
     assert actions(one.run()) == [("updated", None)]
-    assert (secret_text(api.get(path)), api.get(path)["metadata"]["labels"]["rival"]) == ({"token": "two"}, "was-here")
+    assert (secret_text(api.get(path)), api.get(path)["metadata"]["labels"]["rival"]) == (
+        {"token": "two"},
+        "was-here",
+    )
 
 
 def test_a_rival_that_creates_the_object_first_keeps_it(api, job, proxy):
     one = job(1)
-    proxy.inject(faults.first(lambda request: api.add(secret(request.namespace, request.name, {"token": "own"}))), is_write, 1)
+    proxy.inject(
+        faults.first(lambda request: api.add(secret(request.namespace, request.name, {"token": "own"}))),
+        is_write,
+        1,
+    )
     result = one.run()
     assert (result["changed"], actions(result)) == (False, [("failed", "Conflict")])
     assert one.copies() == {one.teams[0]: "own"}
@@ -158,7 +175,10 @@ def test_a_rival_that_always_wins_ends_the_attempts(api, job, proxy):
     one = job(1).settle().rotate()
     path = one.path(one.teams[0])
     proxy.inject(
-        faults.first(lambda _request: api.patch(path, {"metadata": {"labels": {"turn": str(len(proxy.log))}}})), is_write
+        faults.first(
+            lambda _request: api.patch(path, {"metadata": {"labels": {"turn": str(len(proxy.log))}}})
+        ),
+        is_write,
     )
     result = one.run()
     assert (result["changed"], actions(result)) == (False, [("failed", "Contended")])
@@ -167,7 +187,9 @@ def test_a_rival_that_always_wins_ends_the_attempts(api, job, proxy):
 
 def test_the_operators_cache_does_not_hide_a_rotation(api, job, proxy):
     two = job(2).settle()
-    proxy.inject(faults.operator_cache(api.get("/api/v1/namespaces/default/secrets")["metadata"]["resourceVersion"]))
+    proxy.inject(
+        faults.operator_cache(api.get("/api/v1/namespaces/default/secrets")["metadata"]["resourceVersion"])
+    )
     assert two.rotate().run(prune=True)["summary"]["updated"] == 2
     assert set(two.copies().values()) == {"two"}
     assert any(request.stored is None for request in proxy.log), "the cache answered nothing"

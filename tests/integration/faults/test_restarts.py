@@ -15,7 +15,8 @@ def rotated(api, job):
     other = api.path(api.add(secret(one.name, "other", {"token": "one"})))
     (first,) = one.arguments()["rules"]
     rules = [
-        {**first, "source": {"namespace": one.name, "name": name}, "restart_consumers": True} for name in (one.name, "other")
+        {**first, "source": {"namespace": one.name, "name": name}, "restart_consumers": True}
+        for name in (one.name, "other")
     ]
     assert not one.run(rules=rules)["failed"]
     api.add(workload(one.teams[0], "web", from_secret(one.name, "other")))

@@ -28,7 +28,11 @@ SERVERS = f"nc -ll -p {ECHO} -e cat & nc -ll -p {GREETER} -e echo hello & exec o
 def home(cluster):
     name = Namespaces(cluster.api)()
     image, _ = cluster.push_catalog(f"{name}:1", ["a", "b"])
-    container = {"image": image, "command": ["sh", "-c", SERVERS], "readinessProbe": {"grpc": {"port": GRPC}, "periodSeconds": 1}}
+    container = {
+        "image": image,
+        "command": ["sh", "-c", SERVERS],
+        "readinessProbe": {"grpc": {"port": GRPC}, "periodSeconds": 1},
+    }
     path = cluster.run_pod(name, POD, container)
     cluster.wait_until_ready(path)
     yield name
@@ -93,7 +97,10 @@ def test_a_server_may_speak_first_and_hang_up(cluster, home):
 
 def test_a_closed_port_is_reported_in_the_kubelets_words(cluster, home):
     with connect(cluster) as client:
-        assert "connection refused" in failure_of(client, home, port=CLOSED).message.partition("port-forward reported")[2]
+        assert (
+            "connection refused"
+            in failure_of(client, home, port=CLOSED).message.partition("port-forward reported")[2]
+        )
 
 
 def test_a_missing_pod_is_named(cluster, home):
@@ -109,7 +116,9 @@ def test_the_named_right_is_needed_and_is_enough(cluster, home):
     assert failure.reason == "Forbidden"
     assert "zoë" in failure.message
     assert f"get and create on pods/portforward in namespace {home}" in failure.message
-    with connect(cluster, kubeconfig=cluster.user({home: [rule("get create", "pods/portforward")]}).kubeconfig) as client:
+    with connect(
+        cluster, kubeconfig=cluster.user({home: [rule("get create", "pods/portforward")]}).kubeconfig
+    ) as client:
         assert packages(client, home) == ["a", "b"]
 
 
@@ -123,7 +132,10 @@ def test_a_proxy_carries_the_forward(cluster, home):
     class Tunnel(socketserver.BaseRequestHandler):
         def handle(self):
             self.request.recv(65536)
-            with socket.create_connection((cluster.address, cluster.port)) as server, selectors.DefaultSelector() as selector:
+            with (
+                socket.create_connection((cluster.address, cluster.port)) as server,
+                selectors.DefaultSelector() as selector,
+            ):
                 self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 selector.register(self.request, selectors.EVENT_READ, server)
                 selector.register(server, selectors.EVENT_READ, self.request)
@@ -133,7 +145,11 @@ def test_a_proxy_carries_the_forward(cluster, home):
     with socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy:
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         # The proxy takes one connection, and the name resolves nowhere, so the forward has no other way.
-        options = {"host": f"https://api.invalid:{cluster.port}", "api_key": cluster.token, "validate_certs": False}
+        options = {
+            "host": f"https://api.invalid:{cluster.port}",
+            "api_key": cluster.token,
+            "validate_certs": False,
+        }
         with connect(cluster, proxy=f"http://127.0.0.1:{proxy.server_address[1]}", **options) as client:
             assert packages(client, home) == ["a", "b"]
 

@@ -20,7 +20,10 @@ def test_nested_calls_share_one_limit_of_threads_and_give_them_back(monkeypatch)
         most.append(threading.active_count() - before)
         return number
 
-    assert engine.parallel(lambda _outer: engine.parallel(leaf, range(10), 10), range(20), 20) == [list(range(10))] * 20
+    assert (
+        engine.parallel(lambda _outer: engine.parallel(leaf, range(10), 10), range(20), 20)
+        == [list(range(10))] * 20
+    )
     # One thread stands in for the main one, and a thread that has given its place back may still be ending.
     assert 1 < max(most) <= 1 + 2 * 5
     assert [spare.acquire(blocking=False) for _ in range(6)] == [True] * 5 + [False]

@@ -1,7 +1,10 @@
 """Connections that are refused before anything is sent."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import named_connection, task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import (
+    named_connection,
+    task_connection,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 
@@ -43,14 +46,23 @@ def config(user=None, cluster=None, **fields):
         (config(cluster={"server": None}), "(cluster c): is not a URL"),
         (config(cluster={"certificate-authority-data": "MARKER"}), "is not base64"),
         (config({"tokenFile": "MARKER"}), "tokenFile: names no file that exists"),
-        (config({"client-certificate": "/dev/null", "client-key": "MARKER"}), "client-key: names no file that exists"),
-        ({"host": HOST, "client_cert": __file__, "client_key": "MARKER"}, "client_key: names no file that exists"),
+        (
+            config({"client-certificate": "/dev/null", "client-key": "MARKER"}),
+            "client-key: names no file that exists",
+        ),
+        (
+            {"host": HOST, "client_cert": __file__, "client_key": "MARKER"},
+            "client_key: names no file that exists",
+        ),
         (config({"token": 1234}), "token must be text"),
         (config({"client-key": "-----BEGIN KEY-----MARKER"}), "client-key must be a path"),
         (config({"client-key-data": "TUFSS0VS"}), "no client certificate"),
         (config({"as": "me", "as-groups": "admins"}), "as-groups must be a list"),
         (config({"exec": {"args": ["MARKER"]}}), "exec needs a command"),
-        (config({"auth-provider": {"name": "gcp", "config": {"access-token": "MARKER"}}}), "gke-gcloud-auth-plugin"),
+        (
+            config({"auth-provider": {"name": "gcp", "config": {"access-token": "MARKER"}}}),
+            "gke-gcloud-auth-plugin",
+        ),
     ],
 )
 def test_the_error_names_the_field_and_no_credential(options, words):
@@ -68,8 +80,14 @@ def test_a_vaulted_file_that_only_a_variable_names(tmp_path):
 
 def test_an_entry_of_clusters_takes_the_kubeconfig_of_its_task_but_never_of_the_environment():
     environ = {"KUBECONFIG": "/a", "HTTPS_PROXY": "proxy.invalid", "K8S_AUTH_API_KEY": "a"}
-    connection = named_connection("clusters[0].", {"context": "c"}, {**DEFAULTS, **config(), "api_key": "a"}, environ, Files())
-    assert (connection.server, connection.proxy, connection.credentials().authorization) == (HOST, "", "Bearer MARKER")
+    connection = named_connection(
+        "clusters[0].", {"context": "c"}, {**DEFAULTS, **config(), "api_key": "a"}, environ, Files()
+    )
+    assert (connection.server, connection.proxy, connection.credentials().authorization) == (
+        HOST,
+        "",
+        "Bearer MARKER",
+    )
     assert "MARKER" not in repr((connection, connection.credentials()))
     with pytest.raises(InvalidInput, match=r"clusters\[0\].context: needs kubeconfig"):
         named_connection("clusters[0].", {"context": "c"}, DEFAULTS, environ, Files())

@@ -24,7 +24,9 @@ from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings impor
     ],
 )
 def test_exceptions(server, exceptions, direct):
-    chosen = choose_proxy(urlsplit(f"https://{server}"), {}, "", {"HTTPS_PROXY": "proxy:3128", "no_proxy": exceptions})
+    chosen = choose_proxy(
+        urlsplit(f"https://{server}"), {}, "", {"HTTPS_PROXY": "proxy:3128", "no_proxy": exceptions}
+    )
     assert chosen == ("" if direct else "http://proxy:3128")
 
 

@@ -2,7 +2,10 @@ import itertools
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import given_settings, with_environment
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import (
+    given_settings,
+    with_environment,
+)
 
 AWX = {"HOST": "https://a", "API_KEY": "a", "VERIFY_SSL": "False", "SSL_CA_CERT": "a"}
 FROM_AWX = {"host": "https://a", "api_key": "a", "validate_certs": False, "ca_cert": "a"}
@@ -39,11 +42,17 @@ def test_what_a_task_inherits(given, variables, inherited):
 
 
 def subsets(mapping):
-    return [dict(items) for size in range(1, len(mapping) + 1) for items in itertools.combinations(mapping.items(), size)]
+    return [
+        dict(items)
+        for size in range(1, len(mapping) + 1)
+        for items in itertools.combinations(mapping.items(), size)
+    ]
 
 
 def test_no_mix_of_options_and_variables_gives_one_server_the_credentials_of_another():
-    secrets = dict.fromkeys(("API_KEY", "USERNAME", "PASSWORD", "CERT_FILE", "CLIENT_KEY", "CA_CERT", "VERIFY_SSL"), "no")
+    secrets = dict.fromkeys(
+        ("API_KEY", "USERNAME", "PASSWORD", "CERT_FILE", "CLIENT_KEY", "CA_CERT", "VERIFY_SSL"), "no"
+    )
     for given, server in itertools.product(
         subsets({"kubeconfig": "/b", "context": "b", "host": "https://b"}),
         subsets({"KUBECONFIG": "/a", "CONTEXT": "a", "HOST": "https://a"}),
