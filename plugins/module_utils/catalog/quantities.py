@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from fractions import Fraction
 from typing import NamedTuple
+
+from ..kube.errors import library_missing
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _DECIMAL = {"E": 10**18, "P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3, "": 1}
-_FACTORS: dict[str, int | Fraction] = {
-    **_BINARY,
-    **_DECIMAL,
-    "m": Fraction(1, 10**3),
-    "u": Fraction(1, 10**6),
-    "n": Fraction(1, 10**9),
-}
-_QUANTITY = re.compile(r"\+?([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE]([+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]?))")
+# parse_quantity also accepts spellings that Kubernetes refuses, such as 512000K and "512 Mi".
+_SPELLING = re.compile(
+    r"\+?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][+-]?[0-9]{1,2}|[KMGTPE]i|[numkMGTPE])?"
+)
 SMALLEST, LARGEST = _BINARY["Mi"], _BINARY["Pi"] - 1
 
 
@@ -28,7 +25,9 @@ class Memory(NamedTuple):
     def quantity(self) -> str:
         """The form that the API server stores, so that reading it back shows no difference."""
         units = _BINARY if self._whole_kibibytes else _DECIMAL
-        return next(f"{self.size // factor}{suffix}" for suffix, factor in units.items() if self.size % factor == 0)
+        return next(
+            f"{self.size // factor}{suffix}" for suffix, factor in units.items() if self.size % factor == 0
+        )
 
     @property
     def go_limit(self) -> str:
@@ -42,11 +41,14 @@ class Memory(NamedTuple):
 
 def parse_memory(value: str | int) -> Memory:
     """Round up to whole bytes, or raise a ValueError that says what is wrong."""
-    match = _QUANTITY.fullmatch(str(value))
-    if not match:
-        raise ValueError(f"{str(value)[:40]!r} is not an amount of memory such as 512Mi or 2Gi")
-    number, exponent, suffix = match.groups()
-    size = math.ceil(Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _FACTORS[suffix]))
+    text = str(value)
+    if not _SPELLING.fullmatch(text):
+        raise ValueError(f"{text[:40]!r} is not an amount of memory such as 512Mi or 2Gi")
+    try:
+        from kubernetes.utils import parse_quantity  # Slow to import, and few catalogs have a quantity.
+    except ImportError:
+        raise library_missing("spec.grpcPodConfig.memoryTarget", "kubernetes") from None
+    size = math.ceil(parse_quantity(text))
     if not SMALLEST <= size <= LARGEST:
         raise ValueError(f"{value} is {size} bytes, but must be at least 1Mi and less than 1Pi")
-    return Memory(size, suffix in _BINARY)
+    return Memory(size, text.endswith("i"))

@@ -1,4 +1,4 @@
-"""Loads YAML (and so JSON) into plain data, within limits that stop a runaway file before it costs time or memory."""
+"""Loads YAML and JSON as plain data, with limits that stop a runaway file before it costs time or memory."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import json
 import re
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import cycle, islice, repeat
-from typing import Any
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice, takewhile
+from typing import Any, NamedTuple
 
-from .errors import Failure, InvalidInput
+from .errors import InvalidInput, library_missing
 from .files import MAX_FILE_BYTES
 
 MAX_DEPTH = 100
 MAX_VALUES = 300_000  # PyYAML needs about 700 bytes for each while it reads.
-_ONE_AT_A_TIME = threading.Lock()  # Or the audit's threads would each need that much.
+_ONE_AT_A_TIME = threading.Lock()  # Otherwise each of the audit's threads could need that much.
 # Python takes quadratic time over a longer number.
 _MAX_NUMBER_LENGTH = 400
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
@@ -30,7 +30,7 @@ else:
     HAS_YAML = True
 
     class PlainLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-        """Yields only what JSON can hold: a date or 12:30 stays the text that was typed, as it does for kubectl."""
+        """Yields only what JSON can hold. A date or 12:30 stays text, as it does for kubectl."""
 
         def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
             if kind is yaml.ScalarNode and (":" in value or len(value) > _MAX_NUMBER_LENGTH):
@@ -43,29 +43,77 @@ else:
         PlainLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", PlainLoader.construct_undefined)
 
 
-def load_documents(field: str, text: str, *, secret: bool = False, unique_keys: bool = False, loader: Any = None) -> list[Any]:
-    """Every document that is not empty. With `secret`, an error gives the position alone, since the parser quotes input.
+class DuplicateKey(NamedTuple):
+    name: str
+    line: int
+    first_line: int
 
-    With `unique_keys`, a key that a mapping has twice is refused. Without it the last one wins, as in a kubeconfig.
+
+class FirstDocument(NamedTuple):
+    value: Any
+    followed_by_more: bool
+    duplicate_keys: list[DuplicateKey]
+
+
+def load_documents(
+    field: str, text: str, *, secret: bool = False, unique_keys: bool = False, loader: Any = None
+) -> list[Any]:
+    """Every document that is not empty.
+
+    With `secret`, an error gives only the position, because the parser's message quotes the input.
+    With `unique_keys`, a duplicate key is refused. Without it the last one wins, as in a kubeconfig.
     """
+    with _parsing(field, text, secret):
+        text = _join_surrogates(text)
+        duplicates = _scan(field, yaml.parse(text, PlainLoader))
+        if unique_keys:
+            _refuse_duplicates(field, duplicates, secret)
+        return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]
+
+
+def check_documents(field: str, text: str, *, secret: bool = False) -> None:
+    """Checks syntax, limits and duplicate keys without building anything. Any tag, such as !Ref, passes."""
+    with _parsing(field, text, secret):
+        _refuse_duplicates(field, _scan(field, yaml.parse(_join_surrogates(text), PlainLoader)), secret)
+
+
+def load_first_document(field: str, text: str, loader: Any) -> FirstDocument:
+    """What follows the first document need not be valid."""
+    with _parsing(field, text, secret=False):
+        events = iter(yaml.parse(text, PlainLoader))
+        duplicates = _scan(field, takewhile(lambda event: type(event) is not yaml.DocumentEndEvent, events))
+        value = next(iter(yaml.load_all(text, loader)), None)
+        try:
+            more = any(isinstance(e, yaml.CollectionStartEvent) or getattr(e, "value", "") for e in events)
+        except yaml.YAMLError:
+            more = True
+        return FirstDocument(value, more, duplicates)
+
+
+@contextmanager
+def _parsing(field: str, text: str, secret: bool) -> Iterator[None]:
     if not HAS_YAML:
-        raise Failure("LibraryMissing", f"Reading {field} needs the Python package PyYAML.")
+        raise library_missing(f"Reading {field}", "PyYAML")
     if len(text) > MAX_FILE_BYTES:
         raise InvalidInput(field, f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
-    if _JSON_START.match(text):
-        # JSON, as to_json writes it, escapes an emoji as two surrogates, which YAML does not allow.
-        text = _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"') if match[1] else match[0], text)
     try:
         with _ONE_AT_A_TIME:
-            events = yaml.parse(text, PlainLoader)
-            _check_limits(field, _refusing_duplicate_keys(field, events, secret) if unique_keys else events)
-            return [document for document in yaml.load_all(text, loader or PlainLoader) if document is not None]
+            yield
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         position = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InvalidInput(field, f"is not valid YAML{position}" + ("." if secret else f": {error.problem}.")) from None
+        problem = "" if secret else f": {error.problem}"
+        raise InvalidInput(field, f"is not valid YAML{position}{problem}.") from None
     except (yaml.YAMLError, ValueError, LookupError):
-        raise InvalidInput(field, "is not valid YAML: it holds a control character or a malformed value.") from None
+        cause = "is not valid YAML: it holds a control character or a malformed value."
+        raise InvalidInput(field, cause) from None
+
+
+def _join_surrogates(text: str) -> str:
+    """JSON, as to_json writes it, escapes an emoji as two surrogates, which YAML does not allow."""
+    if not _JSON_START.match(text):
+        return text
+    return _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"') if match[1] else match[0], text)
 
 
 def dump_document(document: Any) -> str:
@@ -73,12 +121,13 @@ def dump_document(document: Any) -> str:
 
 
 def json_stream_as_list(text: str) -> str:
-    """Turns JSON objects that follow each other, as jq prints them, into one list on the same lines. Other text stays."""
+    """Turns consecutive JSON objects, as jq prints them, into one list. Other text is returned unchanged."""
     text = text.removeprefix("\ufeff")
     if not (HAS_YAML and re.match(r"\s*\{", text) and re.search(r"\}\s*\{", text)):
         return text
     cuts, depth, previous = [0], 0, None
-    # Whatever stops the scan is left for load_documents to name. Escapes are defused, since YAML refuses JSON's surrogates.
+    # load_documents reports any syntax error. \u escapes are replaced for this scan, because YAML refuses
+    # JSON's surrogates.
     with suppress(yaml.YAMLError, ValueError):
         for token in islice(yaml.scan(text.replace("\\u", "\\n"), PlainLoader), 6 * MAX_VALUES):
             if isinstance(token, (yaml.FlowMappingStartToken, yaml.FlowSequenceStartToken)):
@@ -94,63 +143,84 @@ def json_stream_as_list(text: str) -> str:
     return f"[{','.join(objects)}\n]" if len(objects) > 1 else text
 
 
-def _refusing_duplicate_keys(field: str, events: Iterable[Any], secret: bool) -> Iterator[Any]:
-    """Passes the parser's events on. What a merge key (<<) brings in may be overridden, but PyYAML drops one of two merges."""
-    # For each open collection: the line of each key, and whether the next node is a key. In a list it never is.
-    open_collections: list[tuple[dict[str, int], Iterator[bool]]] = [({}, repeat(False))]
-    for event in events:
-        if isinstance(event, yaml.NodeEvent):
-            lines, is_key = open_collections[-1]
-            if next(is_key) and isinstance(event, yaml.ScalarEvent):
-                line = event.start_mark.line + 1 if event.start_mark else 1
-                if event.value in lines:
-                    key = "a duplicate key" if secret else f"the duplicate key {event.value[:80]!r}"
-                    advice = "Remove one of them, or put a line with --- between two documents."
-                    advice = "Merge several mappings with <<: [*one, *other]." if event.value == "<<" else advice
-                    raise InvalidInput(field, f"has {key} at line {line}, first given at line {lines[event.value]}. {advice}")
-                lines[event.value] = line
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append(({}, cycle((isinstance(event, yaml.MappingStartEvent), False))))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            open_collections.pop()
-        yield event
+def _refuse_duplicates(field: str, duplicates: list[DuplicateKey], secret: bool) -> None:
+    if duplicates:
+        name, line, first_line = duplicates[0]
+        key = "a duplicate key" if secret else f"the duplicate key {name[:80]!r}"
+        advice = "Remove one of them, or put a line with --- between two documents."
+        if name == "<<":  # PyYAML would drop one of two merges.
+            advice = "Merge several mappings with <<: [*one, *other]."
+        raise InvalidInput(field, f"has {key} at line {line}, first given at line {first_line}. {advice}")
 
 
-def _check_limits(field: str, events: Iterable[Any]) -> None:
-    """Walks the parser's events, counting an alias as all that it stands for, without building anything."""
-    anchored: dict[str, tuple[int, int, int]] = {}
-    open_collections: list[list[Any]] = []
+class _Collection:
+    """A list or mapping whose end the parser has not reached."""
+
+    def __init__(self, start: Any, values_before: int, characters_before: int, depth: int) -> None:
+        self.anchor = getattr(start, "anchor", None)
+        self.values_before, self.characters_before, self.deepest = values_before, characters_before, depth
+        self.next_is_key = cycle((isinstance(start, yaml.MappingStartEvent), False))
+        self.key_lines: dict[str, int] = {}
+
+
+def _scan(field: str, events: Iterable[Any]) -> list[DuplicateKey]:
+    """Enforces the limits before anything is built, and returns the duplicate keys.
+
+    An alias counts as all that it stands for.
+    """
+    duplicates = []
+    anchored: dict[str, tuple[int, int, int]] = {}  # The values, characters and levels behind each anchor.
+    stack = [_Collection(None, 0, 0, 0)]
     values = characters = 0
     for event in events:
-        depth = len(open_collections)
+        parent, depth = stack[-1], 0
         if isinstance(event, yaml.ScalarEvent):
             values += 1
             characters += len(event.value)
             if event.tag in _NUMBER_TAGS and len(event.value) > _MAX_NUMBER_LENGTH:
-                raise InvalidInput(field, f"holds a number longer than the limit of {_MAX_NUMBER_LENGTH} characters.")
+                cause = f"holds a number longer than the limit of {_MAX_NUMBER_LENGTH} characters."
+                raise InvalidInput(field, cause)
             if event.anchor:
                 anchored[event.anchor] = (1, len(event.value), 0)
+            if next(parent.next_is_key):
+                if event.value in parent.key_lines:
+                    duplicates.append(DuplicateKey(event.value, _line(event), parent.key_lines[event.value]))
+                parent.key_lines[event.value] = _line(event)
         elif isinstance(event, yaml.CollectionStartEvent):
+            if next(parent.next_is_key):  # Such as Jinja that was not rendered: {{ name }}.
+                raise yaml_error(event, "a key is a list or a mapping")
             anchored.pop(event.anchor or "", None)
-            open_collections.append([event.anchor, values, characters, depth + 1])
+            depth = len(stack)
+            stack.append(_Collection(event, values, characters, depth))
             values += 1
-            depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, values_before, characters_before, depth = open_collections.pop()
-            if anchor:
-                anchored[anchor] = (values - values_before, characters - characters_before, depth - len(open_collections))
+            depth = stack.pop().deepest
+            if parent.anchor:
+                size = (values - parent.values_before, characters - parent.characters_before)
+                anchored[parent.anchor] = (*size, depth - len(stack) + 1)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchored:
-                line = event.start_mark.line + 1 if event.start_mark else 1
-                raise InvalidInput(field, f"has an alias at line {line} that is undefined or contains itself.")
-            more_values, more_characters, height = anchored[event.anchor]
+                cause = f"has an alias at line {_line(event)} that is undefined or contains itself."
+                raise InvalidInput(field, cause)
+            next(parent.next_is_key)
+            more_values, more_characters, levels = anchored[event.anchor]
             values += more_values
             characters += more_characters
-            depth += height
-        if open_collections and depth > open_collections[-1][3]:
-            open_collections[-1][3] = depth
+            depth = len(stack) - 1 + levels
+        if depth > stack[-1].deepest:
+            stack[-1].deepest = depth
         if depth > MAX_DEPTH:
             raise InvalidInput(field, f"is nested deeper than the limit of {MAX_DEPTH} levels.")
         if values > MAX_VALUES or characters > MAX_FILE_BYTES:
             limits = f"{MAX_VALUES:,} values or {MAX_FILE_BYTES >> 20} MiB"
             raise InvalidInput(field, f"holds more than the limit of {limits}, with its aliases expanded.")
+    return duplicates
+
+
+def yaml_error(place: Any, problem: str) -> Exception:
+    """For a loader to raise. `place` is an event or a node."""
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

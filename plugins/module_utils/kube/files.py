@@ -13,9 +13,9 @@ _MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 class Files:
-    """The local disk, behind the texts that the action plugin has already read (and decrypted) on the controller.
+    """Reads from the texts that the action plugin read and decrypted on the controller, or else from disk.
 
-    A file that it could not read is delivered as `{"cause": ...}`, and fails the task only if the task needs it.
+    A file that the plugin could not read arrives as `{"cause": ...}`, and fails only a task that needs it.
     A folder has `manifests` beside its cause: the text of each of its manifest files, by path.
     """
 
@@ -26,11 +26,11 @@ class Files:
         return path in self._delivered or os.path.exists(path)
 
     def is_content(self, path: str) -> bool:
-        """Whether a credential, plain or in base64, stands where its file's path belongs. An error must not quote it."""
+        """Whether a credential, plain or in base64, was given in place of a path. No error may quote it."""
         return "\n" in path or "-----BEGIN" in path or (len(path) > 150 and not self.exists(path))
 
     def was_delivered(self, path: str) -> bool:
-        """Whether the text came from the controller, so that the file on disk may be vaulted or on another machine."""
+        """Whether the text came from the controller. If so, the file may be vaulted or on another machine."""
         return path in self._delivered
 
     def read(self, field: str, path: str) -> str:
@@ -42,7 +42,9 @@ class Files:
             raise InvalidInput(field, delivered["cause"])
         text = decode(field, path, read_bytes(field, path))
         if text.startswith("$ANSIBLE_VAULT;"):
-            raise InvalidInput(field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted.")
+            raise InvalidInput(
+                field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted."
+            )
         return text
 
     def read_manifests(self, field: str, path: str) -> str | dict[str, str]:
@@ -56,7 +58,7 @@ class Files:
 
 
 def read_folder(field: str, folder: str, read: Callable[[str], str]) -> dict[str, str]:
-    """The YAML and JSON files directly in the folder. Hidden ones, such as an editor's lock files, are left out."""
+    """The YAML and JSON files directly in the folder, except hidden ones such as an editor's lock files."""
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:
@@ -68,7 +70,9 @@ def read_folder(field: str, folder: str, read: Callable[[str], str]) -> dict[str
             texts[path] = read(path)
             size += len(texts[path])
             if size > MAX_FILE_BYTES:
-                raise InvalidInput(field, f"the files in {folder} are larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+                raise InvalidInput(
+                    field, f"the files in {folder} are larger than the limit of {MAX_FILE_BYTES >> 20} MiB."
+                )
     return texts
 
 
@@ -89,4 +93,6 @@ def decode(field: str, path: str, content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InvalidInput(field, f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8.") from None
+        raise InvalidInput(
+            field, f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8."
+        ) from None

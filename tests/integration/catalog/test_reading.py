@@ -2,9 +2,11 @@
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.catalog.observe import FEW_NAMESPACES
+from kubernetes.utils import parse_quantity
 
 from integration.catalog.helpers import Place, conditions, content, source
 from testbed import definitions, manifests
+from testbed.api import ApiError
 from testbed.cluster import Cluster
 from testbed.examples import page_examples
 
@@ -23,7 +25,11 @@ def test_a_check_that_selects_nothing_is_not_healthy(place):
     assert place.info(label_selector="tier=a")["healthy"]
     result = place.info(label_selector="tier=b")
     assert (result["healthy"], result["msg"]) == (False, "No catalog was selected, so none is healthy.")
-    assert place.verdict(name="dog")["reason"] == place.verdict(name="dog", label_selector="tier=a")["reason"] == "ObjectMissing"
+    assert (
+        place.verdict(name="dog")["reason"]
+        == place.verdict(name="dog", label_selector="tier=a")["reason"]
+        == "ObjectMissing"
+    )
 
 
 @pytest.mark.parametrize(
@@ -37,17 +43,25 @@ def test_a_check_that_selects_nothing_is_not_healthy(place):
 )
 def test_a_missing_right_is_the_cause_behind_olms_reason(cluster, place, resource, verb, state):
     rules = [
-        {**rule, "verbs": [one for one in rule["verbs"] if one != verb]} if resource in rule["resources"] else rule
+        {**rule, "verbs": [one for one in rule["verbs"] if one != verb]}
+        if resource in rule["resources"]
+        else rule
         for rule in documented_rules()
     ]
     user = cluster.user(roles={place.name: rules})
     result = place.ensure(source(), mode="standalone", state=state, kubeconfig=user.kubeconfig, fails=True)
-    assert ("RegistryServerError", "Forbidden") in {(change.get("reason"), change.get("cause")) for change in result["changes"]}
+    assert ("RegistryServerError", "Forbidden") in {
+        (change.get("reason"), change.get("cause")) for change in result["changes"]
+    }
 
 
 def test_many_namespaces_are_read_together_where_that_pays(module):
     """On a cluster of its own, since the share of all namespaces decides."""
-    catalogs = [one for name in TENANTS for one in (source(configMap="content", namespace=name), content(name, namespace=name))]
+    catalogs = [
+        one
+        for name in TENANTS
+        for one in (source(configMap="content", namespace=name), content(name, namespace=name))
+    ]
 
     def requests_of_a_quiet_run(kubeconfig):
         with cluster.requests() as seen:
@@ -66,7 +80,9 @@ def test_many_namespaces_are_read_together_where_that_pays(module):
 
         sees_namespaces = [{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]}]
         for cluster_rules in ([], sees_namespaces):
-            tenant = cluster.user(roles=dict.fromkeys(TENANTS, documented_rules()), cluster_rules=cluster_rules)
+            tenant = cluster.user(
+                roles=dict.fromkeys(TENANTS, documented_rules()), cluster_rules=cluster_rules
+            )
             assert requests_of_a_quiet_run(tenant.kubeconfig) > 10 * len(TENANTS)
 
         cluster.api.add_all(manifests.namespace(f"other-{number}") for number in range(4 * len(TENANTS)))
@@ -89,18 +105,45 @@ def test_a_check_that_may_not_see_an_object_is_not_healthy(cluster, place):
 
 def test_catalogs_are_available_while_any_serves(place):
     unreachable = source("dog", address=f"nobody.{place.name}.svc:50051")
-    assert conditions(place.ensure(unreachable)) == {"Available": "False", "Progressing": "False", "Degraded": "True"}
+    assert conditions(place.ensure(unreachable)) == {
+        "Available": "False",
+        "Progressing": "False",
+        "Degraded": "True",
+    }
     place.ensure(source())
     place.report_ready()
     for result in (place.ensure(), place.ensure(wait=True, wait_timeout=1, fails=True), place.info()):
         assert conditions(result) == {"Available": "True", "Progressing": "False", "Degraded": "True"}
         assert "dog" in result["conditions"][-1]["message"]
-    assert conditions(place.info(name="cat")) == {"Available": "True", "Progressing": "False", "Degraded": "False"}
+    assert conditions(place.info(name="cat")) == {
+        "Available": "True",
+        "Progressing": "False",
+        "Degraded": "False",
+    }
 
 
 def test_check_mode_predicts_a_new_catalog_with_the_documented_rights(cluster, place):
-    options = {"mode": "standalone", "kubeconfig": cluster.user(roles={place.name: documented_rules()}).kubeconfig}
+    options = {
+        "mode": "standalone",
+        "kubeconfig": cluster.user(roles={place.name: documented_rules()}).kubeconfig,
+    }
     manifests = [source(configMap="content"), content()]
     predicted = place.ensure(*manifests, check=True, **options)
     assert "warnings" not in predicted and "CatalogSource/cat" not in place.objects()
     assert predicted["changes"] == place.ensure(*manifests, **options)["changes"]
+
+
+def test_a_quantity_that_only_the_kubernetes_package_accepts_is_refused(place, api, namespace):
+    home = namespace()
+
+    def store(text):
+        quota = {"metadata": {"name": "memory"}, "spec": {"hard": {"memory": text}}}
+        api.create(f"/api/v1/namespaces/{home}/resourcequotas", quota, dryRun="All")
+
+    store("512Mi")
+    for text in ("512000K", "512 Mi", "512_000_000"):
+        assert parse_quantity(text) > 500_000_000
+        with pytest.raises(ApiError, match="quantit"):
+            store(text)
+        result = place.ensure(source(grpcPodConfig={"memoryTarget": text}), fails=True)
+        assert "is not an amount of memory" in result["msg"]

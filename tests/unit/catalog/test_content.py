@@ -3,7 +3,11 @@ import random
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content import MAX_MESSAGES, check_content
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content import (
+    MAX_MESSAGES,
+    check_content,
+)
+from kubernetes.utils import parse_quantity
 
 from testbed.paths import ROOT
 
@@ -18,7 +22,9 @@ def data_of(case):
 
 def with_container(container):
     csvs = yaml.safe_load(BASE[CSVS])
-    csvs[0]["spec"]["install"]["spec"]["deployments"] = [{"spec": {"template": {"spec": {"containers": [container]}}}}]
+    csvs[0]["spec"]["install"]["spec"]["deployments"] = [
+        {"spec": {"template": {"spec": {"containers": [container]}}}}
+    ]
     return {**BASE, CSVS: json.dumps(csvs)}
 
 
@@ -37,7 +43,10 @@ def test_the_verdict_is_the_real_servers(case):
         ("owned-crd-absent", "CSV 'widget.v1.0.0': owned CRD 'widgets.example.com'"),
         ("csv-no-name", f"{CSVS}[0]: metadata.name"),
         ("csv-version-number", "CSV 'widget.v1.0.0': spec.version must be text, but YAML reads it as 1.5"),
-        ("replaces-absent", "package 'widget', channel 'stable': CSV 'widget.v1.0.0' replaces 'widget.v0.9.0'"),
+        (
+            "replaces-absent",
+            "package 'widget', channel 'stable': CSV 'widget.v1.0.0' replaces 'widget.v0.9.0'",
+        ),
         ("head-absent", "channel 'stable': currentCSV 'widget.v9.0.0'"),
         ("channel named 4.1", "package 'widget': channels[0].name"),
     ],
@@ -65,14 +74,17 @@ def test_what_serves_but_is_hardly_meant_gets_one_warning(case, words):
 
 
 @pytest.mark.parametrize(
-    ("case", "words"), [("multi-document", "more than one YAML document"), ("package-duplicate", "more than once")]
+    ("case", "words"),
+    [("multi-document", "more than one YAML document"), ("package-duplicate", "more than once")],
 )
 def test_what_the_server_would_drop_is_a_loss(case, words):
     (loss,) = check_content(data_of(case)).losses
     assert words in loss
 
 
-@pytest.mark.parametrize("case", ["valid", "packages: bom", "packages: crlf", "packages: json", "packages: trailing marker"])
+@pytest.mark.parametrize(
+    "case", ["valid", "packages: bom", "packages: crlf", "packages: json", "packages: trailing marker"]
+)
 def test_clean_content_gets_no_warning(case):
     report = check_content(data_of(case))
     assert report.warnings == report.losses == []
@@ -82,8 +94,16 @@ def test_clean_content_gets_no_warning(case):
     ("good", "bad", "path"),
     [
         ({"env": [{"value": "80"}]}, {"env": [{"value": 80}]}, "env[0].value"),
-        ({"resources": {"limits": {"cpu": 0.5, "memory": "1Gi"}}}, {"resources": {"limits": {"memory": "1GB"}}}, "limits.memory"),
-        ({"livenessProbe": {"httpGet": {"port": "web"}}}, {"livenessProbe": {"httpGet": {"port": True}}}, "httpGet.port"),
+        (
+            {"resources": {"limits": {"cpu": 0.5, "memory": "1Gi"}}},
+            {"resources": {"limits": {"memory": "1GB"}}},
+            "limits.memory",
+        ),
+        (
+            {"livenessProbe": {"httpGet": {"port": "web"}}},
+            {"livenessProbe": {"httpGet": {"port": True}}},
+            "httpGet.port",
+        ),
     ],
 )
 def test_a_csvs_deployment_is_held_to_its_types(good, bad, path):
@@ -92,13 +112,23 @@ def test_a_csvs_deployment_is_held_to_its_types(good, bad, path):
     assert path in error
 
 
+def test_the_kubernetes_package_would_pass_a_quantity_that_go_refuses():
+    assert parse_quantity("64K") == 64_000
+    (error,) = check_content(with_container({"resources": {"limits": {"memory": "64K"}}})).errors
+    assert "must be a quantity" in error
+
+
 def test_a_long_chain_shared_by_many_channels_is_accepted():
     names = [f"w.v{number}" for number in range(3000)]
     csvs = [
         {"kind": "ClusterServiceVersion", "metadata": {"name": name}, "spec": {"replaces": older}}
         for name, older in zip(names, ["", *names[:-1]], strict=True)
     ]
-    package = {"packageName": "w", "defaultChannel": names[0], "channels": [{"name": name, "currentCSV": name} for name in names]}
+    package = {
+        "packageName": "w",
+        "defaultChannel": names[0],
+        "channels": [{"name": name, "currentCSV": name} for name in names],
+    }
     report = check_content({**BASE, CSVS: json.dumps(csvs), "packages": json.dumps([package])})
     assert (report.errors, report.packages, len(report.warnings)) == ([], ["w"], MAX_MESSAGES + 1)
 
@@ -111,10 +141,10 @@ ALIAS_TOWER = "- &a0 x\n" + "".join(f"- &a{level + 1} [*a{level}]\n" for level i
     ("text", "words"),
     [
         ("[" * 500_000, "nest"),
-        (ALIAS_TOWER, "levels deep"),
+        (ALIAS_TOWER, "100 levels"),
         (ALIAS_BOMB, "values"),
-        (f"[[{'a,' * 250_000}]]", "250,000 values"),
-        (f"[&a {'x' * 500_000}{', *a' * 20}]", "8 MiB"),
+        (f"[[{'a,' * 300_000}]]", "300,000 values"),
+        (f"[&a {'x' * 500_000}{', *a' * 70}]", "32 MiB"),
         (f"[{'{},' * 10_001}]", "10,000 entries"),
         ("#" * 2**21, "1 MiB"),
         ([], "text"),
@@ -133,7 +163,18 @@ def test_the_keys_share_what_a_configmap_holds():
 
 def test_damaged_content_never_raises():
     rng = random.Random(3)
-    pieces = [*"[]{}:,-#&*!|>'\"?%\\\n\t\0\ud800\ufeff", "", "null", "<<: ", "!!int ", "&a ", "*a ", ": 1e3", "\n- ", "\n---\n"]
+    pieces = [
+        *"[]{}:,-#&*!|>'\"?%\\\n\t\0\ud800\ufeff",
+        "",
+        "null",
+        "<<: ",
+        "!!int ",
+        "&a ",
+        "*a ",
+        ": 1e3",
+        "\n- ",
+        "\n---\n",
+    ]
     values = [None, "", "x", 1, 1.5, True, [], {}, [None], [[]], [{}], {"name": []}]
     verdicts = set()
     for _ in range(1500):

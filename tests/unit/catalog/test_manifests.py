@@ -22,7 +22,11 @@ def exported(manifest):
     }
     annotations = {"kubectl.kubernetes.io/last-applied-configuration": "{}"}
     status = {"status": {"connectionState": {"lastObservedState": "READY"}}} if "spec" in manifest else {}
-    return {**manifest, "metadata": {**manifest["metadata"], **stamps, "namespace": "olm", "annotations": annotations}, **status}
+    return {
+        **manifest,
+        "metadata": {**manifest["metadata"], **stamps, "namespace": "olm", "annotations": annotations},
+        **status,
+    }
 
 
 def only(value):
@@ -43,9 +47,20 @@ def only(value):
         "\n".join(map(json.dumps, CLEAN)),
         [yaml.safe_dump(CLEAN[0]), None, CLEAN[1]],
         yaml.safe_dump(
-            {"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [*map(exported, CLEAN)]}
+            {
+                "apiVersion": "v1",
+                "kind": "List",
+                "metadata": {"resourceVersion": ""},
+                "items": [*map(exported, CLEAN)],
+            }
         ),
-        [{"kind": "CatalogSourceList", "items": [{"metadata": CLEAN[0]["metadata"], "spec": CLEAN[0]["spec"]}]}, CLEAN[1]],
+        [
+            {
+                "kind": "CatalogSourceList",
+                "items": [{"metadata": CLEAN[0]["metadata"], "spec": CLEAN[0]["spec"]}],
+            },
+            CLEAN[1],
+        ],
     ],
     ids=[
         "text",
@@ -64,18 +79,31 @@ def only(value):
 def test_each_form_gives_what_the_clean_one_does(form):
     clean = read_manifests("definition", copy.deepcopy(CLEAN), "olm")
     assert read_manifests("definition", form, "olm") == clean
-    assert [(catalog.problem, catalog.spec["priority"]) for catalog in clean.catalogs.values()] == [(None, -5)]
+    assert [(catalog.problem, catalog.spec["priority"]) for catalog in clean.catalogs.values()] == [
+        (None, -5)
+    ]
 
 
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
         ({"imgae": "x"}, "spec.imgae: is not a field. Did you mean image?"),
+        ({"tolerations": []}, "as in `spec: {grpcPodConfig: {tolerations: [...]}}`."),
+        ({"finalizers": []}, "spec.finalizers: is not a field. It belongs at metadata.finalizers,"),
         ({"configmap": "x"}, "Did you mean configMap?"),
         ({"sourceType": "GRPC"}, "spec.sourceType: 'GRPC' is not one of grpc, configmap, internal."),
-        ({"grpcPodConfig": {"tolerations": [{"efect": "NoSchedule"}]}}, "spec.grpcPodConfig.tolerations[0].efect"),
-        ({"grpcPodConfig": {"affinity": {"podAffinity": {"required": []}}}}, "affinity.podAffinity.required: is not a field"),
-        ({"grpcPodConfig": {"nodeSelector": {"gpu": True}}}, "nodeSelector.gpu: must be text, not a boolean; put it in quotes."),
+        (
+            {"grpcPodConfig": {"tolerations": [{"efect": "NoSchedule"}]}},
+            "spec.grpcPodConfig.tolerations[0].efect",
+        ),
+        (
+            {"grpcPodConfig": {"affinity": {"podAffinity": {"required": []}}}},
+            "affinity.podAffinity.required: is not a field",
+        ),
+        (
+            {"grpcPodConfig": {"nodeSelector": {"gpu": True}}},
+            "nodeSelector.gpu: must be text, not a boolean; put it in quotes.",
+        ),
         ({"grpcPodConfig": {"extractContent": {}}}, "extractContent.catalogDir: is required."),
         ({"grpcPodConfig": {"memoryTarget": "512MB"}}, "memoryTarget: '512MB' is not an amount"),
         ({"updateStrategy": {"registryPoll": {"intervall": "1h"}}}, "Did you mean interval?"),
@@ -106,7 +134,10 @@ def test_one_bad_document_does_not_spoil_the_others():
         "Manifest 3 of src: metadata.name: 'Upper' i",
     ]
     assert manifests.rejected[0].ref.resource.kind == "ConfigMap"
-    assert {ref.name: catalog.problem is None for ref, catalog in manifests.catalogs.items()} == {"twice": False, "good": True}
+    assert {ref.name: catalog.problem is None for ref, catalog in manifests.catalogs.items()} == {
+        "twice": False,
+        "good": True,
+    }
     assert "the option namespace is not set" in read_manifests("src", source(), "").rejected[0].message
 
 
@@ -130,6 +161,9 @@ def test_input_without_a_catalog_is_refused_whole(value, words):
 
 def test_an_edit_to_an_exported_address_only_source_counts():
     original = {"reconcile.kube/original-spec": json.dumps(source(priority=1, displayName="Cat")["spec"])}
-    assert only(source(address="cat.olm.svc:50051", priority=2, annotations=original)).spec == source(priority=2)["spec"]
+    assert (
+        only(source(address="cat.olm.svc:50051", priority=2, annotations=original)).spec
+        == source(priority=2)["spec"]
+    )
     moved = only(source(configMap="content", address="cat.olm.svc:50051", annotations=original))
     assert moved.config_map == "content"

@@ -6,7 +6,11 @@ import sys
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube import documents
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import MAX_DEPTH, json_stream_as_list, load_documents
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import (
+    MAX_DEPTH,
+    json_stream_as_list,
+    load_documents,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 
 from testbed.paths import COLLECTIONS
@@ -44,7 +48,7 @@ for _ in range(2):
 TOO_MANY_RULES = f"""
 from {PLUGINS}.modules.resource_sync import ENTRY
 from {PLUGINS}.plugin_utils.in_process import run_in_process
-rule = {{"kind": "Secret", "source": {{"namespace": "a", "name": "b"}}, "destination": {{"namespaces": ["c"]}}}}
+rule = {{"kind": "Secret", "source": {{"namespace": "a", "name": "b"}}, "destination": {{}}}}
 print(run_in_process(ENTRY, {{"rules": [rule] * 100_000}})["msg"])
 """
 
@@ -55,7 +59,9 @@ def printed_under_caps(program):
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     env = {**os.environ, "PYTHONPATH": str(COLLECTIONS)}
-    done = subprocess.run([sys.executable, "-c", program], env=env, preexec_fn=cap, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=env, preexec_fn=cap, capture_output=True, text=True
+    )
     return (done.stdout + done.stderr).splitlines()
 
 
@@ -68,7 +74,9 @@ def test_the_largest_legal_text_fits_those_caps_even_on_two_threads():
 
 
 def test_too_many_rules_are_refused_within_those_caps():
-    assert printed_under_caps(TOO_MANY_RULES) == ["rules: has 100,000 entries; the limit is 10,000. Split the task."]
+    assert printed_under_caps(TOO_MANY_RULES) == [
+        "rules: has 100,000 entries; the limit is 10,000. Split the task."
+    ]
 
 
 def test_the_limits_are_exact(monkeypatch):
@@ -84,8 +92,12 @@ def test_the_limits_are_exact(monkeypatch):
 
 
 def test_values_are_those_that_kubectl_reads():
-    text = "\ufeff---\r\n---\r\nday: 2024-01-01\r\nat: 12:30\r\nsign: =\r\nn: 0x10\r\n<<: {ok: yes}\r\n---\r\n"
-    assert load_documents("src", text) == [{"day": "2024-01-01", "at": "12:30", "sign": "=", "n": 16, "ok": True}]
+    text = (
+        "\ufeff---\r\n---\r\nday: 2024-01-01\r\nat: 12:30\r\nsign: =\r\nn: 0x10\r\n<<: {ok: yes}\r\n---\r\n"
+    )
+    assert load_documents("src", text) == [
+        {"day": "2024-01-01", "at": "12:30", "sign": "=", "n": 16, "ok": True}
+    ]
 
 
 def test_json_with_escaped_emoji():
@@ -149,3 +161,11 @@ def test_json_objects_may_follow_each_other(between, style):
 
 def test_braces_in_text_are_no_json_stream():
     assert json_stream_as_list("{a: '{b}{c}'}") == "{a: '{b}{c}'}"
+
+
+def test_a_check_passes_unknown_tags_and_finds_what_loading_would():
+    documents.check_documents("src", "a: !Ref b\n---\nc: &c [1]\nd: *c")
+    mistakes = {"a: {{ b }}": "a key is a list or a mapping", "a: *b": "undefined", "a: 1\na: 2": "duplicate"}
+    for text, words in mistakes.items():
+        with pytest.raises(InvalidInput, match=words):
+            documents.check_documents("src", text)
