@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -101,7 +102,8 @@ def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
 
 def _resembles_ours(kind: str) -> Resource | None:
     """A misspelt kind such as CatalogSorce must be an error, because skipping it would look like success."""
-    nearest = difflib.get_close_matches(kind[:63].lower(), _RESOURCES, n=1, cutoff=0.85)
+    kind = unicodedata.normalize("NFKC", kind[:63]).lower()
+    nearest = difflib.get_close_matches(kind, _RESOURCES, n=1, cutoff=0.85)
     return _RESOURCES[nearest[0]] if nearest else None
 
 

@@ -21,6 +21,12 @@ _MAX_NUMBER_LENGTH = 400
 _NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 _JSON_START = re.compile(r"[\ufeff\s\[]*\{")
 _SURROGATES = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+# Causes that an editor hides or the parser does not name, by the text that leads up to the error.
+_HINTS = {
+    r"(^|\n) *\t\Z": " Indent with spaces, not tabs.",
+    r"(^|\n)`\Z": " Remove the ``` lines around it.",
+    r"[:\n-] *\xa0.*\n?.*\Z": " Replace the no-break space (U+00A0) on or above that line with a plain one.",
+}
 
 try:
     import yaml
@@ -103,7 +109,9 @@ def _parsing(field: str, text: str, secret: bool) -> Iterator[None]:
         mark = error.problem_mark
         position = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = "" if secret else f": {error.problem}"
-        raise InvalidInput(field, f"is not valid YAML{position}{problem}.") from None
+        before = text[max(mark.index - 200, 0) : mark.index + 1] if mark else ""
+        hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, before)), "")
+        raise InvalidInput(field, f"is not valid YAML{position}{problem}.{hint}") from None
     except (yaml.YAMLError, ValueError, LookupError):
         cause = "is not valid YAML: it holds a control character or a malformed value."
         raise InvalidInput(field, cause) from None

@@ -167,3 +167,9 @@ def test_an_edit_to_an_exported_address_only_source_counts():
     )
     moved = only(source(configMap="content", address="cat.olm.svc:50051", annotations=original))
     assert moved.config_map == "content"
+
+
+def test_a_kind_in_full_width_letters_is_an_error_and_is_not_skipped():
+    wide = {**source("wide"), "kind": "".join(chr(ord(letter) + 0xFEE0) for letter in "CatalogSource")}
+    (rejected,) = read_manifests("src", [source(), wide], "olm").rejected
+    assert "it must be CatalogSource or ConfigMap" in rejected.message

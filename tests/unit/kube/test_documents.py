@@ -169,3 +169,18 @@ def test_a_check_passes_unknown_tags_and_finds_what_loading_would():
     for text, words in mistakes.items():
         with pytest.raises(InvalidInput, match=words):
             documents.check_documents("src", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a:\n\tb: 1\n", "spaces, not tabs"),
+        ("é: 1\r\na:\r\n  b: 1\r\n\tc: 1\r\n", "spaces, not tabs"),
+        ("```yaml\na: 1\n```\n", "Remove the ``` lines"),
+        ("a:\xa01\nb: 2\n", "no-break space"),
+        ("a: 1\nb:\xa02\nc: 3\n", "no-break space"),
+    ],
+)
+def test_an_error_names_a_cause_that_is_hard_to_see(text, words):
+    with pytest.raises(InvalidInput, match=words):
+        load_documents("kubeconfig", text, secret=True)
