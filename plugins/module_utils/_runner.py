@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Callable
@@ -39,10 +39,12 @@ def execute(
     files: Mapping[str, str],
     progress: Progress,
     read_only: bool = False,
+    refusal: Sequence[str] = (),
 ) -> Obj:
     """Returns the task's result and never raises.
 
     `environment` is the task's own, and overrides the process's. `files` were read on the controller.
+    `refusal` is the reason and message of an error found there, which the operator resource must show.
     """
     environ = {**os.environ, **environment}
     run = Run(
@@ -56,6 +58,9 @@ def execute(
     )
 
     def work() -> None:
+        if refusal:
+            _tell_operator(entry, run, arguments)
+            raise Failure(Reason(refusal[0]), refusal[1])
         try:
             run.options = validate(
                 entry.argument_spec, arguments, mutually_exclusive=entry.mutually_exclusive
@@ -168,6 +173,7 @@ def run_as_module(entry: Entry) -> None:
         files=controller.get("files", {}),
         progress=Progress(),
         read_only=controller.get("read_only", False),
+        refusal=controller.get("refusal", ()),
     )
     for warning in result.pop("warnings", []):
         module.warn(warning)

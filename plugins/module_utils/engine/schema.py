@@ -13,7 +13,6 @@ from typing import Any
 
 from ..kube.errors import InvalidInput
 from ..kube.resources import Obj
-from .entry import NARROWS
 from .names import UNQUOTED, check_text, quoted, suggestion
 
 MAX_LIST_ITEMS = 100_000
@@ -171,7 +170,7 @@ class OptionWalker(Walker):
             name = key if key in spec else next((n for n in spec if key in spec[n].get("aliases", ())), None)
             if name is None:
                 raise self._unknown_field(str(key), schema, path)
-            if item is None and spec[name].get("context") == NARROWS["context"]:
+            if item is None and spec[name].get("context", {}).get("narrows"):
                 cause = "has no value, and an empty option never means all. Give it one, or leave it out."
                 raise InvalidInput(_join(path, name), cause)
             if item is not None and given.setdefault(name, item) != item:

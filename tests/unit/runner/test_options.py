@@ -91,3 +91,8 @@ def test_an_option_in_the_wrong_place_or_form_gets_an_example(rule, words):
         validate(ENTRY.argument_spec, {"rules": [{"kind": "Secret", "destination": {}, **rule}]})
     assert words in caught.value.message
     assert "MARKER" not in caught.value.message
+
+
+def test_an_option_that_narrows_may_not_be_empty():
+    with pytest.raises(InvalidInput, match="allowed_namespaces: has no value"):
+        validate(ENTRY.argument_spec, {"allowed_namespaces": None})
