@@ -1,12 +1,28 @@
-"""Ansible runs this once, before it imports an action plugin of ours and before it forks."""
+"""Speeds up start-up. Ansible runs this once, before it imports one of our action plugins and before it forks."""
 
 from __future__ import annotations
 
 import gc
+import os
 import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 
-from ..plugin_utils.bytecode import OurFiles
+_PLUGINS = __name__.rpartition(".")[0] + "."
 
-sys.meta_path.insert(0, OurFiles)
-# Each garbage collection would otherwise walk all of Ansible, and copy its pages in a worker.
+
+class CachingFinder:
+    """Has Python's own loader import our files. It caches bytecode, where Ansible's compiles on every run."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if not (name.startswith(_PLUGINS) and path):
+            return None
+        source = os.path.join(path[0], name.rpartition(".")[2] + ".py")
+        return spec_from_file_location(name, source) if os.path.isfile(source) else None
+
+
+sys.meta_path.insert(0, CachingFinder)
+# Each garbage collection would otherwise walk all of Ansible's objects, and copy their pages in a worker.
 gc.freeze()

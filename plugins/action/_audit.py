@@ -1,37 +1,43 @@
-"""The playbook audit. It is one task, so that its checks can run side by side and no result is cut to fit an event."""
+"""The playbook audit. It is one task, so that its checks run in parallel and AWX truncates none of them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Callable
 
 from ansible.utils.display import Display
 
+from ..module_utils._runner import refuse
 from ..module_utils.engine.parallel import parallel
 from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..plugin_utils.action import ModuleRunner
-from ..plugin_utils.site.audit import checks_of, summarize_audit
-from ..plugin_utils.site.further_checks import INFO_CHECKS, certain_checks, declares_removal, further_checks
-from ..plugin_utils.site.page import report_path, write_report
-from ..plugin_utils.site.results import STATUS, entry_of, role_result, servers_of
-from ..plugin_utils.site.status import with_other_roles
-from ..plugin_utils.site.variable_files import refuse_duplicate_keys
-from ..plugin_utils.site.variables import skipped_checks, vetted_roles
-from ..plugin_utils.task_variables import TaskVariables
+from ..plugin_utils._action import ModuleRunner
+from ..plugin_utils._audit.findings import checks_of
+from ..plugin_utils._audit.report import report_path, summarize_audit, write_report
+from ..plugin_utils._audit.schedule import (
+    INFO_CHECKS,
+    declares_removal,
+    further_checks,
+    independent_checks,
+    skipped_checks,
+)
+from ..plugin_utils._roles import STATUS, entry_of, role_arguments, roles_to_run
+from ..plugin_utils._site import role_result, with_other_roles
+from ..plugin_utils._summary import servers_of
+from ..plugin_utils._variables import TaskVariables
 
 
 class ActionModule(ModuleRunner):
     read_only = True
 
-    def carry_out(self, variables: TaskVariables) -> Obj:
+    def run_modules(self, variables: TaskVariables) -> Obj:
         try:
-            refuse_duplicate_keys(self._loader)
-            roles, skip = vetted_roles(variables), skipped_checks(variables)
+            roles, skip = roles_to_run(variables, self.decrypt), skipped_checks(variables)
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": failure.message}
         path = report_path(variables)
-        found = self._ask(roles, skip, variables, for_report=path is not None)
+        found = self._run_checks(roles, skip, variables, for_report=path is not None)
 
         results = {role: found[role] for role in roles if role in found}
         copies, catalogs, etcd = (found.get(name, {}) for name in ("copies", "catalogs", "etcd"))
@@ -40,16 +46,25 @@ class ActionModule(ModuleRunner):
         servers = servers_of(found.values())
         summary = summarize_audit(checks, servers)
         if path:
-            summary = write_report(path, checks, summary, servers, copies=copies, catalogs=catalogs, etcd=etcd)
+            summary = write_report(
+                path, checks, summary, servers, copies=copies, catalogs=catalogs, etcd=etcd
+            )
         lists = ("diff", "changes") if Display().verbosity else ("diff",)
         return {
             **summary.as_result("reconcile_kube_audit"),
-            **{key: [entry for result in results.values() for entry in result.get(key) or []] for key in lists},
+            **{
+                key: [entry for result in results.values() for entry in result.get(key) or []]
+                for key in lists
+            },
             "changed": any(result["changed"] for result in results.values()),
-            "warnings": list({warning: None for result in found.values() for warning in result.get("warnings") or []}),
+            "warnings": list(
+                {warning: None for result in found.values() for warning in result.get("warnings") or []}
+            ),
         }
 
-    def _ask(self, roles: list[str], skip: list[str], variables: TaskVariables, *, for_report: bool) -> dict[str, Obj]:
+    def _run_checks(
+        self, roles: list[str], skip: list[str], variables: TaskVariables, *, for_report: bool
+    ) -> dict[str, Obj]:
         """The result of each role's module in check mode, and of each further check that has something to find out."""
         found: dict[str, Obj] = {}
         queued: dict[str, Callable[[], Obj]] = {}
@@ -72,9 +87,11 @@ class ActionModule(ModuleRunner):
             if variables.has_template(f"{role}_"):  # It may refer to an earlier role's result.
                 run_queued()
             queue(role)
-        queue(*certain_checks(before_status, variables, skip))
+        queue(*independent_checks(before_status, variables, skip))
         run_queued()
-        wanted = further_checks(roles, {role: found[role] for role in before_status}, variables, skip, for_report=for_report)
+        wanted = further_checks(
+            roles, {role: found[role] for role in before_status}, variables, skip, for_report=for_report
+        )
         queue(*wanted)
         run_queued()
         return {name: found[name] for name in (*before_status, *wanted)}
@@ -82,10 +99,11 @@ class ActionModule(ModuleRunner):
     def _call(self, name: str, variables: TaskVariables, found: Mapping[str, Obj]) -> Callable[[], Obj]:
         module, role, fixed = INFO_CHECKS.get(name, (name, name, {}))
         entry = entry_of(module)
-
-        def arguments() -> Obj:
-            given = {**variables.options(role, entry.options, entry.verbatim), **fixed}
-            others = {other: result for other, result in found.items() if other not in INFO_CHECKS}
-            return with_other_roles(given, variables, others) if name == STATUS else given
-
-        return self.prepare(f"reconcile.kube.{module}", entry, arguments, variables)
+        try:
+            arguments = {**role_arguments(role, variables, module), **fixed}
+            if name == STATUS:
+                others = {other: result for other, result in found.items() if other not in INFO_CHECKS}
+                arguments = with_other_roles(arguments, variables, others)
+            return self.module_call(f"reconcile.kube.{module}", entry, arguments, variables)
+        except Failure as failure:
+            return partial(refuse, entry, failure)

@@ -7,35 +7,36 @@ import os
 import tempfile
 
 from ansible import constants
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._runner import validate
 from ..module_utils.kube.errors import Failure, InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..plugin_utils.awx_survey import OPTIONS, PREFIX, as_text, survey_variables
-from ..plugin_utils.plain_data import plain
-from ..plugin_utils.site import variable_files
+from ..plugin_utils._ansible_compat import Action
+from ..plugin_utils._awx import OPTIONS, PREFIX, as_text, survey_variables
+from ..plugin_utils._files import parse_variable_file, read_variable_file
+from ..plugin_utils._in_process import plain
 
 _FILE = "kube_job_file"
-_SETTINGS = {_FILE: {"type": "path"}, "kube_job_may_set": {"type": "list", "elements": "str", "default": ["*"]}}
+_SETTINGS = {
+    _FILE: {"type": "path"},
+    "kube_job_may_set": {"type": "list", "elements": "str", "default": ["*"]},
+}
 
 
-class ActionModule(ActionBase):
-    _VALID_ARGS = frozenset({"file", "may_set"})
-    _requires_connection = False
-
-    def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
-        super().run(tmp, task_vars)
+class ActionModule(Action):
+    def perform(self, task_vars: Obj) -> Obj:
         try:
-            return {"changed": False, **self._inputs(task_vars or {})}
+            return {"changed": False, **self._inputs(task_vars)}
         except Failure as failure:
             return {"changed": False, "failed": True, "reason": failure.reason, "msg": failure.message}
 
     def _inputs(self, task_vars: Obj) -> Obj:
-        settings = validate(_SETTINGS, {f"kube_job_{name}": value for name, value in plain(self._task.args).items()})
-        # Not through the task's arguments: Ansible would evaluate an answer that AWX had not marked as unsafe.
+        settings = validate(
+            _SETTINGS, {f"kube_job_{name}": value for name, value in plain(self.task.args).items()}
+        )
+        # If the answers were task arguments, Ansible would evaluate any that AWX had not marked as unsafe.
         answers = plain({name: task_vars[name] for name in task_vars if name.startswith(PREFIX)})
-        extra = self._task.get_variable_manager().extra_vars
+        extra = self.task.get_variable_manager().extra_vars
         fixed = plain({name: extra[name] for name in extra if name in OPTIONS})
         variables = survey_variables(answers, may_set=settings["kube_job_may_set"], fixed=fixed)
 
@@ -47,19 +48,23 @@ class ActionModule(ActionBase):
 
     def _checked_file(self, given: str) -> str:
         """include_vars runs under no_log, where it could not say what is wrong."""
-        path, text = variable_files.read_text(_FILE, given, self._loader)
-        documents = variable_files.parse(path, text)
+        path, text = read_variable_file(_FILE, given, self.decrypt)
+        documents = parse_variable_file(path, text)
         if len(documents) != 1 or not isinstance(documents[0], dict):
             raise InvalidInput(path, "must be one YAML mapping of variables.")
         for name in documents[0]:
             if name.startswith((PREFIX, "kube_job_")):
-                raise InvalidInput(path, f"sets {name}, which is read before this file. Set it on the job template.")
+                raise InvalidInput(
+                    path, f"sets {name}, which is read before this file. Set it on the job template."
+                )
         return path
 
 
 def _write(variables: Obj) -> str:
     """set_fact would pass each value through Jinja. Ansible removes this folder when the playbook ends."""
     text = json.dumps(as_text(variables))
-    with tempfile.NamedTemporaryFile("w", suffix=".json", dir=constants.DEFAULT_LOCAL_TMP, delete=False) as file:
+    with tempfile.NamedTemporaryFile(
+        "w", suffix=".json", dir=constants.DEFAULT_LOCAL_TMP, delete=False
+    ) as file:
         file.write(text)
     return file.name

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from ..modules.etcd_env_info import ENTRY
-from ..plugin_utils.action import ReconcileAction
+from ..plugin_utils._action import ReconcileAction
 
 
 class ActionModule(ReconcileAction):

@@ -8,7 +8,8 @@ from typing import Any
 from ansible import context
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager
-from ansible.plugins.lookup import LookupBase
+
+from ..plugin_utils._ansible_compat import Lookup
 
 DOCUMENTATION = r"""
 name: _play_host
@@ -43,10 +44,14 @@ _PLAYBOOKS = Path(__file__).parents[2] / "playbooks"
 _UNTAGGED = {"all", "untagged"}
 
 
-class LookupModule(LookupBase):
+class LookupModule(Lookup):
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[str]:
-        if (limit := variables.get("ansible_limit")) and not self._includes_localhost(limit, variables["groups"]):
-            raise AnsibleError("--limit leaves out localhost, where reconcile.kube runs. Remove it, or add ',localhost' to it.")
+        if (limit := variables.get("ansible_limit")) and not self._includes_localhost(
+            limit, variables["groups"]
+        ):
+            raise AnsibleError(
+                "--limit leaves out localhost, where reconcile.kube runs. Remove it, or add ',localhost' to it."
+            )
         # A user's playbook that imports ours may well select its other plays.
         if "awx" in terms or any(map(_is_ours, context.CLIARGS.get("args") or ())):
             _refuse_partial_run(set(variables["ansible_run_tags"]), set(variables["ansible_skip_tags"]))
@@ -54,7 +59,7 @@ class LookupModule(LookupBase):
 
     def _includes_localhost(self, limit: str, groups: dict[str, list[str]]) -> bool:
         """A lookup has no access to the inventory, so this applies the limit to a copy."""
-        inventory = InventoryManager(self._loader, parse=False)
+        inventory = InventoryManager(self.loader, parse=False)
         for group, hosts in groups.items():
             inventory.add_group(group)
             for host in hosts:
@@ -69,10 +74,13 @@ def _is_ours(playbook: str) -> bool:
 
 def _refuse_partial_run(tags: set[str], skipped_tags: set[str]) -> None:
     if context.CLIARGS.get("start_at_task"):
-        raise AnsibleError("--start-at-task would leave out a part of this playbook, which only works whole. Remove it.")
-    if tags.isdisjoint(_UNTAGGED) or not skipped_tags.isdisjoint(_UNTAGGED):
-        from ..plugin_utils.site.variables import ROLES  # Late, since an ordinary run does not come here.
-
-        # A role's name starts the task in tasks/tags.yml, which refuses it.
-        if tags.isdisjoint(ROLES) or skipped_tags:
-            raise AnsibleError("The tags select no task, since this playbook has no tags. Remove --tags and --skip-tags.")
+        raise AnsibleError(
+            "--start-at-task would leave out a part of this playbook, which only works whole. Remove it."
+        )
+    selects_nothing = tags.isdisjoint(_UNTAGGED) or not skipped_tags.isdisjoint(_UNTAGGED)
+    # A role's name selects the task in tasks/tags.yml, which refuses it with a better message.
+    names_a_role = any(role.name in tags for role in _PLAYBOOKS.with_name("roles").iterdir())
+    if selects_nothing and (skipped_tags or not names_a_role):
+        raise AnsibleError(
+            "The tags select no task, since this playbook has no tags. Remove --tags and --skip-tags."
+        )

@@ -138,7 +138,9 @@ from ..module_utils.engine.entry import Entry
 from ..module_utils.status.options import STATUS_OPTIONS
 from ..module_utils.status.reconcile import publish_status
 
-ENTRY = Entry(STATUS_OPTIONS, publish_status, degraded=("ClusterOperatorStatusDegraded", "Error"), verbatim=("version",))
+ENTRY = Entry(
+    STATUS_OPTIONS, publish_status, degraded=("ClusterOperatorStatusDegraded", "Error"), verbatim=("version",)
+)
 
 
 def main() -> None:

@@ -11,7 +11,9 @@ def test_compiled_code_is_reused_until_its_source_changes(playbook, tmp_path):
         shutil.copytree(ROOT / part, collection / part, ignore=shutil.ignore_patterns("__pycache__"))
 
     def run():
-        done = playbook([{"reconcile.kube.resource_sync": {}}], env={"ANSIBLE_COLLECTIONS_PATH": tmp_path}, connect=False)
+        done = playbook(
+            [{"reconcile.kube.resource_sync": {}}], env={"ANSIBLE_COLLECTIONS_PATH": tmp_path}, connect=False
+        )
         return done.output, {path: path.stat().st_mtime_ns for path in collection.rglob("*.pyc")}
 
     output, first = run()

@@ -52,7 +52,7 @@ def test_imports_point_down():
         ("plugins/module_utils/engine/apply.py", "plugins.module_utils.sync.plan"),
         ("plugins/module_utils/sync/plan.py", "plugins.module_utils.catalog.plan"),
         ("plugins/module_utils/sync/plan.py", "ansible.module_utils.basic"),
-        ("plugins/modules/resource_sync.py", "plugins.plugin_utils.in_process"),
+        ("plugins/modules/resource_sync.py", "plugins.plugin_utils._in_process"),
     ],
 )
 def test_the_rule_refuses(path, imported):

@@ -38,7 +38,11 @@ def unknown_options(arguments, spec):
 
 
 def mistakes(document):
-    return [(name, option) for name, args in module_calls(document) for option in unknown_options(args, argument_spec(name))]
+    return [
+        (name, option)
+        for name, args in module_calls(document)
+        for option in unknown_options(args, argument_spec(name))
+    ]
 
 
 def leads_somewhere(link, page):
@@ -64,7 +68,10 @@ def test_a_role_has_the_readme_that_galaxy_requires(name):
 @pytest.mark.parametrize("page", [page for page in PAGES if "```yaml" in (ROOT / page).read_text()])
 def test_examples_in_the_manual_use_real_options(page):
     # BaseLoader reads tags such as !vault as plain text.
-    assert mistakes([list(yaml.load_all(example.text, yaml.BaseLoader)) for example in page_examples(page)]) == []
+    assert (
+        mistakes([list(yaml.load_all(example.text, yaml.BaseLoader)) for example in page_examples(page)])
+        == []
+    )
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -11,10 +11,29 @@ import pytest
 from testbed.manifests import secret, secret_text
 from testbed.paths import ROOT
 
-REQUIRED = {"MANIFEST.json", "FILES.json", "LICENSE", "README.md", "CHANGELOG.md", "docs", "meta", "plugins", "roles"}
+REQUIRED = {
+    "MANIFEST.json",
+    "FILES.json",
+    "LICENSE",
+    "README.md",
+    "CHANGELOG.md",
+    "docs",
+    "meta",
+    "plugins",
+    "roles",
+}
 OPTIONAL = {"deploy", "examples", "playbooks", "requirements.txt"}
 # These install their tools from Ansible's own servers. ruff, mypy, ansible-lint, antsibull-docs and test_arguments.py stand in.
-ONLINE_SANITY = ["ansible-doc", "changelog", "import", "pep8", "pylint", "runtime-metadata", "validate-modules", "yamllint"]
+ONLINE_SANITY = [
+    "ansible-doc",
+    "changelog",
+    "import",
+    "pep8",
+    "pylint",
+    "runtime-metadata",
+    "validate-modules",
+    "yamllint",
+]
 
 
 def run(*command, cwd=ROOT):
@@ -24,7 +43,16 @@ def run(*command, cwd=ROOT):
 
 
 def install(source, collections):
-    run("ansible-galaxy", "collection", "install", "--force", "--collections-path", collections, source, cwd=collections)
+    run(
+        "ansible-galaxy",
+        "collection",
+        "install",
+        "--force",
+        "--collections-path",
+        collections,
+        source,
+        cwd=collections,
+    )
     return collections
 
 
@@ -49,7 +77,9 @@ def from_git(tmp_path_factory):
             (repository / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, repository / name)
     for arguments in (["init"], ["add", "."], ["commit", "--message=Snapshot"]):
-        run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments, cwd=repository)
+        run(
+            "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments, cwd=repository
+        )
     return install(f"git+file://{repository}", tmp_path_factory.mktemp("from-git"))
 
 
@@ -66,13 +96,28 @@ def test_the_installed_collection_runs_the_main_job(request, installed, api, nam
     api.add(secret(source, "regcred", {"token": "one"}))
 
     def rules(team):
-        return [{"kind": "Secret", "source": {"namespace": source, "name": "regcred"}, "destination": {"namespaces": [team]}}]
+        return [
+            {
+                "kind": "Secret",
+                "source": {"namespace": source, "name": "regcred"},
+                "destination": {"namespaces": [team]},
+            }
+        ]
 
     tasks = [
-        {"import_role": {"name": "reconcile.kube.resource_sync"}, "vars": {"resource_sync_rules": rules(by_role)}},
-        {"reconcile.kube.resource_sync": {"rules": rules(by_module)}, "vars": {"reconcile_kube_in_process": False}},
+        {
+            "import_role": {"name": "reconcile.kube.resource_sync"},
+            "vars": {"resource_sync_rules": rules(by_role)},
+        },
+        {
+            "reconcile.kube.resource_sync": {"rules": rules(by_module)},
+            "vars": {"reconcile_kube_in_process": False},
+        },
     ]
-    only_there = {"ANSIBLE_COLLECTIONS_PATH": request.getfixturevalue(installed), "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false"}
+    only_there = {
+        "ANSIBLE_COLLECTIONS_PATH": request.getfixturevalue(installed),
+        "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false",
+    }
     result = playbook(tasks, env=only_there)
     assert result.rc == 0, result
     for team in (by_role, by_module):

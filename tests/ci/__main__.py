@@ -35,7 +35,10 @@ def run_stage(name):
         try:
             env = {**os.environ, "NO_COLOR": "1", **stage.prepare()}
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            passed = subprocess.run(stage.command, cwd=ROOT, env=env, timeout=STAGE_TIMEOUT, **streams).returncode == 0
+            passed = (
+                subprocess.run(stage.command, cwd=ROOT, env=env, timeout=STAGE_TIMEOUT, **streams).returncode
+                == 0
+            )
         except Exception:
             traceback.print_exc(file=output)
             passed = False

@@ -13,7 +13,10 @@ from . import stacks
 PYTEST = [sys.executable, "-m", "pytest", "--quiet", "--durations=5", "-p", "no:cacheprovider"]
 OWN_STAGE = ["tests/node", "tests/scenarios", "tests/checks"]
 MAIN = ["tests", *(f"--ignore={folder}" for folder in OWN_STAGE)]
-GATE = [f"tests/integration/target/test_{name}.py" for name in ("gate", "quorum_info", "restart_groups", "interference")]
+GATE = [
+    f"tests/integration/target/test_{name}.py"
+    for name in ("gate", "quorum_info", "restart_groups", "interference")
+]
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,23 @@ STAGES = {
     "pytest": Stage([*PYTEST, *MAIN, "--numprocesses=2", "--dist=loadfile"]),
     "node": Stage([sys.executable, "-m", "testbed.node", *PYTEST, "tests/node"]),
     **{
-        f"matrix-{name}": Stage([*PYTEST, *MAIN, "-m", "main_job", "--ways=ansible"], partial(_on_stack, name))
+        f"matrix-{name}": Stage(
+            [*PYTEST, *MAIN, "-m", "main_job", "--ways=ansible"], partial(_on_stack, name)
+        )
         for name in stacks.STACKS
     },
     "molecule": Stage([*PYTEST, "tests/scenarios"]),
     "matrix-etcd": Stage([*PYTEST, *GATE, "--ways=in-process"], _on_newer_etcd),
     "matrix-kubernetes": Stage([*PYTEST, *MAIN, "-m", "core", "--ways=in-process"], _on_oldest_kubernetes),
     **{
-        f"matrix-client-{name}": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name))
+        f"matrix-client-{name}": Stage(
+            [*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name)
+        )
         for name in stacks.CLIENTS
     },
-    "matrix-connection": Stage([*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")),
+    "matrix-connection": Stage(
+        [*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")
+    ),
     "demo": Stage([sys.executable, "-m", "demo"]),
     "bench": Stage([sys.executable, "-m", "bench", "--matrix", "--alone", "resource_sync-small"]),
     "checks": Stage([*PYTEST, "tests/checks"]),

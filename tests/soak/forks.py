@@ -85,7 +85,7 @@ def _be_the_child(directory, module, arguments, time_limit, defect, check):
 
 
 def _serve(directory):
-    importlib.import_module(f"{PLUGINS}.plugin_utils.in_process")
+    importlib.import_module(f"{PLUGINS}.plugin_utils._in_process")
     for line in sys.stdin:
         job = json.loads(line)
         importlib.import_module(f"{PLUGINS}.modules.{job[0]}")

@@ -15,13 +15,17 @@ PLUGINS = "ansible_collections.reconcile.kube.plugins"
 
 def _in_this_process(name, args, check, diff, env):
     entry = importlib.import_module(f"{PLUGINS}.modules.{name}").ENTRY
-    runner = importlib.import_module(f"{PLUGINS}.plugin_utils.in_process")
+    runner = importlib.import_module(f"{PLUGINS}.plugin_utils._in_process")
     with mock.patch.dict(os.environ, env):
         return json.loads(json.dumps(runner.run_in_process(entry, args, check_mode=check, diff=diff)))
 
 
 def _in_own_process(name, args, check, diff, env):
-    internal = {"_ansible_check_mode": check, "_ansible_diff": diff, "_ansible_module_name": f"reconcile.kube.{name}"}
+    internal = {
+        "_ansible_check_mode": check,
+        "_ansible_diff": diff,
+        "_ansible_module_name": f"reconcile.kube.{name}",
+    }
     python_path = os.pathsep.join([str(COLLECTIONS_UNDER_TEST), os.environ.get("PYTHONPATH", "")])
     done = subprocess.run(
         [STACK / "python", "-m", f"{PLUGINS}.modules.{name}"],

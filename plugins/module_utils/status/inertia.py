@@ -32,7 +32,9 @@ def judge(bad: Sequence[Reading], memory: Any, *, reported: str, inertia: timede
     """`reported` is the status that Degraded has now. What it already admits to is not held back again."""
     # Definite faults have their own clock, so that a long-standing Unknown does not let a new True skip the wait.
     faults = {"degraded": [reading for reading in bad if reading.status == "True"], "notHealthy": bad}
-    spells = {key: _advanced(_recalled(memory, key), readings, inertia, now) for key, readings in faults.items()}
+    spells = {
+        key: _advanced(_recalled(memory, key), readings, inertia, now) for key, readings in faults.items()
+    }
     kept = {key: _stored(spell) for key, spell in spells.items() if spell}
     due = None
     for key, status in (("degraded", "True"), ("notHealthy", "Unknown")):
@@ -44,7 +46,9 @@ def judge(bad: Sequence[Reading], memory: Any, *, reported: str, inertia: timede
     return Ruling("False", kept, due)
 
 
-def _advanced(spell: Spell | None, faults: Sequence[Reading], inertia: timedelta, now: datetime) -> Spell | None:
+def _advanced(
+    spell: Spell | None, faults: Sequence[Reading], inertia: timedelta, now: datetime
+) -> Spell | None:
     if not faults:
         return Spell(spell.since, spell.ended or now) if spell else None
     since = min([now, *(fault.since for fault in faults if fault.since)])

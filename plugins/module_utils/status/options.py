@@ -65,7 +65,9 @@ def parse_report(options: Obj) -> Report:
     return Report(
         name=check_name("name", options["name"]),
         version=_short("version", options["version"].strip()) or DEFAULT_VERSION,
-        readings=tuple(_given(f"conditions[{index}]", entry) for index, entry in enumerate(options["conditions"])),
+        readings=tuple(
+            _given(f"conditions[{index}]", entry) for index, entry in enumerate(options["conditions"])
+        ),
         related_objects=_related(options["related_objects"]),
         inertia=_inertia(options["degraded_inertia"]),
         on_conflict=options["on_conflict"],
@@ -83,7 +85,9 @@ def _given(field: str, condition: Obj) -> Reading:
     for key in condition.keys() - {*_CONDITION_FIELDS, *_OTHER_USUAL_FIELDS}:
         # Other kinds add fields of their own, so only a near miss is taken for a mistake.
         if meant := get_close_matches(key[:100].lower(), _CONDITION_FIELDS, n=1, cutoff=0.75):
-            raise InvalidInput(f"{field}.{key[:80]}", f"is not a field of a condition. Did you mean {meant[0]}?")
+            raise InvalidInput(
+                f"{field}.{key[:80]}", f"is not a field of a condition. Did you mean {meant[0]}?"
+            )
     for key in ("type", "status"):
         if condition.get(key) in (None, ""):
             raise InvalidInput(f"{field}.{key}", "is required.")
@@ -92,7 +96,9 @@ def _given(field: str, condition: Obj) -> Reading:
         check_text(f"{field}.{key}", condition.get(key) or "")
     status = str(condition["status"]).strip().capitalize()
     if status not in ("True", "False", "Unknown"):
-        raise InvalidInput(f"{field}.status", f"{quoted(condition['status'])} is not one of True, False, Unknown.")
+        raise InvalidInput(
+            f"{field}.status", f"{quoted(condition['status'])} is not one of True, False, Unknown."
+        )
     reading = reading_of({**condition, "status": status})
     if condition.get("lastTransitionTime") and not reading.since:
         raise InvalidInput(f"{field}.lastTransitionTime", "must be a time such as 2024-06-01T12:00:00Z.")
@@ -104,10 +110,16 @@ def _related(entries: Iterable[Obj]) -> tuple[Obj, ...]:
     for index, entry in enumerate(entries):
         field = f"related_objects[{index}]"
         check_name(f"{field}.resource", entry["resource"])
-        fields = {key: _short(f"{field}.{key}", value) for key, value in entry.items() if value or key != "namespace"}
+        fields = {
+            key: _short(f"{field}.{key}", value)
+            for key, value in entry.items()
+            if value or key != "namespace"
+        }
         unique[tuple(fields.items())] = fields
     if len(unique) > MAX_RELATED_OBJECTS:
-        raise InvalidInput("related_objects", f"has {len(unique):,} entries; the limit is {MAX_RELATED_OBJECTS:,}.")
+        raise InvalidInput(
+            "related_objects", f"has {len(unique):,} entries; the limit is {MAX_RELATED_OBJECTS:,}."
+        )
     return tuple(unique.values())
 
 

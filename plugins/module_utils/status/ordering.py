@@ -34,4 +34,7 @@ def is_superseded(stored: Obj, observed_at: datetime) -> bool:
 
 
 def stamped(status: Obj, observed_at: datetime) -> Obj:
-    return {**status, "extension": {**(status.get("extension") or {}), OBSERVED_AT_KEY: format_precise_time(observed_at)}}
+    return {
+        **status,
+        "extension": {**(status.get("extension") or {}), OBSERVED_AT_KEY: format_precise_time(observed_at)},
+    }

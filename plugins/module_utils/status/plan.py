@@ -24,7 +24,11 @@ def plan_claim(report: Report, now: datetime, observed: Obj | None) -> Change:
     ref, labels = ref_of(report), owner_labels(MODULE)
     if observed is None:
         # The server ignores the status of a new object. It is here for the diff, which shows it for that subresource alone.
-        created = {"metadata": {"name": ref.name, "labels": labels}, "spec": {}, "status": wanted_status(report, {}, now).status}
+        created = {
+            "metadata": {"name": ref.name, "labels": labels},
+            "spec": {},
+            "status": wanted_status(report, {}, now).status,
+        }
         return Change(CREATED, ref, after=created, subresource="status")
     if refusal := refuse_foreign(ref, observed, MODULE, report.on_conflict):
         return refusal
@@ -47,11 +51,17 @@ def plan_status(report: Report, now: datetime, observed: Obj | None, *, just_cla
         return Change(UNCHANGED, ref, observed)
     if is_superseded(stored, report.observed_at):
         return Change(
-            SKIPPED, ref, observed, reason=SUPERSEDED, message="A run that started later has reported; its status stays."
+            SKIPPED,
+            ref,
+            observed,
+            reason=SUPERSEDED,
+            message="A run that started later has reported; its status stays.",
         )
     keys = _differences(stored, status)
     after = {**observed, "status": stamped(status, report.observed_at)}
-    return Change(UPDATED, ref, observed, after, changed_keys=keys, subresource="status", bookkeeping=just_claimed)
+    return Change(
+        UPDATED, ref, observed, after, changed_keys=keys, subresource="status", bookkeeping=just_claimed
+    )
 
 
 def plan_removal(report: Report, observed: Obj | None) -> Change:
@@ -60,10 +70,14 @@ def plan_removal(report: Report, observed: Obj | None) -> Change:
         return Change(UNCHANGED, ref)
     if owning_module(observed) != MODULE:
         # Not even with `adopt`: a mistyped name could be that of one of OpenShift's own operators.
-        return conflict(ref, observed, report.on_conflict, "Not created by us, so it is not deleted; check the name.")
+        return conflict(
+            ref, observed, report.on_conflict, "Not created by us, so it is not deleted; check the name."
+        )
     if is_terminating(observed):
         finalizers = ", ".join(observed["metadata"].get("finalizers") or ())
-        return Change(SKIPPED, ref, observed, reason="Terminating", message=f"Its deletion waits for {finalizers}.")
+        return Change(
+            SKIPPED, ref, observed, reason="Terminating", message=f"Its deletion waits for {finalizers}."
+        )
     return Change(DELETED, ref, observed)
 
 

@@ -42,7 +42,9 @@ def publish_status(run: Run) -> None:
 
     if absent:
         if observed is None:
-            run.warnings.append(f"{ref_of(report)} does not exist. If you expected to delete one, check the name.")
+            run.warnings.append(
+                f"{ref_of(report)} does not exist. If you expected to delete one, check the name."
+            )
         run.apply([decide(partial(plan_removal, report), observed)])
         return
 
@@ -50,11 +52,15 @@ def publish_status(run: Run) -> None:
     (claim,) = run.apply([decide(partial(plan_claim, report, now), observed)])
     outcome = claim
     if claim.action not in (FAILED, SKIPPED):
-        (outcome,) = run.apply([decide(partial(plan_status, report, now, just_claimed=claim.writes), claim.current)])
+        (outcome,) = run.apply(
+            [decide(partial(plan_status, report, now, just_claimed=claim.writes), claim.current)]
+        )
     if outcome.action == FAILED:
         return
     if outcome.reason == SUPERSEDED:
-        run.result["conditions"] = [entry for entry in stored_conditions(outcome.current) if entry["type"] in GOOD_STATUS]
+        run.result["conditions"] = [
+            entry for entry in stored_conditions(outcome.current) if entry["type"] in GOOD_STATUS
+        ]
         return
     _describe(run, report, None if outcome.action == SKIPPED else outcome.current, now)
     if operator and (claim.writes or outcome.writes):
@@ -64,15 +70,21 @@ def publish_status(run: Run) -> None:
 
 def _without_ignored(run: Run, report: Report) -> Report:
     ignored = run.options["ignore_conditions"]
-    counted = (reading for reading in report.readings if not any(fnmatchcase(reading.type, glob) for glob in ignored))
+    counted = (
+        reading for reading in report.readings if not any(fnmatchcase(reading.type, glob) for glob in ignored)
+    )
     return replace(report, readings=tuple(counted))
 
 
 def _check_types(run: Run, report: Report) -> None:
     """Other kinds have types such as Ready, which are left out. A misspelt Degraded would hide a fault, so it is refused."""
-    if unused := sorted({reading.type for reading in report.readings if not reading.type.endswith(tuple(GOOD_STATUS))}):
+    if unused := sorted(
+        {reading.type for reading in report.readings if not reading.type.endswith(tuple(GOOD_STATUS))}
+    ):
         names = first_few([quoted(type_) for type_ in unused])
-        run.warnings.append(f"A condition counts only if its type ends in one of {', '.join(GOOD_STATUS)}. Left out: {names}.")
+        run.warnings.append(
+            f"A condition counts only if its type ends in one of {', '.join(GOOD_STATUS)}. Left out: {names}."
+        )
     for type_ in unused:
         for output in GOOD_STATUS:
             endings = [type_.lower()[-len(output) - slack :] for slack in (-1, 0, 1)]
@@ -92,7 +104,10 @@ def _with_operator(run: Run, report: Report) -> tuple[Operator | None, Report]:
         # The server is there to be told. Saying nothing would leave an old healthy status standing.
         run.failures.append(failure)
         statuses = {**dict.fromkeys(GOOD_STATUS, "Unknown"), "Degraded": "True"}
-        unread = (Reading(f"Operator{output}", status, failure.reason, failure.message) for output, status in statuses.items())
+        unread = (
+            Reading(f"Operator{output}", status, failure.reason, failure.message)
+            for output, status in statuses.items()
+        )
         return None, replace(report, readings=(*report.readings, *unread))
     if operator is None:
         return None, report
@@ -130,4 +145,6 @@ def _describe(run: Run, report: Report, published: Obj | None, now: datetime) ->
     run.result["conditions"] = [entry for entry in status["conditions"] if entry["type"] in GOOD_STATUS]
     if degraded_after:
         run.result["degraded_after"] = format_time(degraded_after)
-        run.warnings.append(f"degraded_inertia holds a fault back. Run again after {format_time(degraded_after)} to report it.")
+        run.warnings.append(
+            f"degraded_inertia holds a fault back. Run again after {format_time(degraded_after)} to report it."
+        )

@@ -36,7 +36,9 @@ class Reading:
 def relevant_to(output: str, readings: Iterable[Reading]) -> list[Reading]:
     relevant = [reading for reading in readings if reading.type.endswith(output)]
     if any((reading.type, reading.status) == (CATALOGS_AVAILABLE, "True") for reading in relevant):
-        return [reading for reading in relevant if reading.type != CATALOGS_AVAILABLE or reading.status == "True"]
+        return [
+            reading for reading in relevant if reading.type != CATALOGS_AVAILABLE or reading.status == "True"
+        ]
     return relevant
 
 
@@ -51,11 +53,18 @@ def worst_status(output: str, bad: Sequence[Reading]) -> str:
 
 
 def joined_reason(output: str, readings: Iterable[Reading]) -> str:
-    parts = sorted({reading.type[: -len(output)] + (f"_{reading.reason}" if reading.reason else "") for reading in readings})
+    parts = sorted(
+        {
+            reading.type[: -len(output)] + (f"_{reading.reason}" if reading.reason else "")
+            for reading in readings
+        }
+    )
     whole = "::".join(parts)
     if len(whole) <= MAX_REASON:
         return whole
-    kept = _as_many_as_fit([part[: MAX_REASON // 2] for part in parts], MAX_REASON - ROOM_FOR_COUNT, separator="::")
+    kept = _as_many_as_fit(
+        [part[: MAX_REASON // 2] for part in parts], MAX_REASON - ROOM_FOR_COUNT, separator="::"
+    )
     left_out = len(parts) - len(kept)
     return "::".join([*kept, f"And{left_out}More"] if left_out else kept)
 
@@ -73,7 +82,12 @@ def joined_message(readings: Iterable[Reading]) -> str:
 
 def _shortened(groups: list[list[str]]) -> str:
     """Takes lines from each type in turn, so that a thousand failed copies do not hide one failed catalog."""
-    in_turn = [(place, line[:MAX_LINE]) for row in zip_longest(*groups) for place, line in enumerate(row) if line is not None]
+    in_turn = [
+        (place, line[:MAX_LINE])
+        for row in zip_longest(*groups)
+        for place, line in enumerate(row)
+        if line is not None
+    ]
     count = len(_as_many_as_fit([line for _, line in in_turn], MAX_MESSAGE - ROOM_FOR_COUNT, separator="\n"))
     kept = [line for _, line in sorted(in_turn[:count], key=lambda entry: entry[0])]
     left_out = len(in_turn) - count

@@ -57,7 +57,10 @@ def _union(report: Report, output: str) -> Condition:
     elif relevant:
         reason, message = "AsExpected", joined_message(relevant) or "All is well"
     else:
-        reason, message = "OperatorAvailable", _WITHOUT_INPUT[output].format(name=report.name, version=report.version)
+        reason, message = (
+            "OperatorAvailable",
+            _WITHOUT_INPUT[output].format(name=report.name, version=report.version),
+        )
     fields = {"type": output, "status": status, "reason": reason, "message": message}
     return {key: value for key, value in fields.items() if value}
 
@@ -65,10 +68,16 @@ def _union(report: Report, output: str) -> Condition:
 def _degraded_ruling(report: Report, stored: Obj, now: datetime) -> Ruling | None:
     if not report.inertia:
         return None
-    measured = (old for old in stored.get("conditions") or [] if old["type"] == "Degraded" and old.get("reason") != "Unmanaged")
+    measured = (
+        old
+        for old in stored.get("conditions") or []
+        if old["type"] == "Degraded" and old.get("reason") != "Unmanaged"
+    )
     reported = next((old["status"] for old in measured), "False")
     memory = (stored.get("extension") or {}).get(INERTIA_KEY)
-    return judge(bad_for("Degraded", report.readings), memory, reported=reported, inertia=report.inertia, now=now)
+    return judge(
+        bad_for("Degraded", report.readings), memory, reported=reported, inertia=report.inertia, now=now
+    )
 
 
 def _held_back(degraded: Condition, ruling: Ruling) -> Condition:

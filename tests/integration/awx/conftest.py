@@ -30,6 +30,10 @@ def home(api, namespace):
 def rule(home):
     def copy_to(namespaces, name="regcred"):
         destination = {"namespaces": namespaces, "name": name}
-        return {"kind": "Secret", "source": {"namespace": home, "name": "regcred"}, "destination": destination}
+        return {
+            "kind": "Secret",
+            "source": {"namespace": home, "name": "regcred"},
+            "destination": destination,
+        }
 
     return copy_to

@@ -45,7 +45,9 @@ def kubeconfig_credential(kubeconfig, directory):
 
 def launched(answers):
     """AWX marks every string that comes with a launch."""
-    return {Unsafe(name): Unsafe(value) if isinstance(value, str) else value for name, value in answers.items()}
+    return {
+        Unsafe(name): Unsafe(value) if isinstance(value, str) else value for name, value in answers.items()
+    }
 
 
 @dataclass
@@ -96,8 +98,16 @@ class Project:
         (private / "env/cmdline").write_text(f"-e @{private / 'answers.yml'} {flags}")
         host = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
         (private / "inventory/hosts.yml").write_text(to_yaml({"all": {"hosts": {"localhost": host}}}))
-        command = [Path(sys.executable).with_name("ansible-runner"), "run", private, "--project-dir", self.path]
-        process = subprocess.Popen([*command, "--playbook", playbook, "--ident", "job", "--quiet"], stdin=subprocess.DEVNULL)
+        command = [
+            Path(sys.executable).with_name("ansible-runner"),
+            "run",
+            private,
+            "--project-dir",
+            self.path,
+        ]
+        process = subprocess.Popen(
+            [*command, "--playbook", playbook, "--ident", "job", "--quiet"], stdin=subprocess.DEVNULL
+        )
 
         def wait():
             rc, artifacts = process.wait(600), private / "artifacts/job"

@@ -24,8 +24,13 @@ def counts(stats, names):
     return [stats[name] for name in names.split()]
 
 
-def test_site_with_a_bearer_token_and_audit_with_a_kubeconfig(cluster, api, namespace, project, home, rule, tmp_path):
-    teams, other = namespace.many(2), cluster.user(cluster_rules=[manifests.rule("get list", "namespaces secrets")])
+def test_site_with_a_bearer_token_and_audit_with_a_kubeconfig(
+    cluster, api, namespace, project, home, rule, tmp_path
+):
+    teams, other = (
+        namespace.many(2),
+        cluster.user(cluster_rules=[manifests.rule("get list", "namespaces secrets")]),
+    )
     declared = {
         "resource_sync_rules": [rule(teams)],
         "resource_sync_clusters": [{"name": "other", "host": cluster.url, "api_key": other.token}],
@@ -33,7 +38,9 @@ def test_site_with_a_bearer_token_and_audit_with_a_kubeconfig(cluster, api, name
         "target_config_image": "etcd:{{ 1 + 2 }}",
         "target_config_configmaps": [{"name": "pod", "src": "pod.yaml"}],
     }
-    project.declare(VaultLib().encrypt(to_yaml(declared), VaultSecret(b"sesame")).decode(), "production/cluster.yml")
+    project.declare(
+        VaultLib().encrypt(to_yaml(declared), VaultSecret(b"sesame")).decode(), "production/cluster.yml"
+    )
     project.declare("image: ${IMAGE}\n", "production/pod.yaml")
     (tmp_path / "password").write_text("sesame")
     variables = {"kube_job_file": "production/cluster.yml", **launched(UNANSWERED)}
@@ -50,7 +57,9 @@ def test_site_with_a_bearer_token_and_audit_with_a_kubeconfig(cluster, api, name
     tampered = "marker-of-a-tampered-value"
     api.patch(copy, {"data": {"token": base64.b64encode(tampered.encode()).decode()}})
     with cluster.requests() as seen:
-        audit = project.run("audit.yml", kubeconfig_credential(cluster.kubeconfig, tmp_path), variables, flags)
+        audit = project.run(
+            "audit.yml", kubeconfig_credential(cluster.kubeconfig, tmp_path), variables, flags
+        )
     assert (audit.rc, seen.writes) == (2, []), audit
     assert counts(audit.artifacts["reconcile_kube_audit"], "ok in_sync drifted failed") == [False, 2, 1, 0]
     assert leaks(site.stored + audit.stored, SECRET_VALUE, tampered, cluster.token, other.token) == []
@@ -59,7 +68,12 @@ def test_site_with_a_bearer_token_and_audit_with_a_kubeconfig(cluster, api, name
 @pytest.mark.main_job
 def test_answers_outrank_the_file_and_stay_text(cluster, api, namespace, project, home, rule, tmp_path):
     team, evaluated = namespace("team"), tmp_path / "evaluated"
-    texts = {"sum": "{{ 7*7 }}", "program": f"{{{{ lookup('pipe', 'touch {evaluated}') }}}}", "number": "4.10", "word": "no"}
+    texts = {
+        "sum": "{{ 7*7 }}",
+        "program": f"{{{{ lookup('pipe', 'touch {evaluated}') }}}}",
+        "number": "4.10",
+        "word": "no",
+    }
     typed = {
         "resource_sync_rules": [{**rule([team]), "annotations": texts}],
         "target_config_version": "4.10",
@@ -67,14 +81,20 @@ def test_answers_outrank_the_file_and_stay_text(cluster, api, namespace, project
         "target_config_namespace": home,
         "target_config_env": json.dumps({"PROGRAM": texts["program"]}),
         "cluster_operator_status_name": home,
-        "cluster_operator_status_conditions": [{"type": "OwnDegraded", "status": "True", "message": texts["program"]}],
+        "cluster_operator_status_conditions": [
+            {"type": "OwnDegraded", "status": "True", "message": texts["program"]}
+        ],
         "target_config_configmaps": [{"name": "pod", "template": "sum: '{{ 7*7 }}'\n"}],
     }
-    project.declare({"resource_sync_rules": [rule([team], "from-the-file")], "resource_sync_on_conflict": "fail"})
+    project.declare(
+        {"resource_sync_rules": [rule([team], "from-the-file")], "resource_sync_on_conflict": "fail"}
+    )
     api.add(manifests.secret(team, "regcred", {"token": "foreign"}))
     # Unmarked, as from an AWX that allows Jinja in every variable.
     text_box = {"kube_survey_variables": to_yaml(typed).replace("\n", "\r\n")}
-    answers = launched({"kube_survey_prune": "false", "kube_survey_prune_limit": 3, "kube_survey_on_conflict": "adopt"})
+    answers = launched(
+        {"kube_survey_prune": "false", "kube_survey_prune_limit": 3, "kube_survey_on_conflict": "adopt"}
+    )
 
     job = project.run("site.yml", bearer_token(cluster), {**text_box, **answers})
     assert job.rc == 0, job
@@ -89,7 +109,9 @@ def test_answers_outrank_the_file_and_stay_text(cluster, api, namespace, project
 
 
 @pytest.mark.one_way
-def test_the_manuals_answer_does_not_prune_what_the_file_keeps(cluster, api, namespace, project, home, rule, module):
+def test_the_manuals_answer_does_not_prune_what_the_file_keeps(
+    cluster, api, namespace, project, home, rule, module
+):
     team, newcomer = namespace("team"), namespace("newcomer")
     kept = {"rules": [rule([team])], "sync_set": namespace.prefix, "prune": True}
     module("resource_sync", kept)
@@ -97,7 +119,9 @@ def test_the_manuals_answer_does_not_prune_what_the_file_keeps(cluster, api, nam
     (example,) = page_examples("docs/awx.md", "The survey")
     typed = example.text.replace("platform", home).replace("team-new", newcomer)
 
-    job = project.run("site.yml", bearer_token(cluster), launched({**UNANSWERED, "kube_survey_variables": typed}))
+    job = project.run(
+        "site.yml", bearer_token(cluster), launched({**UNANSWERED, "kube_survey_variables": typed})
+    )
     assert counts(job.artifacts["reconcile_kube_site"], "ok created deleted") == [True, 1, 0], job
     assert api.find(f"/api/v1/namespaces/{team}/secrets/regcred")
 
@@ -105,9 +129,21 @@ def test_the_manuals_answer_does_not_prune_what_the_file_keeps(cluster, api, nam
 @pytest.mark.parametrize(
     ("file", "variables", "message"),
     [
-        ("a: 1", {"kube_survey_variables": "reconcile_kube_connection: {context: other}"}, "a survey can set no other"),
-        ("a: 1", {"kube_survey_prune": "true", "resource_sync_prune": False}, "is an extra variable of the job"),
-        ("a: 1", {"kube_survey_prune": "true", "kube_job_may_set": ["catalog_*"]}, "kube_job_may_set does not list"),
+        (
+            "a: 1",
+            {"kube_survey_variables": "reconcile_kube_connection: {context: other}"},
+            "a survey can set no other",
+        ),
+        (
+            "a: 1",
+            {"kube_survey_prune": "true", "resource_sync_prune": False},
+            "is an extra variable of the job",
+        ),
+        (
+            "a: 1",
+            {"kube_survey_prune": "true", "kube_job_may_set": ["catalog_*"]},
+            "kube_job_may_set does not list",
+        ),
         ("kube_job_may_set: []", {}, "Set it on the job template"),
         (f"a: 1\napi_key: {SECRET_VALUE}: [", {}, "cluster.yml: is not valid YAML at line 2"),
     ],
@@ -123,8 +159,17 @@ def test_bad_input_ends_the_job_before_any_role(project, file, variables, messag
 
 def test_ten_thousand_objects_fit_an_event_and_are_all_counted(cluster, namespace, project, rule):
     namespace.many(500)
-    project.declare({"resource_sync_rules": [rule([f"{namespace.prefix}-team-*"], f"copy-{number}") for number in range(20)]})
-    started = [project.start(name, bearer_token(cluster), flags="--check --diff") for name in ("site.yml", "audit.yml")]
+    project.declare(
+        {
+            "resource_sync_rules": [
+                rule([f"{namespace.prefix}-team-*"], f"copy-{number}") for number in range(20)
+            ]
+        }
+    )
+    started = [
+        project.start(name, bearer_token(cluster), flags="--check --diff")
+        for name in ("site.yml", "audit.yml")
+    ]
     site, audit = (wait() for wait in started)
 
     assert (site.rc, site.artifacts["reconcile_kube_site"]["created"]) == (0, 10_000), site
@@ -139,12 +184,18 @@ def test_ten_thousand_objects_fit_an_event_and_are_all_counted(cluster, namespac
 
 
 @pytest.mark.one_way
-def test_more_refusals_than_fit_an_event_are_all_counted_by_an_audit(cluster, namespace, project, home, rule, module):
+def test_more_refusals_than_fit_an_event_are_all_counted_by_an_audit(
+    cluster, namespace, project, home, rule, module
+):
     teams = namespace.many(40)
     module("resource_sync", {"rules": [rule([home], "readable")]})
-    auditor = cluster.user({home: [manifests.rule("get list", "secrets")]}, [manifests.rule("get list", "namespaces")])
+    auditor = cluster.user(
+        {home: [manifests.rule("get list", "secrets")]}, [manifests.rule("get list", "namespaces")]
+    )
     unreadable = [rule(teams, f"{'n' * 240}-{number}") for number in range(30)]
-    project.declare({"resource_sync_rules": [rule([home], "readable"), *unreadable], "cluster_operator_status_name": home})
+    project.declare(
+        {"resource_sync_rules": [rule([home], "readable"), *unreadable], "cluster_operator_status_name": home}
+    )
 
     job = project.run("audit.yml", bearer_token(cluster, auditor.token))
     stats = job.artifacts["reconcile_kube_audit"]
@@ -156,10 +207,17 @@ def test_more_refusals_than_fit_an_event_are_all_counted_by_an_audit(cluster, na
 @pytest.mark.one_way
 def test_two_overlapping_jobs_write_each_object_once(cluster, api, namespace, project, rule, module):
     teams = namespace.many(20)
-    module("resource_sync", {"rules": [rule(teams, "unwanted"), rule(teams, "drifted")], "sync_set": namespace.prefix})
+    module(
+        "resource_sync",
+        {"rules": [rule(teams, "unwanted"), rule(teams, "drifted")], "sync_set": namespace.prefix},
+    )
     for team in teams:
         api.patch(f"/api/v1/namespaces/{team}/secrets/drifted", {"data": {"token": ""}})
-    wanted = {"rules": [rule(teams, "missing"), rule(teams, "drifted")], "sync_set": namespace.prefix, "prune": True}
+    wanted = {
+        "rules": [rule(teams, "missing"), rule(teams, "drifted")],
+        "sync_set": namespace.prefix,
+        "prune": True,
+    }
     project.declare({f"resource_sync_{name}": value for name, value in wanted.items()})
     planned = [threading.Event(), threading.Event()]
 
@@ -178,8 +236,12 @@ def test_two_overlapping_jobs_write_each_object_once(cluster, api, namespace, pr
     assert module("resource_sync", wanted)["msg"] == "40 unchanged."
 
 
-def test_a_job_with_typed_rules_does_not_report_the_files_rules_as_healthy(cluster, api, namespace, project, home, rule):
-    project.declare({"resource_sync_rules": [rule([home], "never-run")], "cluster_operator_status_name": home})
+def test_a_job_with_typed_rules_does_not_report_the_files_rules_as_healthy(
+    cluster, api, namespace, project, home, rule
+):
+    project.declare(
+        {"resource_sync_rules": [rule([home], "never-run")], "cluster_operator_status_name": home}
+    )
     typed = to_yaml({"resource_sync_rules": [rule([namespace("team")])]})
     job = project.run("site.yml", bearer_token(cluster), launched({"kube_survey_variables": typed}))
     assert (job.rc, list(job.artifacts["reconcile_kube_site"]["roles"])) == (0, ["resource_sync"]), job

@@ -24,7 +24,9 @@ CONTROL = """
 
 def run(*command, cwd):
     program = Path(sys.executable).with_name(command[0])
-    done = subprocess.run([program, *command[1:]], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        [program, *command[1:]], cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -39,20 +41,40 @@ def test_the_real_modules_accept_every_task(playbook, tmp_path):
     collections = python_packages("awx-modules", "--no-deps", "--no-compile-bytecode", RIVAL_PACKAGE)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        awx = {"CONTROLLER_HOST": f"http://127.0.0.1:{closed.getsockname()[1]}", "CONTROLLER_OAUTH_TOKEN": "unused"}
-        done = playbook(copy, vars=variables, env={**awx, "ANSIBLE_COLLECTIONS_PATH": collections}, connect=False, args=["-vvv"])
+        awx = {
+            "CONTROLLER_HOST": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "CONTROLLER_OAUTH_TOKEN": "unused",
+        }
+        done = playbook(
+            copy,
+            vars=variables,
+            env={**awx, "ANSIBLE_COLLECTIONS_PATH": collections},
+            connect=False,
+            args=["-vvv"],
+        )
 
     assert not done["Check the variables"].get("failed"), done
     assert "Unsupported parameters" in done["Control"]["msg"]
-    tasks = [task["name"] for task in read_shipped("setup.yml")[0]["tasks"] if any(key.startswith("awx.awx.") for key in task)]
+    tasks = [
+        task["name"]
+        for task in read_shipped("setup.yml")[0]["tasks"]
+        if any(key.startswith("awx.awx.") for key in task)
+    ]
     results = {name: done[name].get("results", [done[name]]) for name in tasks}
-    assert [name for name in tasks for result in results[name] if "Connection refused" not in result["msg"]] == [], done
+    assert [
+        name for name in tasks for result in results[name] if "Connection refused" not in result["msg"]
+    ] == [], done
     assert "marker-of-a-token" not in done.output
 
     given = {name: [result["invocation"]["module_args"] for result in results[name]] for name in tasks}
-    assert given["Credential type"][0]["injectors"] == read_shipped("kubeconfig-credential-type.yml")["injectors"]
+    assert (
+        given["Credential type"][0]["injectors"]
+        == read_shipped("kubeconfig-credential-type.yml")["injectors"]
+    )
     assert given["Host"][0]["variables"]["ansible_python_interpreter"] == "{{ ansible_playbook_python }}"
-    assert sorted(template["playbook"] for template in given["Job templates"]) == sorted(os.listdir(DEPLOY / "project"))
+    assert sorted(template["playbook"] for template in given["Job templates"]) == sorted(
+        os.listdir(DEPLOY / "project")
+    )
     for template, schedule in zip(given["Job templates"], given["Schedules"], strict=True):
         assert template["survey_spec"] == read_shipped("survey.yml")
         assert template["credentials"] == [given["Credential"][0]["name"]]
@@ -65,11 +87,33 @@ def test_the_real_modules_accept_every_task(playbook, tmp_path):
 def test_ansible_builder_accepts_both_definitions(tmp_path):
     shutil.copytree(DEPLOY, tmp_path / "deploy/awx")
     run("ansible-galaxy", "collection", "build", "--output-path", tmp_path, cwd=ROOT)
-    run("ansible-builder", "create", "--file", "deploy/awx/execution-environment.yml", "--context", "context", cwd=tmp_path)
+    run(
+        "ansible-builder",
+        "create",
+        "--file",
+        "deploy/awx/execution-environment.yml",
+        "--context",
+        "context",
+        cwd=tmp_path,
+    )
 
     # The two steps of the image's build that concern the collection.
     installed, context = tmp_path / "collections", tmp_path / "context/_build"
-    run("ansible-galaxy", "collection", "install", "--force", "-r", "requirements.yml", "-p", installed, cwd=context)
+    run(
+        "ansible-galaxy",
+        "collection",
+        "install",
+        "--force",
+        "-r",
+        "requirements.yml",
+        "-p",
+        installed,
+        cwd=context,
+    )
     needs = yaml.safe_load(run("ansible-builder", "introspect", installed, cwd=tmp_path))
     # It passes over PyYAML, which comes with ansible-core.
-    assert [need.partition(">")[0] for need in needs["python"]] == ["urllib3", "kubernetes", "websocket-client"]
+    assert [need.partition(">")[0] for need in needs["python"]] == [
+        "urllib3",
+        "kubernetes",
+        "websocket-client",
+    ]

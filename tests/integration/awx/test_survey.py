@@ -2,8 +2,8 @@
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.plugin_utils import awx_survey as survey
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import role_variables
+from ansible_collections.reconcile.kube.plugins.plugin_utils import _awx as survey
+from ansible_collections.reconcile.kube.plugins.plugin_utils._roles import role_variables
 
 from integration.awx.helpers import read_shipped
 
@@ -37,8 +37,14 @@ def test_an_empty_answer_sets_nothing(text):
 
 @pytest.mark.parametrize("form", ["{}", "\ufeff{}\r\n", "   {}\n\n", "---\n{}\n---\n"])
 def test_answers_get_the_types_that_the_roles_want(form):
-    variables = typed(form.format("catalog_registry_wait: 'No'"), kube_survey_prune="True", kube_survey_prune_limit=0)
-    assert variables == {"catalog_registry_wait": False, "resource_sync_prune": True, "resource_sync_prune_limit": 0}
+    variables = typed(
+        form.format("catalog_registry_wait: 'No'"), kube_survey_prune="True", kube_survey_prune_limit=0
+    )
+    assert variables == {
+        "catalog_registry_wait": False,
+        "resource_sync_prune": True,
+        "resource_sync_prune_limit": 0,
+    }
 
 
 def test_typed_rules_prune_only_when_asked_to():
@@ -64,7 +70,10 @@ def test_typed_rules_prune_only_when_asked_to():
         ("target_config_etcd: {}", "names servers and credentials"),
         ("resource_sync_allowed_namespaces: ['*']", "the limit within which"),
         ("catalog_registry_src: catalogs.yaml", "names a file on the runner"),
-        ("target_config_configmaps: [{name: a, template: b}, {name: b, src: pod.yaml}]", "configmaps[1].src: cannot be set"),
+        (
+            "target_config_configmaps: [{name: a, template: b}, {name: b, src: pod.yaml}]",
+            "configmaps[1].src: cannot be set",
+        ),
         ("target_config_configmaps: [{<<: {src: pod.yaml}, name: a}]", "configmaps[0].src: cannot be set"),
         ("target_config_configmaps: ['name=a src=pod.yaml']", "must be a mapping"),
         ('target_config_configmaps: \'[{"name": "a", "src": "pod.yaml"}]\'', "must be a list"),
@@ -83,7 +92,11 @@ def test_typed_rules_prune_only_when_asked_to():
         (7, "must be text"),
         pytest.param("#" * 300_000, "longer than the limit of 262,144", id="long"),
         pytest.param("a: " + "[" * 150 + "]" * 150, "nested deeper", id="deep"),
-        pytest.param(f"target_config_env:\n  a0: &a0 {'x' * 200}\n{DOUBLING}", "with its aliases expanded", id="aliases"),
+        pytest.param(
+            f"target_config_env:\n  a0: &a0 {'x' * 200}\n{DOUBLING}",
+            "with its aliases expanded",
+            id="aliases",
+        ),
     ],
 )
 def test_refusals(text, message):

@@ -24,16 +24,21 @@ def kubectl(cluster, *arguments, stdin=""):
 
 @functools.cache
 def manifests(folder):
-    built = subprocess.run([program("kubectl"), "kustomize", PROJECT / "config" / folder], stdout=subprocess.PIPE, check=True)
+    built = subprocess.run(
+        [program("kubectl"), "kustomize", PROJECT / "config" / folder], stdout=subprocess.PIPE, check=True
+    )
     return list(yaml.load_all(built.stdout, yaml.CSafeLoader))
 
 
 def deploy(cluster, folder):
     """Applies everything, with no pod for the manager."""
     stopped = [
-        {**each, "spec": {**each["spec"], "replicas": 0}} if each["kind"] == "Deployment" else each for each in manifests(folder)
+        {**each, "spec": {**each["spec"], "replicas": 0}} if each["kind"] == "Deployment" else each
+        for each in manifests(folder)
     ]
-    done = kubectl(cluster, "apply", "--warnings-as-errors", "--filename=-", stdin=yaml.safe_dump_all(stopped))
+    done = kubectl(
+        cluster, "apply", "--warnings-as-errors", "--filename=-", stdin=yaml.safe_dump_all(stopped)
+    )
     assert done.returncode == 0, done.stdout
     for crd in manifests("crd"):
         cluster.api.install_crd(crd)
@@ -53,13 +58,18 @@ class Image:
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copytree if source.is_dir() else shutil.copy)(source, destination)
         self.home = self.inside("/opt/ansible")
-        self.watches = {watch["kind"]: watch for watch in yaml.safe_load((self.home / "watches.yaml").read_text())}
+        self.watches = {
+            watch["kind"]: watch for watch in yaml.safe_load((self.home / "watches.yaml").read_text())
+        }
         deployment = next(each for each in manifests(folder) if each["kind"] == "Deployment")
         (container,) = deployment["spec"]["template"]["spec"]["containers"]
         self.arguments = container["args"]
         env = {entry["name"]: entry["value"] for entry in container["env"]}
         self.env = {
-            **{name: str(self.inside(value)) if value.startswith("/") else value for name, value in env.items()},
+            **{
+                name: str(self.inside(value)) if value.startswith("/") else value
+                for name, value in env.items()
+            },
             "HOME": str(self.home),
             "LC_ALL": "C.UTF-8",
             "ANSIBLE_COLLECTIONS_PATH": str(self.inside("/usr/share/ansible/collections")),
@@ -75,4 +85,7 @@ def resource(kind, name, annotations=None, **spec):
 
 
 def condition(obj, type_):
-    return next((each for each in ((obj or {}).get("status") or {}).get("conditions", []) if each["type"] == type_), {})
+    return next(
+        (each for each in ((obj or {}).get("status") or {}).get("conditions", []) if each["type"] == type_),
+        {},
+    )

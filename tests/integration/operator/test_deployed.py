@@ -77,10 +77,14 @@ def test_the_manuals_examples_validate(cluster):
 def test_files_credentials_and_variables_are_refused(cluster):
     clusters = [{"name": "edge", "kubeconfig_secret": {"namespace": "a", "name": "b"}, "api_key": "x"}]
     refused = {
-        "spec.ansible_python_interpreter": resource("ResourceSync", "a", rules=[], ansible_python_interpreter="x"),
+        "spec.ansible_python_interpreter": resource(
+            "ResourceSync", "a", rules=[], ansible_python_interpreter="x"
+        ),
         "spec.clusters[0].api_key": resource("ResourceSync", "b", rules=[], clusters=clusters),
         "spec.src": resource("CatalogRegistry", "c", src="x"),
-        "spec.configmaps[0].src": resource("TargetConfig", "d", namespace="a", configmaps=[{"name": "a", "src": "x"}]),
+        "spec.configmaps[0].src": resource(
+            "TargetConfig", "d", namespace="a", configmaps=[{"name": "a", "src": "x"}]
+        ),
     }
     output = dry_run(cluster, "\n---\n".join(map(json.dumps, refused.values()))).stdout
     assert [field for field in refused if f'unknown field "{field}"' not in output] == []
@@ -107,20 +111,33 @@ def test_a_resource_sync_through_a_kubeconfig_secret(cluster, api, namespace, re
     assert copy["metadata"]["annotations"]["example.com/noteText"] == JINJA
     private = ["very-private", cluster.token, *(value for each in stored for value in each["data"].values())]
     assert [value for value in private if value in output] == []
-    assert kubectl(cluster, "get", "resourcesync", "edge").stdout.split()[7:13] == ["edge", "True", "AsExpected", "1", "0", "0"]
+    assert kubectl(cluster, "get", "resourcesync", "edge").stdout.split()[7:13] == [
+        "edge",
+        "True",
+        "AsExpected",
+        "1",
+        "0",
+        "0",
+    ]
 
     finalize(path)
     assert api.list(f"/api/v1/namespaces/{team}/secrets") == []
 
 
 def test_the_sample_target_config_settles_and_leaves_its_gated_configmap(cluster, api, reconcile, finalize):
-    path, configmaps = "/apis/reconcile.kube/v1alpha1/targetconfigs/sample", "/api/v1/namespaces/sample-platform/configmaps"
+    path, configmaps = (
+        "/apis/reconcile.kube/v1alpha1/targetconfigs/sample",
+        "/api/v1/namespaces/sample-platform/configmaps",
+    )
     gated = {"name": "pod", "key": "text", "template": JINJA}
     additions = {"/spec/configmaps/-": gated, "/spec/version": "[1]"}
     api.patch(path, [{"op": "add", "path": place, "value": value} for place, value in additions.items()])
 
     reconcile(path)
-    assert api.get(f"{configmaps}/site")["data"]["site.conf"] == "listen 0.0.0.0:8080;\nerror_log stderr debug;\n"
+    assert (
+        api.get(f"{configmaps}/site")["data"]["site.conf"]
+        == "listen 0.0.0.0:8080;\nerror_log stderr debug;\n"
+    )
     with cluster.requests(PROXY_USER) as seen:
         reconcile(path)
     assert seen.all
@@ -128,7 +145,11 @@ def test_the_sample_target_config_settles_and_leaves_its_gated_configmap(cluster
 
     finalize(path)
     assert api.find(f"{configmaps}/site") is None
-    assert api.get(f"{configmaps}/pod")["data"] == {"text": JINJA, "version": "[1]", "forceRedeploymentReason": ""}
+    assert api.get(f"{configmaps}/pod")["data"] == {
+        "text": JINJA,
+        "version": "[1]",
+        "forceRedeploymentReason": "",
+    }
 
 
 def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile, finalize):
@@ -138,7 +159,10 @@ def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile
 
     reconcile(path)
     assert [each["metadata"]["name"] for each in api.list(deployments)] == ["widgets"]
-    assert (condition(api.get(path), "Ready")["status"], api.get(path)["status"]["healthy"]) == ("False", "0/1")
+    assert (condition(api.get(path), "Ready")["status"], api.get(path)["status"]["healthy"]) == (
+        "False",
+        "0/1",
+    )
     reported = api.get(CLUSTER_OPERATOR)
     assert "CatalogRegistry sample: Not serving" in condition(reported, "Available")["message"]
 
@@ -150,11 +174,17 @@ def test_the_sample_catalog_registry_reaches_the_cluster_operator(api, reconcile
 def copy_rule(api, namespace):
     source, team = namespace.many(2)
     api.add(secret(source, "tls", {"key": "value"}))
-    rule = {"kind": "Secret", "source": {"namespace": source, "name": "tls"}, "destination": {"namespaces": [team]}}
+    rule = {
+        "kind": "Secret",
+        "source": {"namespace": source, "name": "tls"},
+        "destination": {"namespaces": [team]},
+    }
     return rule, f"/api/v1/namespaces/{team}/secrets/tls"
 
 
-def test_emptied_rules_delete_nothing_and_the_resource_can_still_be_deleted(api, namespace, reconcile, finalize):
+def test_emptied_rules_delete_nothing_and_the_resource_can_still_be_deleted(
+    api, namespace, reconcile, finalize
+):
     rule, copy = copy_rule(api, namespace)
     path = api.path(api.add(resource("ResourceSync", "emptied", rules=[rule])))
     reconcile(path)
@@ -170,36 +200,52 @@ def test_a_cluster_that_is_only_a_source_keeps_its_copies_when_the_resource_goes
 ):
     (hub,) = spare_clusters(1)
     theirs, their_copy = copy_rule(hub.api, namespace.on(hub))
-    assert module("resource_sync", {"rules": [theirs], "sync_set": "operator.shared", "kubeconfig": hub.kubeconfig})["changed"]
+    assert module(
+        "resource_sync", {"rules": [theirs], "sync_set": "operator.shared", "kubeconfig": hub.kubeconfig}
+    )["changed"]
     team = namespace()
     rule = {**theirs, "source": {**theirs["source"], "cluster": "hub"}, "destination": {"namespaces": [team]}}
-    path = api.path(api.add(resource("ResourceSync", "shared", rules=[rule], clusters=[stored_cluster(api, team, "hub", hub)])))
+    path = api.path(
+        api.add(
+            resource("ResourceSync", "shared", rules=[rule], clusters=[stored_cluster(api, team, "hub", hub)])
+        )
+    )
     reconcile(path)
     assert api.find(f"/api/v1/namespaces/{team}/secrets/tls"), api.get(path)["status"]
     finalize(path)
     assert hub.api.find(their_copy) and api.find(f"/api/v1/namespaces/{team}/secrets/tls") is None
 
 
-def test_copies_that_no_rule_keeps_in_its_own_cluster_are_named(api, spare_clusters, namespace, reconcile, finalize):
+def test_copies_that_no_rule_keeps_in_its_own_cluster_are_named(
+    api, spare_clusters, namespace, reconcile, finalize
+):
     (edge,) = spare_clusters(1)
     rule, copy = copy_rule(api, namespace)
     path = api.path(api.add(resource("ResourceSync", "moved", rules=[rule])))
     reconcile(path)
     moved = {**rule, "destination": {"namespaces": [namespace.on(edge)()], "clusters": ["edge"]}}
-    api.patch(path, {"spec": {"rules": [moved], "clusters": [stored_cluster(api, namespace(), "edge", edge)]}})
+    api.patch(
+        path, {"spec": {"rules": [moved], "clusters": [stored_cluster(api, namespace(), "edge", edge)]}}
+    )
     reconcile(path)
     assert api.find(copy) and condition(api.get(path), "Ready")["reason"] == "PruneHeld"
     finalize(path)
 
 
-def test_the_cluster_operator_is_available_while_the_catalog_of_any_resource_serves(api, namespace, reconcile):
+def test_the_cluster_operator_is_available_while_the_catalog_of_any_resource_serves(
+    api, namespace, reconcile
+):
     definitions.install(api, "catalogsources.operators.coreos.com")
     paths = []
     with socket.create_server(("127.0.0.1", 0)) as listener:
         for name, port in (("up", listener.getsockname()[1]), ("down", free_port())):
             spec = {"sourceType": "grpc", "address": f"127.0.0.1:{port}"}
             definition = [{"kind": "CatalogSource", "metadata": {"name": name}, "spec": spec}]
-            added = api.add(resource("CatalogRegistry", name, namespace=namespace(), definition=definition, wait_timeout=1))
+            added = api.add(
+                resource(
+                    "CatalogRegistry", name, namespace=namespace(), definition=definition, wait_timeout=1
+                )
+            )
             paths.append(api.path(added))
             reconcile(paths[-1])
     reported = api.get(CLUSTER_OPERATOR)

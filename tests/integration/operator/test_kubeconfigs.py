@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.kubeconfigs import self_contained
+from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.kubeconfigs import self_contained
 
 PRIVATE = "hunter2"
 
@@ -15,13 +15,18 @@ def kubeconfig(cluster=None, user=None):
         "current-context": PRIVATE,
         "contexts": [{"name": PRIVATE, "context": {"cluster": PRIVATE, "user": PRIVATE}}],
         "clusters": [{"name": PRIVATE, "cluster": {"server": "https://edge.invalid", **(cluster or {})}}],
-        "users": [{"name": PRIVATE, "user": user or {"token": PRIVATE}}, {"name": "other", "user": {"exec": {"command": "x"}}}],
+        "users": [
+            {"name": PRIVATE, "user": user or {"token": PRIVATE}},
+            {"name": "other", "user": {"exec": {"command": "x"}}},
+        ],
     }
 
 
 def refusal(content, context=""):
     with pytest.raises(InvalidInput) as caught:
-        self_contained("secret", content if isinstance(content, bytes) else json.dumps(content).encode(), context)
+        self_contained(
+            "secret", content if isinstance(content, bytes) else json.dumps(content).encode(), context
+        )
     assert PRIVATE not in caught.value.message
     return caught.value.message
 
@@ -41,7 +46,9 @@ def test_a_program_or_a_file_is_refused_by_name(part, key, value):
     assert f"has {key}, but may not" in refusal(kubeconfig(**{part: {key: value}}))
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\xfe", f"{PRIVATE}: [".encode(), PRIVATE.encode(), b"a: 1\n---\nb: 2", [PRIVATE]])
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\xfe", f"{PRIVATE}: [".encode(), PRIVATE.encode(), b"a: 1\n---\nb: 2", [PRIVATE]]
+)
 def test_other_content_is_refused_unquoted(content):
     assert "does not hold one kubeconfig" in refusal(content)
 
@@ -60,7 +67,9 @@ def test_credentials_never_travel_in_plain_text():
 
 
 def test_only_known_fields_of_the_chosen_context_are_kept():
-    text = yaml.safe_dump(kubeconfig({"extensions": [{"name": "x"}]}, {"token": "t", "as": "reader", "future-file": "/x"}))
+    text = yaml.safe_dump(
+        kubeconfig({"extensions": [{"name": "x"}]}, {"token": "t", "as": "reader", "future-file": "/x"})
+    )
     kept = self_contained("secret", ("\ufeff" + text.replace("\n", "\r\n")).encode(), "")
 
     assert [entry["cluster"] for entry in kept["clusters"]] == [{"server": "https://edge.invalid"}]

@@ -12,7 +12,13 @@ from integration.runner.helpers import task
 from testbed.environment import STACK
 from testbed.playbooks import write_playbook
 
-RULES = [{"kind": "Secret", "source": {"namespace": "a", "name": "source"}, "destination": {"namespaces": ["b", "c"]}}]
+RULES = [
+    {
+        "kind": "Secret",
+        "source": {"namespace": "a", "name": "source"},
+        "destination": {"namespaces": ["b", "c"]},
+    }
+]
 # Far beyond the patience of these tests, so that only being stopped ends a request.
 WAITING = {"rules": RULES, "request_timeout": 3600}
 PATIENCE = 60

@@ -35,28 +35,45 @@ def test_vaults_files_and_the_environment_of_a_task(cluster, playbook, rules, tm
     with open(pair.key) as key:
         write(project / "files/user.key", vaulted(key.read()))
     write(project / "vault.yml", inline_vault("plugin_token", cluster.token))
-    write(tmp_path / "bin/login", """#!/bin/sh\nprintf '{"status": {"token": "%s"}}' "$TOKEN"\n""").chmod(0o755)
+    write(tmp_path / "bin/login", """#!/bin/sh\nprintf '{"status": {"token": "%s"}}' "$TOKEN"\n""").chmod(
+        0o755
+    )
     write(tmp_path / "from-cwd", json.dumps(kubeconfig(cluster, {"exec": {"command": "login"}})))
-    environment = {"KUBECONFIG": "from-cwd", "TOKEN": "{{ plugin_token }}", "PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    environment = {
+        "KUBECONFIG": "from-cwd",
+        "TOKEN": "{{ plugin_token }}",
+        "PATH": f"{tmp_path}/bin:/usr/bin:/bin",
+    }
     tasks = [
         task("vaulted kubeconfig", {"kubeconfig": "vaulted"}),
-        task("vaulted key", {"host": cluster.url, "ca_cert": "ca.crt", "cert_file": "user.crt", "key_file": "user.key"}),
+        task(
+            "vaulted key",
+            {"host": cluster.url, "ca_cert": "ca.crt", "cert_file": "user.crt", "key_file": "user.key"},
+        ),
         task("environment", {}, environment=environment),
     ]
     path = write(project / "site.yml", yaml.safe_dump(play(tasks, vars_files=["vault.yml"])))
 
-    run = playbook(path, vars={"rules": rules}, args=vault_arguments(tmp_path), connect=False, in_process=in_process)
+    run = playbook(
+        path, vars={"rules": rules}, args=vault_arguments(tmp_path), connect=False, in_process=in_process
+    )
     assert len(run.results) == len(tasks) and all(map(works, run.results)), run
 
 
 def test_variables_defaults_and_loops(cluster, playbook, rules, tmp_path):
     write(tmp_path / "elsewhere/files/config", json.dumps(kubeconfig(cluster)))
     write(tmp_path / "roles/theirs/files/config", json.dumps(kubeconfig(cluster)))
-    write(tmp_path / "roles/theirs/tasks/main.yml", yaml.safe_dump([task("in their role", {"kubeconfig": "config"})]))
+    write(
+        tmp_path / "roles/theirs/tasks/main.yml",
+        yaml.safe_dump([task("in their role", {"kubeconfig": "config"})]),
+    )
     write(tmp_path / "locked", vaulted("{}", "another password"))
     token = {"host": cluster.url, "api_key": cluster.token, "ca_cert": cluster.ca_cert}
     wrong = {"group/reconcile.kube.all": {"kubeconfig": cluster.kubeconfig, "api_key": "wrong-token"}}
-    role = {"include_role": {"name": SYNC}, "vars": {"resource_sync_rules": "{{ rules }}", "reconcile_kube_connection": token}}
+    role = {
+        "include_role": {"name": SYNC},
+        "vars": {"resource_sync_rules": "{{ rules }}", "reconcile_kube_connection": token},
+    }
 
     def shared(**options):
         return {"vars": {"reconcile_kube_connection": options}}
@@ -83,14 +100,20 @@ def test_variables_defaults_and_loops(cluster, playbook, rules, tmp_path):
         ),
         task("locked", {"kubeconfig": "locked"}),
         task("missing", {"kubeconfig": "missing"}),
-        task("check mode", {**token, "rules": [{**rules[0], "labels": {"since": "2024-01-01"}}]}, check_mode=True, diff=True),
+        task(
+            "check mode",
+            {**token, "rules": [{**rules[0], "labels": {"since": "2024-01-01"}}]},
+            check_mode=True,
+            diff=True,
+        ),
         task("after check mode", token),
     ]
     run = playbook(tasks, vars={"rules": rules}, args=vault_arguments(tmp_path), connect=False)
 
     assert run.rc == 0, run
     assert all(
-        works(run[name]) for name in (*(one["name"] for one in succeeding), "in their role", "Sync Secrets and ConfigMaps")
+        works(run[name])
+        for name in (*(one["name"] for one in succeeding), "in their role", "Sync Secrets and ConfigMaps")
     )
     refused(run["defaults"], "Unauthorized")
     assert [item.get("reason") for item in run["loop"]["results"]] == ["Unauthorized", None]
@@ -132,11 +155,16 @@ def test_a_large_result_is_trimmed_under_ansible_runner(playbook, rules):
 
     result = run["sync"]
     assert len(json.dumps(result)) < 600_000
-    assert result["summary"]["failed"] == len(result["changes"]) + result["omitted"]["changes"] == len(missing)
+    assert (
+        result["summary"]["failed"] == len(result["changes"]) + result["omitted"]["changes"] == len(missing)
+    )
 
 
 def test_the_examples_of_the_manual(cluster, playbook, tmp_path):
-    write(tmp_path / "files/production.kubeconfig", vaulted(json.dumps(kubeconfig(cluster)).replace('"main"', '"production"')))
+    write(
+        tmp_path / "files/production.kubeconfig",
+        vaulted(json.dumps(kubeconfig(cluster)).replace('"main"', '"production"')),
+    )
     variables = {"api_url": cluster.url, "vault_api_token": cluster.token}
     shutil.copy(cluster.ca_cert, tmp_path / "files/ca.crt")
     plays = [play for example in page_examples("docs/connection.md") for play in example.data]

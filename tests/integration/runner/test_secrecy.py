@@ -26,7 +26,10 @@ def credentials(cluster, front, proxy):
     """Name: arguments, task keywords, and whether the task succeeds. The first five also run as an ordinary module."""
     good, bad = f"{MARKER}-good", f"{MARKER}-bad"
     config, rejected = (kubeconfig(cluster, {"token": token}, server=front.url) for token in (good, bad))
-    with_login, proxy_login = front.url.replace("//", f"//user:{good}@"), proxy.url.replace("//", f"//user:{good}@")
+    with_login, proxy_login = (
+        front.url.replace("//", f"//user:{good}@"),
+        proxy.url.replace("//", f"//user:{good}@"),
+    )
     every_form = [
         {"name": "mapping", "kubeconfig": config},
         {"name": "text", "kubeconfig": yaml.safe_dump(config)},
@@ -42,22 +45,39 @@ def credentials(cluster, front, proxy):
         },
     ]
     variables = {"K8S_AUTH_HOST": front.url, "K8S_AUTH_API_KEY": good, "HTTPS_PROXY": proxy_login}
-    variables.update(dict.fromkeys(("AWS_SECRET_ACCESS_KEY", "ANSIBLE_GALAXY_TOKEN", "HOMEBREW_API_TOKEN"), good))
+    variables.update(
+        dict.fromkeys(("AWS_SECRET_ACCESS_KEY", "ANSIBLE_GALAXY_TOKEN", "HOMEBREW_API_TOKEN"), good)
+    )
     as_base64 = base64.b64encode(yaml.safe_dump(config).encode()).decode()
     pem = f"-----BEGIN PRIVATE KEY-----\n{good}\n-----END PRIVATE KEY-----\n"
     return {
-        "every form": ({"kubeconfig": config, "clusters": every_form, "rules": "{{ rules_for_every_form }}"}, {}, True),
+        "every form": (
+            {"kubeconfig": config, "clusters": every_form, "rules": "{{ rules_for_every_form }}"},
+            {},
+            True,
+        ),
         "environment": ({}, {"environment": variables}, True),
         "rejected": ({"kubeconfig": rejected, "proxy": proxy_login, "no_proxy": "*"}, {}, False),
-        "unknown option": ({"host": with_login, "kubeconfig": config, "clusters": every_form, "api_kee": good}, {}, False),
+        "unknown option": (
+            {"host": with_login, "kubeconfig": config, "clusters": every_form, "api_kee": good},
+            {},
+            False,
+        ),
         "rejected in the background": (
             {"host": front.url, "api_key": bad, "kubeconfig": config},
             {"async": 120, "poll": 1},
             False,
         ),
-        **{form["name"]: ({key: value for key, value in form.items() if key != "name"}, {}, True) for form in every_form},
+        **{
+            form["name"]: ({key: value for key, value in form.items() if key != "name"}, {}, True)
+            for form in every_form
+        },
         "rejected url": ({"host": front.url.replace("//", f"//user:{bad}@")}, {}, False),
-        "slash in a password": ({"host": f"http://127.0.0.1:{front.server_port}/{good}@127.0.0.1"}, {}, False),
+        "slash in a password": (
+            {"host": f"http://127.0.0.1:{front.server_port}/{good}@127.0.0.1"},
+            {},
+            False,
+        ),
         "bad proxy": ({"kubeconfig": config, "proxy": f"ftp://user:{good}@127.0.0.1"}, {}, False),
         "broken yaml": ({"kubeconfig": f"users:\n- token: [{good}\n  x: *{good}\n"}, {}, False),
         "base64": ({"kubeconfig": as_base64}, {}, False),
@@ -66,7 +86,11 @@ def credentials(cluster, front, proxy):
         "list for a token": ({"host": front.url, "api_key": [good]}, {}, False),
         "text for a mapping": ({"host": front.url, "proxy_headers": good}, {}, False),
         "mapping for a list": ({"clusters": every_form[0]}, {}, False),
-        "bad variable": ({}, {"vars": {"reconcile_kube_connection": {"host": with_login, "token": good}}}, False),
+        "bad variable": (
+            {},
+            {"vars": {"reconcile_kube_connection": {"host": with_login, "token": good}}},
+            False,
+        ),
     }
 
 
@@ -74,17 +98,28 @@ def role(name, connection):
     variables = {"reconcile_kube_connection": connection, "resource_sync_rules": "{{ rules }}"}
     variables["resource_sync_clusters"] = "{{ cases['every form'].clusters }}"
     include = {"include_role": {"name": SYNC}, "vars": variables}
-    return {"block": [include, {"name": name, "debug": {"var": "resource_sync_result"}}], "ignore_errors": True}
+    return {
+        "block": [include, {"name": name, "debug": {"var": "resource_sync_result"}}],
+        "ignore_errors": True,
+    }
 
 
-@pytest.mark.parametrize("in_process", [pytest.param(True, marks=pytest.mark.main_job), False], ids=["in-process", "module"])
+@pytest.mark.parametrize(
+    "in_process", [pytest.param(True, marks=pytest.mark.main_job), False], ids=["in-process", "module"]
+)
 def test_credentials_appear_nowhere(cluster, playbook, rules, tmp_path, in_process):
     (tmp_path / "sitecustomize.py").write_text(RECORD_SYSLOG)
     (tmp_path / "vault.yml").write_text(inline_vault("vaulted_token", f"{MARKER}-good"))
-    env = {"ANSIBLE_ASYNC_DIR": tmp_path / "async", "PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
+    env = {
+        "ANSIBLE_ASYNC_DIR": tmp_path / "async",
+        "PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ.get('PYTHONPATH', '')}",
+    }
     logs = {"SYSLOG_COPY": tmp_path / "syslog", "ANSIBLE_LOG_PATH": tmp_path / "ansible.log"}
     accepted = (f"Bearer {MARKER}-good", basic(f"user:{MARKER}-good"))
-    with gateway(cluster, lambda header: header in accepted) as front, http_proxy(cluster, f"user:{MARKER}-good") as proxy:
+    with (
+        gateway(cluster, lambda header: header in accepted) as front,
+        http_proxy(cluster, f"user:{MARKER}-good") as proxy,
+    ):
         cases = credentials(cluster, front, proxy)
         if in_process:
             del cases["rejected in the background"]
@@ -103,7 +138,8 @@ def test_credentials_appear_nowhere(cluster, playbook, rules, tmp_path, in_proce
         names = [form["name"] for form in cases["every form"][0]["clusters"]]
         home = rules[0]["source"]["namespace"]
         variables["rules_for_every_form"] = [
-            {**rules[0], "destination": {"namespaces": [home], "name": name, "clusters": [name]}} for name in names
+            {**rules[0], "destination": {"namespaces": [home], "name": name, "clusters": [name]}}
+            for name in names
         ]
         run = playbook(
             tasks,
@@ -116,15 +152,24 @@ def test_credentials_appear_nowhere(cluster, playbook, rules, tmp_path, in_proce
         )
 
     assert run.rc == 0, run
-    assert {name: not run[name].get("failed") for name in cases} == {name: case[2] for name, case in cases.items()}, run
+    assert {name: not run[name].get("failed") for name in cases} == {
+        name: case[2] for name, case in cases.items()
+    }, run
     assert {run[name]["reason"] for name in cases if name.startswith("rejected")} == {"Unauthorized"}
-    assert {run[name].get("reason") for name in cases if not name.startswith("rejected")} == {None, "InvalidInput"}
+    assert {run[name].get("reason") for name in cases if not name.startswith("rejected")} == {
+        None,
+        "InvalidInput",
+    }
     assert run["every form"]["summary"]["created"] == len(names)
     assert works(run["role"]["resource_sync_result"])
     assert not in_process or run["rejected role"]["resource_sync_result"]["reason"] == "Unauthorized"
     assert in_process or "Invoked" in logs["SYSLOG_COPY"].read_text()
-    written = "\n".join([run.output, json.dumps(run.results), *(log.read_text() for log in logs.values() if log.exists())])
-    assert [line for line in written.splitlines() if any(spelling in line for spelling in spellings(MARKER))] == []
+    written = "\n".join(
+        [run.output, json.dumps(run.results), *(log.read_text() for log in logs.values() if log.exists())]
+    )
+    assert [
+        line for line in written.splitlines() if any(spelling in line for spelling in spellings(MARKER))
+    ] == []
     assert "Internal error" not in written and "Traceback" not in written, run
 
 
@@ -133,5 +178,7 @@ def _by_reference(name, keywords):
     if "environment" in keywords:
         hidden["environment"] = f"{{{{ keywords['{name}'].environment }}}}"
     if "vars" in keywords:
-        hidden["vars"] = {variable: f"{{{{ keywords['{name}'].vars.{variable} }}}}" for variable in keywords["vars"]}
+        hidden["vars"] = {
+            variable: f"{{{{ keywords['{name}'].vars.{variable} }}}}" for variable in keywords["vars"]
+        }
     return {**keywords, **hidden}

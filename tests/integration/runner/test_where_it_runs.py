@@ -29,7 +29,9 @@ class Connection(Local):
 
 
 def test_in_process_or_as_a_module(playbook, rules, tmp_path):
-    (wrapper := tmp_path / "python").write_text(f'#!/bin/sh\necho "$0" > {tmp_path}/used\nexec {STACK}/python "$@"\n')
+    (wrapper := tmp_path / "python").write_text(
+        f'#!/bin/sh\necho "$0" > {tmp_path}/used\nexec {STACK}/python "$@"\n'
+    )
     wrapper.chmod(0o755)
     (tmp_path / "inventory").write_text(INVENTORY.format(wrapper=wrapper))
     (tmp_path / "connection_plugins").mkdir()
@@ -50,9 +52,16 @@ def test_in_process_or_as_a_module(playbook, rules, tmp_path):
         {"hosts": host, "gather_facts": False, "tasks": [task(name, {}, **keywords)]}
         for name, (host, keywords, _) in cases.items()
     ]
-    run = playbook(plays, vars={"rules": rules}, args=["-vvv", "-i", "inventory"], env={"ANSIBLE_ASYNC_DIR": tmp_path / "async"})
+    run = playbook(
+        plays,
+        vars={"rules": rules},
+        args=["-vvv", "-i", "inventory"],
+        env={"ANSIBLE_ASYNC_DIR": tmp_path / "async"},
+    )
 
     assert run.rc == 0, run
     assert all(works(run[name]) for name in cases)
-    assert {name: "runs in-process" in output_of(run, name) for name in cases} == {name: case[2] for name, case in cases.items()}
+    assert {name: "runs in-process" in output_of(run, name) for name in cases} == {
+        name: case[2] for name, case in cases.items()
+    }
     assert (tmp_path / "used").exists()

@@ -12,7 +12,9 @@ from testbed.manifests import secret
 def cluster():
     """Not the shared one, where other tests expect no CatalogSource API."""
     with Cluster(controllers=()) as started:
-        definitions.install(started.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com")
+        definitions.install(
+            started.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com"
+        )
         yield started
 
 
@@ -32,7 +34,11 @@ def site(api, namespace, playbook, registry, tmp_path):
     catalog = {"sourceType": "grpc", "address": f"127.0.0.1:{registry.getsockname()[1]}"}
     variables = {
         "resource_sync_rules": [
-            {"kind": "Secret", "source": {"namespace": home, "name": "regcred"}, "destination": {"namespaces": teams}}
+            {
+                "kind": "Secret",
+                "source": {"namespace": home, "name": "regcred"},
+                "destination": {"namespaces": teams},
+            }
         ],
         "catalog_registry_namespace": home,
         "catalog_registry_definition": {

@@ -17,8 +17,13 @@ def test_stale_copies_that_may_not_be_read_fail_the_audit_until_it_skips_them(cl
     site.keep_only("resource_sync", "target_config", "cluster_operator_status")
     assert site.converge().rc == 0
     api.patch(site.copy(0), {"stringData": {"token": "stale"}})
-    rights = [rule("get list", "configmaps namespaces"), rule("get", "clusteroperators", "config.openshift.io")]
-    site.variables["reconcile_kube_connection"] = {"kubeconfig": cluster.user(cluster_rules=rights).kubeconfig}
+    rights = [
+        rule("get list", "configmaps namespaces"),
+        rule("get", "clusteroperators", "config.openshift.io"),
+    ]
+    site.variables["reconcile_kube_connection"] = {
+        "kubeconfig": cluster.user(cluster_rules=rights).kubeconfig
+    }
 
     blind = site.audit()
     assert (blind.rc, stats(blind)["reconcile_kube_audit"]["ok"]) == (2, False)
@@ -27,7 +32,11 @@ def test_stale_copies_that_may_not_be_read_fail_the_audit_until_it_skips_them(cl
     with cluster.requests() as seen:
         partial = site.audit({SKIP: ["resource_sync"]})
     assert partial.rc == 0, partial
-    assert verdicts(partial) == {"resource_sync": "skipped", "target_config": "in sync", "cluster_operator_status": "skipped"}
+    assert verdicts(partial) == {
+        "resource_sync": "skipped",
+        "target_config": "in sync",
+        "cluster_operator_status": "skipped",
+    }
     assert [request for request in seen.all if request.resource == "secrets"] == []
 
 
@@ -64,7 +73,10 @@ def test_a_dead_voter_a_lost_quorum_and_an_alarm_are_unhealthy(site, tmp_path):
     site.keep_only("target_config")
     assert site.converge().rc == 0
     with EtcdCluster() as etcd:
-        site.variables |= {"target_config_etcd": {**etcd.options, "timeout": 3}, "reconcile_kube_report": "audit.html"}
+        site.variables |= {
+            "target_config_etcd": {**etcd.options, "timeout": 3},
+            "reconcile_kube_report": "audit.html",
+        }
         with etcd.stopped(1, 2):
             lost, page = site.audit(), (tmp_path / "audit.html").read_text()
             assert (lost.rc, verdicts(lost)["etcd"]) == (2, "unhealthy")
@@ -74,9 +86,15 @@ def test_a_dead_voter_a_lost_quorum_and_an_alarm_are_unhealthy(site, tmp_path):
             down = site.audit({SKIP: ["target_config"]})
             assert (down.rc, verdicts(down)["etcd"]) == (2, "unhealthy") and "voter down" in notes(down)
         member = etcd.call(etcd.members[0], "maintenance/status", {})["header"]["member_id"]
-        assert etcd.call(etcd.members[0], "maintenance/alarm", {"action": "ACTIVATE", "memberID": member, "alarm": "NOSPACE"})
+        assert etcd.call(
+            etcd.members[0],
+            "maintenance/alarm",
+            {"action": "ACTIVATE", "memberID": member, "alarm": "NOSPACE"},
+        )
         alarmed = site.audit()
-        assert (alarmed.rc, verdicts(alarmed)["etcd"]) == (2, "unhealthy") and "m0: alarm: NOSPACE" in notes(alarmed)
+        assert (alarmed.rc, verdicts(alarmed)["etcd"]) == (2, "unhealthy") and "m0: alarm: NOSPACE" in notes(
+            alarmed
+        )
 
 
 def test_both_tables_and_the_report_name_the_server(cluster, site, tmp_path):
@@ -99,4 +117,6 @@ def test_the_report_replaces_no_other_file(site, tmp_path):
     site.keep_only("target_config")
     template = (tmp_path / "pod.yaml").read_text()
     run = site.audit({"reconcile_kube_report": "pod.yaml"})
-    assert (tmp_path / "pod.yaml").read_text() == template and "is not an audit report" in run["Verdict"]["msg"]
+    assert (tmp_path / "pod.yaml").read_text() == template and "is not an audit report" in run["Verdict"][
+        "msg"
+    ]

@@ -24,14 +24,21 @@ def test_a_limit_with_localhost_runs_and_an_importing_playbook_may_select_its_ot
     site.keep_only("resource_sync")
     limited = site.converge(args=["--inventory", "east,", "--limit", "east,localhost"])
     assert limited.rc == 0 and site.api.find(site.copy(0)), limited
-    other = {"hosts": "localhost", "gather_facts": False, "tags": ["web"], "tasks": [{"name": "web", "debug": None}]}
+    other = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "tags": ["web"],
+        "tasks": [{"name": "web", "debug": None}],
+    }
     run = playbook([{"import_playbook": "reconcile.kube.audit"}, other], args=["--tags", "web"])
     assert (run.rc, [name for name, _ in run.tasks]) == (0, ["web"])
 
 
 @pytest.mark.parametrize("name", ["site", "audit"])
 def test_a_key_given_twice_in_the_file_is_refused(cluster, playbook, tmp_path, name):
-    (tmp_path / "cluster.yml").write_text("resource_sync_rules: []\nresource_sync_sync_set: a\nresource_sync_rules: []\n")
+    (tmp_path / "cluster.yml").write_text(
+        "resource_sync_rules: []\nresource_sync_sync_set: a\nresource_sync_rules: []\n"
+    )
     with cluster.requests() as seen:
         run = playbook(f"reconcile.kube.{name}", args=["-e", "@cluster.yml"])
     assert (run.rc, seen.all) == (2, []) and "duplicate key at line 3, first given at line 1" in run.output

@@ -2,12 +2,22 @@ from integration.site.helpers import leaks, notes, rows
 from testbed.manifests import secret_text
 
 
-def test_both_playbooks_reach_other_clusters_and_their_consumers(api, spare_clusters, namespace, site, tmp_path):
+def test_both_playbooks_reach_other_clusters_and_their_consumers(
+    api, spare_clusters, namespace, site, tmp_path
+):
     (edge,) = spare_clusters(1)
     team = namespace.on(edge)("edge")
     pod = {"containers": [{"name": "app", "image": "app:1", "envFrom": [{"secretRef": {"name": "regcred"}}]}]}
-    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": {"metadata": {"labels": {"app": "a"}}, "spec": pod}}
-    app = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": team, "name": "app"}, "spec": spec}
+    spec = {
+        "selector": {"matchLabels": {"app": "a"}},
+        "template": {"metadata": {"labels": {"app": "a"}}, "spec": pod},
+    }
+    app = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": team, "name": "app"},
+        "spec": spec,
+    }
     edge.api.add(app)
     site.keep_only("resource_sync")
     site.variables["resource_sync_clusters"] = [

@@ -34,7 +34,9 @@ def operator(api):
     """The path of an operator resource, and the option that names it."""
     definitions.install(api, "etcds.operator.openshift.io")
     kind = {"apiVersion": "operator.openshift.io/v1", "kind": "Etcd"}
-    path = api.path(api.add({**kind, "metadata": {"name": "cluster"}, "spec": {"managementState": "Managed"}}))
+    path = api.path(
+        api.add({**kind, "metadata": {"name": "cluster"}, "spec": {"managementState": "Managed"}})
+    )
     yield path, {**kind, "name": "cluster"}
     api.delete(path)
 
@@ -44,7 +46,11 @@ def test_roles_that_fail_before_their_modules_start_tell_the_operator_resource(a
     path, option = operator
     (tmp_path / "pod.yaml").unlink()
     run = site.converge(
-        {"resource_sync_operator": option, "target_config_operator": option, "resource_sync_prune": "{{ unset }}"}
+        {
+            "resource_sync_operator": option,
+            "target_config_operator": option,
+            "resource_sync_prune": "{{ unset }}",
+        }
     )
     told = by_type(api.get(path))
     assert run.rc == 2 and [entry["status"] for entry in told.values()] == ["True", "True"]
@@ -62,14 +68,21 @@ def test_a_role_that_is_unmanaged_passes_neither_for_healthy_nor_for_checked(api
         "ResourceSyncController_Unmanaged",
     )
     audit = site.audit()
-    assert (audit.rc, stats(audit)["reconcile_kube_audit"]["checks"]["resource_sync"]["result"]) == (2, "not checked")
+    assert (audit.rc, stats(audit)["reconcile_kube_audit"]["checks"]["resource_sync"]["result"]) == (
+        2,
+        "not checked",
+    )
 
 
 def test_a_slow_run_does_not_clear_the_fault_that_a_later_run_found(cluster, api, site, module):
     site.keep_only("resource_sync", "cluster_operator_status")
     later = {"name": site.home, "conditions": [{"type": "SyncDegraded", "status": "True"}]}
     with FaultProxy(cluster) as proxy:
-        proxy.inject(first(lambda _: module("cluster_operator_status", later)), lambda request: request.is_write, times=1)
+        proxy.inject(
+            first(lambda _: module("cluster_operator_status", later)),
+            lambda request: request.is_write,
+            times=1,
+        )
         run = site.converge({"reconcile_kube_connection": {"kubeconfig": proxy.kubeconfig}})
     assert site.status.states["Degraded"] == "True"
     assert rows(run)["cluster_operator_status"].startswith("skipped") and "Degraded=True" in notes(run)

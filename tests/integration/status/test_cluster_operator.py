@@ -25,21 +25,33 @@ def report(module, platform):
 @pytest.mark.main_job
 @pytest.mark.core
 def test_a_report_is_published_once_whatever_its_order(cluster, platform, report):
-    conditions = [fault(message="{{ 7*7 }}"), fault("BAvailable", "b is up"), fault("AAvailable", "a is up", status=True)]
+    conditions = [
+        fault(message="{{ 7*7 }}"),
+        fault("BAvailable", "b is up"),
+        fault("AAvailable", "a is up", status=True),
+    ]
     options = {"version": "1.4.0", "related_objects": [{"resource": "namespaces", "name": "olm"}]}
 
     first = report(conditions=conditions, **options)
     assert first["changes"] == [{"action": "created", "kind": "ClusterOperator", "name": platform.name}]
     assert first["conditions"] == platform.status["conditions"]
     assert platform.states == {**HEALTHY, "Degraded": "True"}
-    assert (platform["Degraded"]["reason"], platform["Degraded"]["message"]) == ("Sync_Error", "SyncDegraded: {{ 7*7 }}")
+    assert (platform["Degraded"]["reason"], platform["Degraded"]["message"]) == (
+        "Sync_Error",
+        "SyncDegraded: {{ 7*7 }}",
+    )
     assert platform["Upgradeable"]["message"] == f"{platform.name} is upgradeable"
     assert platform.status["versions"] == [{"name": "operator", "version": "1.4.0"}]
     assert platform.status["relatedObjects"] == [{"group": "", "resource": "namespaces", "name": "olm"}]
 
     with cluster.requests() as seen:
         second = report(conditions=conditions[::-1], **options)
-    assert (second["changed"], second["summary"]["unchanged"], len(seen.all), seen.writes) == (False, 1, 1, [])
+    assert (second["changed"], second["summary"]["unchanged"], len(seen.all), seen.writes) == (
+        False,
+        1,
+        1,
+        [],
+    )
 
 
 def test_check_mode_predicts_and_writes_nothing(cluster, report):
@@ -48,7 +60,11 @@ def test_check_mode_predicts_and_writes_nothing(cluster, report):
             predicted = report(conditions=conditions, check=True, diff=True)
         real = report(conditions=conditions)
         assert seen.writes == []
-        assert (predicted["changed"], predicted["summary"], predicted["changes"]) == (True, real["summary"], real["changes"])
+        assert (predicted["changed"], predicted["summary"], predicted["changes"]) == (
+            True,
+            real["summary"],
+            real["changes"],
+        )
         assert shown in predicted["diff"][0]["after"]
 
 
@@ -58,15 +74,24 @@ def test_drift_is_repaired_and_times_move_only_with_a_status(platform, report):
     report(**options)
     wanted = platform.status
     custom, operand = fault("Custom", lastTransitionTime=LONG_AGO), {"name": "operand", "version": "7"}
-    tampered = [{**condition, "reason": "Tampered", "lastTransitionTime": LONG_AGO} for condition in wanted["conditions"]]
+    tampered = [
+        {**condition, "reason": "Tampered", "lastTransitionTime": LONG_AGO}
+        for condition in wanted["conditions"]
+    ]
     tampered[0]["status"] = "True"
     platform.set_status(
-        conditions=[custom, *tampered], versions=[{"name": "operator", "version": "0"}, operand], relatedObjects=[]
+        conditions=[custom, *tampered],
+        versions=[{"name": "operator", "version": "0"}, operand],
+        relatedObjects=[],
     )
 
     assert report(**options)["changes"][0]["changed_keys"] == [*HEALTHY, "relatedObjects", "versions"]
-    assert platform["Degraded"]["status"] == "False" and platform["Degraded"]["lastTransitionTime"] != LONG_AGO
-    assert platform.status["conditions"][2:] == [{**c, "lastTransitionTime": LONG_AGO} for c in wanted["conditions"][1:]]
+    assert (
+        platform["Degraded"]["status"] == "False" and platform["Degraded"]["lastTransitionTime"] != LONG_AGO
+    )
+    assert platform.status["conditions"][2:] == [
+        {**c, "lastTransitionTime": LONG_AGO} for c in wanted["conditions"][1:]
+    ]
     assert (platform["Custom"], platform.status["versions"]) == (custom, [*wanted["versions"], operand])
     assert platform.status["relatedObjects"] == wanted["relatedObjects"]
 
@@ -86,10 +111,15 @@ def test_inertia_holds_across_runs(cluster, platform, report):
     assert (platform["Degraded"]["status"], platform["Degraded"]["reason"]) == ("False", "WithinInertia")
     assert first["degraded_after"] in first["warnings"][0]
     with cluster.requests() as seen:
-        assert report(conditions=[fault()], degraded_inertia="1h")["degraded_after"] == first["degraded_after"]
+        assert (
+            report(conditions=[fault()], degraded_inertia="1h")["degraded_after"] == first["degraded_after"]
+        )
     assert seen.writes == []
 
-    wait_for(lambda: "degraded_after" not in report(conditions=[fault()], degraded_inertia="1s"), "the inertia to pass")
+    wait_for(
+        lambda: "degraded_after" not in report(conditions=[fault()], degraded_inertia="1s"),
+        "the inertia to pass",
+    )
     assert platform["Degraded"]["status"] == "True"
     report(degraded_inertia="1h")
     assert platform.states == HEALTHY
@@ -98,7 +128,9 @@ def test_inertia_holds_across_runs(cluster, platform, report):
 @pytest.mark.one_way
 def test_someone_elses_is_a_conflict_until_it_is_adopted(cluster, api, platform, report):
     manifest = {"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "spec": {}}
-    api.create(CLUSTER_OPERATORS, {**manifest, "metadata": {"name": platform.name, "labels": {"theirs": "kept"}}})
+    api.create(
+        CLUSTER_OPERATORS, {**manifest, "metadata": {"name": platform.name, "labels": {"theirs": "kept"}}}
+    )
     platform.set_status(conditions=[fault("Degraded", lastTransitionTime=LONG_AGO)])
     with cluster.requests() as seen:
         refused, skipped = report(), report(on_conflict="skip")
@@ -141,8 +173,14 @@ def test_racing_runs_and_a_rival_writer_lose_nothing(cluster, api, platform, rep
 
     def overtaken_and_landed():
         with cluster.requests() as seen, ThreadPoolExecutor(2) as pool:
-            results = list(pool.map(lambda text: report(conditions=[fault(message=f"{text}{len(added)}")]), "ab"))
-        return added and any(request.status == 409 for request in seen.writes) and not any(r["failed"] for r in results)
+            results = list(
+                pool.map(lambda text: report(conditions=[fault(message=f"{text}{len(added)}")]), "ab")
+            )
+        return (
+            added
+            and any(request.status == 409 for request in seen.writes)
+            and not any(r["failed"] for r in results)
+        )
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(rival)
@@ -169,8 +207,16 @@ def test_a_cluster_without_the_api(spare_clusters, report):
         with plain.requests() as seen:
             skipped = report(kubeconfig=kubeconfig, conditions=[fault()], degraded_inertia="1h")
             failed = report(kubeconfig=kubeconfig, if_api_missing="fail")
-        assert (skipped["failed"], skipped["changed"], skipped["summary"]["skipped"], seen.writes) == (False, False, 1, [])
-        assert "no ClusterOperator API" in skipped["warnings"][0] and skipped["conditions"][0]["status"] == "True"
+        assert (skipped["failed"], skipped["changed"], skipped["summary"]["skipped"], seen.writes) == (
+            False,
+            False,
+            1,
+            [],
+        )
+        assert (
+            "no ClusterOperator API" in skipped["warnings"][0]
+            and skipped["conditions"][0]["status"] == "True"
+        )
         assert failed["failed"] and failed["changes"][0]["reason"] == "ApiMissing"
 
 
@@ -191,13 +237,28 @@ def test_a_refusal_or_a_lost_connection_is_not_taken_for_a_missing_api(cluster, 
         ({"degraded_inertia": "-2m"}, "degraded_inertia: must not be negative"),
         ({"conditions": [fault(), {"type": "ADegraded"}]}, "conditions[1].status: is required"),
         ({"conditions": [fault(status="maybe")]}, "conditions[0].status: 'maybe' is not one of"),
-        ({"conditions": [fault(mesage="x")]}, "conditions[0].mesage: is not a field of a condition. Did you mean message?"),
-        ({"conditions": [fault(lastTransitionTime="noon")]}, "conditions[0].lastTransitionTime: must be a time"),
+        (
+            {"conditions": [fault(mesage="x")]},
+            "conditions[0].mesage: is not a field of a condition. Did you mean message?",
+        ),
+        (
+            {"conditions": [fault(lastTransitionTime="noon")]},
+            "conditions[0].lastTransitionTime: must be a time",
+        ),
         ({"conditions": [[fault()]]}, "conditions[0]: must be a mapping"),
-        ({"conditions": [fault("Syncdegraded")]}, "the type 'Syncdegraded' would not count. End it in Degraded"),
-        ({"conditions": [fault("PinUpgradable")]}, "the type 'PinUpgradable' would not count. End it in Upgradeable"),
+        (
+            {"conditions": [fault("Syncdegraded")]},
+            "the type 'Syncdegraded' would not count. End it in Degraded",
+        ),
+        (
+            {"conditions": [fault("PinUpgradable")]},
+            "the type 'PinUpgradable' would not count. End it in Upgradeable",
+        ),
         ({"observed_at": "noon"}, "observed_at: must be a time"),
-        ({"related_objects": [{"resource": "Namespace"}]}, "related_objects[0].resource: 'Namespace' is not a valid name"),
+        (
+            {"related_objects": [{"resource": "Namespace"}]},
+            "related_objects[0].resource: 'Namespace' is not a valid name",
+        ),
     ],
 )
 def test_bad_input_is_named_before_any_request(cluster, report, options, complaint):
@@ -213,7 +274,10 @@ def test_a_condition_that_counts_for_nothing_is_pointed_out(report):
 
 def test_catalogs_whose_options_were_refused_do_not_let_the_version_through(module, platform):
     refused = module("catalog_registry", {"mode": "unheard-of"})
-    module("cluster_operator_status", {"name": platform.name, "version": "2", "conditions": refused["conditions"]})
+    module(
+        "cluster_operator_status",
+        {"name": platform.name, "version": "2", "conditions": refused["conditions"]},
+    )
     assert (platform.states["Degraded"], platform.states["Available"]) == ("True", "Unknown")
 
 
@@ -229,7 +293,14 @@ def test_absent_deletes_ours_once(cluster, api, platform, report):
 
 @pytest.mark.one_way
 def test_absent_never_deletes_someone_elses(api, platform, report):
-    api.add({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": platform.name}, "spec": {}})
+    api.add(
+        {
+            "apiVersion": "config.openshift.io/v1",
+            "kind": "ClusterOperator",
+            "metadata": {"name": platform.name},
+            "spec": {},
+        }
+    )
     results = [report(state="absent", on_conflict=choice) for choice in ("fail", "adopt", "skip")]
     assert [result["summary"]["failed"] for result in results] == [1, 1, 0]
     assert api.find(platform.path)
@@ -248,7 +319,11 @@ def test_it_is_available_while_the_catalogs_of_any_task_serve(platform, report):
 def test_a_report_that_loses_a_race_to_a_later_one_is_dropped(cluster, platform, report):
     report(conditions=[fault(message="old")])
     with FaultProxy(cluster) as proxy:
-        proxy.inject(first(lambda _: report(conditions=[fault(message="new")])), lambda request: request.is_write, times=1)
+        proxy.inject(
+            first(lambda _: report(conditions=[fault(message="new")])),
+            lambda request: request.is_write,
+            times=1,
+        )
         slow = report(kubeconfig=proxy.kubeconfig)
     assert platform["Degraded"]["message"] == "SyncDegraded: new"
     assert (slow["failed"], slow["changes"][0]["reason"]) == (False, "Superseded")

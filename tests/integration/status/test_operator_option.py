@@ -24,7 +24,11 @@ STRICT_CONDITIONS = {
 class Operator:
     def __init__(self, api, manifest):
         self.api, self.path, self.uid = api, api.path(manifest), api.add(manifest)["metadata"]["uid"]
-        self.option = {"api_version": manifest["apiVersion"], "kind": manifest["kind"], **manifest["metadata"]}
+        self.option = {
+            "api_version": manifest["apiVersion"],
+            "kind": manifest["kind"],
+            **manifest["metadata"],
+        }
 
     @property
     def conditions(self):
@@ -44,24 +48,44 @@ class Operator:
 @pytest.fixture
 def etcd(api, namespace):
     definitions.install(api, "etcds.operator.openshift.io")
-    manifest = {"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "spec": {"managementState": "Managed"}}
+    manifest = {
+        "apiVersion": "operator.openshift.io/v1",
+        "kind": "Etcd",
+        "spec": {"managementState": "Managed"},
+    }
     return Operator(api, {**manifest, "metadata": {"name": f"{namespace.prefix}-etcd"}})
 
 
 def custom_operator(api, namespace, kind, status_properties, subresources):
     schema = {"type": "object", "properties": {"status": {"type": "object", "properties": status_properties}}}
-    version = {"name": "v1", "served": True, "storage": True, "subresources": subresources, "schema": {"openAPIV3Schema": schema}}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "subresources": subresources,
+        "schema": {"openAPIV3Schema": schema},
+    }
     names = {"plural": f"{kind.lower()}s", "kind": kind}
     api.install_crd(
         {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": f"{names['plural']}.status.example.com"},
-            "spec": {"group": "status.example.com", "scope": "Namespaced", "names": names, "versions": [version]},
+            "spec": {
+                "group": "status.example.com",
+                "scope": "Namespaced",
+                "names": names,
+                "versions": [version],
+            },
         }
     )
     return Operator(
-        api, {"apiVersion": "status.example.com/v1", "kind": kind, "metadata": {"namespace": namespace, "name": "one"}}
+        api,
+        {
+            "apiVersion": "status.example.com/v1",
+            "kind": kind,
+            "metadata": {"namespace": namespace, "name": "one"},
+        },
     )
 
 
@@ -90,7 +114,14 @@ def test_a_sync_publishes_its_condition_and_one_event(cluster, etcd, sync, home)
         assert sync(etcd.option, check=True)["changed"]
     assert seen.writes == []
 
-    assert sync(etcd.option)["summary"] == {"created": 1, "updated": 0, "deleted": 0, "unchanged": 0, "skipped": 0, "failed": 0}
+    assert sync(etcd.option)["summary"] == {
+        "created": 1,
+        "updated": 0,
+        "deleted": 0,
+        "unchanged": 0,
+        "skipped": 0,
+        "failed": 0,
+    }
     assert (etcd.conditions[SYNC]["status"], etcd.conditions["TheirDegraded"]) == ("False", theirs)
     with cluster.requests() as seen:
         assert not sync(etcd.option)["changed"]
@@ -98,10 +129,15 @@ def test_a_sync_publishes_its_condition_and_one_event(cluster, etcd, sync, home)
     assert [request.uri for request in seen.all if not request.resource] == ["/apis/operator.openshift.io/v1"]
 
     assert sync(etcd.option, source="absent")["failed"]
-    assert etcd.conditions[SYNC]["status"] == "True" and f"{home}/absent does not exist" in etcd.conditions[SYNC]["message"]
+    assert (
+        etcd.conditions[SYNC]["status"] == "True"
+        and f"{home}/absent does not exist" in etcd.conditions[SYNC]["message"]
+    )
     sync(etcd.option)
     assert etcd.conditions[SYNC]["status"] == "False"
-    assert [(event["type"], event["message"]) for event in etcd.events] == [("Normal", f"1 created: ConfigMap {home}/copy")]
+    assert [(event["type"], event["message"]) for event in etcd.events] == [
+        ("Normal", f"1 created: ConfigMap {home}/copy")
+    ]
 
 
 @pytest.mark.parametrize("bad", [{"source": "Not A Name"}, {"prune_limit": "many"}])
@@ -124,12 +160,18 @@ def test_nothing_is_written_unless_it_is_managed(cluster, module, etcd, sync, ho
     with cluster.requests() as seen:
         results = [sync(etcd.option), module("target_config", target)]
     assert seen.writes == []
-    assert [(r["changed"], r["failed"], r["management_state"]) for r in results] == [(False, False, state)] * 2
+    assert [(r["changed"], r["failed"], r["management_state"]) for r in results] == [
+        (False, False, state)
+    ] * 2
 
 
 def test_target_config_takes_its_settings_from_the_operator(api, module, etcd, home):
     etcd.set_spec(logLevel="Debug", forceRedeploymentReason="rotate")
-    target = {"namespace": home, "configmaps": [{"name": "pod", "template": "v: ${VERBOSITY}"}], "operator": etcd.option}
+    target = {
+        "namespace": home,
+        "configmaps": [{"name": "pod", "template": "v: ${VERBOSITY}"}],
+        "operator": etcd.option,
+    }
     assert module("target_config", target)["changed"]
     data = api.get(f"/api/v1/namespaces/{home}/configmaps/pod")["data"]
     assert (data["pod.yaml"], data["forceRedeploymentReason"]) == ("v: debug", "rotate")
@@ -156,7 +198,8 @@ def test_a_kind_that_drops_conditions_is_a_failure(api, sync, home):
 def test_a_missing_operator_stops_the_sync(cluster, etcd, sync):
     with cluster.requests() as seen:
         results = [
-            sync({**etcd.option, **wrong}) for wrong in ({"name": "absent"}, {"kind": "Etcds"}, {"api_version": "no.such/v1"})
+            sync({**etcd.option, **wrong})
+            for wrong in ({"name": "absent"}, {"kind": "Etcds"}, {"api_version": "no.such/v1"})
         ]
     assert [result["reason"] for result in results] == ["OperatorMissing"] * 3 and seen.writes == []
     assert "Did you mean Etcd?" in results[1]["msg"]
@@ -164,7 +207,8 @@ def test_a_missing_operator_stops_the_sync(cluster, etcd, sync):
 
 def test_a_failure_to_publish_is_told_with_the_work_that_was_done(cluster, etcd, sync, home):
     user = cluster.user(
-        roles={home: [rule("get list create", "configmaps")]}, cluster_rules=[rule("get", "etcds", "operator.openshift.io")]
+        roles={home: [rule("get list create", "configmaps")]},
+        cluster_rules=[rule("get", "etcds", "operator.openshift.io")],
     )
     result = sync(etcd.option, kubeconfig=user.kubeconfig)
     assert (result["changed"], result["failed"], result["summary"]["created"]) == (True, True, 1)
@@ -176,7 +220,9 @@ def test_the_status_is_the_union_with_the_operators_conditions(module, platform,
     def report(**options):
         return module("cluster_operator_status", {"name": platform.name, "operator": etcd.option, **options})
 
-    etcd.set_conditions(*(fault(type_, lastTransitionTime=LONG_AGO) for type_ in ("SyncDegraded", "RetiredDegraded")))
+    etcd.set_conditions(
+        *(fault(type_, lastTransitionTime=LONG_AGO) for type_ in ("SyncDegraded", "RetiredDegraded"))
+    )
     given = {"conditions": [fault(), fault("GivenDegraded")], "degraded_inertia": "2m", "version": "1"}
     report(**given)
     assert platform["Degraded"]["reason"] == "Given_Error::Retired_Error::Sync_Error"
@@ -196,7 +242,12 @@ def test_a_missing_operator_is_reported_as_a_fault(api, module, platform, etcd):
     module("cluster_operator_status", options)
     api.delete(etcd.path)
     assert module("cluster_operator_status", options)["reason"] == "OperatorMissing"
-    assert platform.states == {"Degraded": "True", "Progressing": "Unknown", "Available": "Unknown", "Upgradeable": "Unknown"}
+    assert platform.states == {
+        "Degraded": "True",
+        "Progressing": "Unknown",
+        "Available": "Unknown",
+        "Upgradeable": "Unknown",
+    }
 
 
 @pytest.mark.parametrize("source", ["source", "absent"])
@@ -207,32 +258,58 @@ def test_a_condition_that_another_controller_maintains_is_left_alone(api, etcd, 
         operator.set_conditions(theirs)
         result = sync(operator.option, source=source)
         assert operator.conditions == {SYNC: theirs}
-        assert f"The condition {SYNC} of " in str(result["warnings"]) and "maintains it" in str(result["warnings"])
+        assert f"The condition {SYNC} of " in str(result["warnings"]) and "maintains it" in str(
+            result["warnings"]
+        )
 
 
 def test_our_condition_stays_ours_when_another_controller_writes_its_own(api, etcd, sync, home):
-    for operator in (etcd, custom_operator(api, home, "Shared", {"conditions": STRICT_CONDITIONS}, {"status": {}})):
+    for operator in (
+        etcd,
+        custom_operator(api, home, "Shared", {"conditions": STRICT_CONDITIONS}, {"status": {}}),
+    ):
         sync(operator.option, source="absent")
-        operator.set_conditions(operator.conditions[SYNC], fault("TheirDegraded", lastTransitionTime=LONG_AGO))
+        operator.set_conditions(
+            operator.conditions[SYNC], fault("TheirDegraded", lastTransitionTime=LONG_AGO)
+        )
         assert "warnings" not in sync(operator.option)
-        assert (operator.conditions[SYNC]["status"], operator.conditions["TheirDegraded"]["status"]) == ("False", "True")
+        assert (operator.conditions[SYNC]["status"], operator.conditions["TheirDegraded"]["status"]) == (
+            "False",
+            "True",
+        )
 
 
 def test_nothing_is_published_to_etcd_while_its_operator_runs(fresh_cluster, module):
     cluster = fresh_cluster()
     api, home = cluster.api, "openshift-etcd-operator"
     definitions.install(api, "etcds.operator.openshift.io")
-    etcd = Operator(api, {"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})
+    etcd = Operator(
+        api,
+        {
+            "apiVersion": "operator.openshift.io/v1",
+            "kind": "Etcd",
+            "metadata": {"name": "cluster"},
+            "spec": {},
+        },
+    )
     api.create("/api/v1/namespaces", {"metadata": {"name": home}})
     pod = {"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
     spec = {"selector": {"matchLabels": {"app": "x"}}, "template": pod}
-    api.create(f"/apis/apps/v1/namespaces/{home}/deployments", {"metadata": {"name": "etcd-operator"}, "spec": spec})
+    api.create(
+        f"/apis/apps/v1/namespaces/{home}/deployments", {"metadata": {"name": "etcd-operator"}, "spec": spec}
+    )
     common = {"kubeconfig": cluster.kubeconfig, "operator": etcd.option}
 
     results = [
         module("resource_sync", {**common, "rules": []}),
-        module("target_config", {**common, "namespace": home, "configmaps": [{"name": "pod", "template": "a: b"}]}),
+        module(
+            "target_config",
+            {**common, "namespace": home, "configmaps": [{"name": "pod", "template": "a: b"}]},
+        ),
     ]
 
     assert not api.get(etcd.path).get("status", {}).get("conditions")
-    assert ["cluster-etcd-operator maintains it" in str(result["warnings"]) for result in results] == [True, True]
+    assert ["cluster-etcd-operator maintains it" in str(result["warnings"]) for result in results] == [
+        True,
+        True,
+    ]

@@ -11,7 +11,14 @@ def test_the_examples_run(fresh_cluster, playbook):
     api = cluster.api
     definitions.install(api, "clusteroperators.config.openshift.io", "etcds.operator.openshift.io")
     api.add_all(map(namespace, ("backup", "team-a")))
-    api.add({"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})
+    api.add(
+        {
+            "apiVersion": "operator.openshift.io/v1",
+            "kind": "Etcd",
+            "metadata": {"name": "cluster"},
+            "spec": {},
+        }
+    )
     tasks = [
         *module_examples("cluster_operator_status"),
         *(task for found in page_examples("docs/status.md") for task in found.data),
@@ -19,19 +26,34 @@ def test_the_examples_run(fresh_cluster, playbook):
 
     run = playbook(tasks, connect=False, env={"KUBECONFIG": cluster.kubeconfig})
     assert run.rc == 0, run
-    reasons = [run[name]["conditions"][0]["reason"] for name in ("Report how it went", "Report", "Report all of its conditions")]
+    reasons = [
+        run[name]["conditions"][0]["reason"]
+        for name in ("Report how it went", "Report", "Report all of its conditions")
+    ]
     assert reasons == ["ResourceSyncController_Error", "Backup_Late", "AsExpected"]
     assert ClusterOperator(api, "platform").states["Degraded"] == "False"
 
 
 def test_the_role_refuses_what_would_pass_for_health_or_for_another_version(cluster, platform, playbook):
     def attempt(**variables):
-        prefixed = {f"cluster_operator_status_{key}": value for key, value in {"name": platform.name, **variables}.items()}
-        return {"ansible.builtin.import_role": {"name": "reconcile.kube.cluster_operator_status"}, "vars": prefixed}
+        prefixed = {
+            f"cluster_operator_status_{key}": value
+            for key, value in {"name": platform.name, **variables}.items()
+        }
+        return {
+            "ansible.builtin.import_role": {"name": "reconcile.kube.cluster_operator_status"},
+            "vars": prefixed,
+        }
 
     noon = datetime.datetime(2024, 1, 2, 12)
-    direct = {"name": "Report status", "reconcile.kube.cluster_operator_status": {"name": platform.name, "version": noon}}
-    undefined = [attempt(conditions="{{ never_set.conditions }}"), attempt(operator={"name": "{{ never_set }}"})]
+    direct = {
+        "name": "Report status",
+        "reconcile.kube.cluster_operator_status": {"name": platform.name, "version": noon},
+    }
+    undefined = [
+        attempt(conditions="{{ never_set.conditions }}"),
+        attempt(operator={"name": "{{ never_set }}"}),
+    ]
     tasks = [*undefined, attempt(version=1.10), attempt(version=noon), direct]
 
     with cluster.requests() as seen:

@@ -11,7 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from integration.operator.project import ACCOUNT, CLUSTER_OPERATOR, NAMESPACE, Image, condition, deploy, resource
+from integration.operator.project import (
+    ACCOUNT,
+    CLUSTER_OPERATOR,
+    NAMESPACE,
+    Image,
+    condition,
+    deploy,
+    resource,
+)
 from testbed import definitions
 from testbed.processes import Server, wait_for
 
@@ -29,7 +37,10 @@ def pytest_runtest_setup():
 class Operator:
     def __init__(self, cluster):
         self._api, self.image = cluster.api, Image(CONFIG)
-        outside_a_pod = ["--health-probe-bind-address=127.0.0.1:0", f"--leader-election-namespace={NAMESPACE}"]
+        outside_a_pod = [
+            "--health-probe-bind-address=127.0.0.1:0",
+            f"--leader-election-namespace={NAMESPACE}",
+        ]
         command = ["env", f"--chdir={self.image.home}", BINARY, "run", *self.image.arguments, *outside_a_pod]
         env = {**self.image.env, "KUBECONFIG": cluster.service_account(NAMESPACE, ACCOUNT).kubeconfig}
         self.server = Server(command, cluster.directory / "operator.log", env).start()
@@ -42,12 +53,16 @@ class Operator:
     def restart(self):
         self.wait_until_idle()
         self.server.stop()
-        self._api.delete(f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/reconcile-kube")  # Saves its 15 s.
+        self._api.delete(
+            f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/reconcile-kube"
+        )  # Saves its 15 s.
         self.server.start()
 
     def add(self, kind, name, period="1h", annotations=None, **spec):
         """Returns the resource's path. With the long period, only a watch can start another run."""
-        path = self._api.path(self._api.add(resource(kind, name, {PERIOD: period, **(annotations or {})}, **spec)))
+        path = self._api.path(
+            self._api.add(resource(kind, name, {PERIOD: period, **(annotations or {})}, **spec))
+        )
         self.created[path] = kind
         return path
 
@@ -55,7 +70,9 @@ class Operator:
         try:
             return wait_for(ready, what, TIMEOUT, interval=0.2)
         except TimeoutError as error:
-            error.add_note(f"{[(self._api.find(path) or {}).get('status') for path in self.created]}\n{self.log[-6000:]}")
+            error.add_note(
+                f"{[(self._api.find(path) or {}).get('status') for path in self.created]}\n{self.log[-6000:]}"
+            )
             raise
 
     def status(self, path, reason="AsExpected"):
@@ -74,14 +91,20 @@ class Operator:
 
     def artifacts(self, path):
         """Where ansible-runner keeps the variables and events of the resource's runs."""
-        return Path("/tmp/ansible-operator/runner/reconcile.kube/v1alpha1", self.created[path], path.rpartition("/")[2])
+        return Path(
+            "/tmp/ansible-operator/runner/reconcile.kube/v1alpha1",
+            self.created[path],
+            path.rpartition("/")[2],
+        )
 
     def runs(self, path):
         return self.log.count(f", {path.rpartition('/')[2]}/) -----")
 
     def wait_for_runs(self, count, *paths):
         targets = {path: self.runs(path) + count for path in paths}
-        self.wait(lambda: all(self.runs(path) >= target for path, target in targets.items()), f"{count} more runs")
+        self.wait(
+            lambda: all(self.runs(path) >= target for path, target in targets.items()), f"{count} more runs"
+        )
 
     def wait_until_idle(self):
         """An operator that triggers itself never has two seconds without a child process."""
@@ -89,7 +112,12 @@ class Operator:
 
         def idle():
             nonlocal busy_at
-            if subprocess.run(["ps", "--ppid", str(self.server.process.pid)], stdout=subprocess.DEVNULL).returncode == 0:
+            if (
+                subprocess.run(
+                    ["ps", "--ppid", str(self.server.process.pid)], stdout=subprocess.DEVNULL
+                ).returncode
+                == 0
+            ):
                 busy_at = time.monotonic()
             return time.monotonic() - busy_at > 2
 
@@ -98,7 +126,9 @@ class Operator:
 
 @pytest.fixture(scope="package")
 def started(cluster):
-    definitions.install(cluster.api, "catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io")
+    definitions.install(
+        cluster.api, "catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io"
+    )
     deploy(cluster, CONFIG)
     operator = Operator(cluster)
     yield operator

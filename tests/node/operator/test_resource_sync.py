@@ -15,7 +15,11 @@ class World:
         self._api, self.name, self.source = api, namespace.prefix, namespace("source")
         api.add(secret(self.source, "tls", {"ca-bundle.crt": "very-private"}))
         origin = {"namespace": self.source, "name": "tls"}
-        self.rule = {"kind": "Secret", "source": origin, "destination": {"namespaces": [f"{self.name}-team*"]}}
+        self.rule = {
+            "kind": "Secret",
+            "source": origin,
+            "destination": {"namespaces": [f"{self.name}-team*"]},
+        }
 
     def path(self, namespace):
         return f"/api/v1/namespaces/{namespace}/secrets/tls"
@@ -32,12 +36,24 @@ def world(api, namespace):
 def test_drift_is_repaired_at_once_also_after_a_restart_and_deletion_takes_only_our_copies(
     cluster, api, namespace, operator, world
 ):
-    teams = namespace.many(40, "team")  # So many that the module reads them with a list, which starts no watch.
-    rule = {**world.rule, "rename_keys": {"ca-bundle.crt": "LOG_LEVEL"}, "annotations": {"example.com/noteText": "{{ 7*7 }}"}}
+    teams = namespace.many(
+        40, "team"
+    )  # So many that the module reads them with a list, which starts no watch.
+    rule = {
+        **world.rule,
+        "rename_keys": {"ca-bundle.crt": "LOG_LEVEL"},
+        "annotations": {"example.com/noteText": "{{ 7*7 }}"},
+    }
     path, wanted = operator.add("ResourceSync", world.name, rules=[rule]), {"LOG_LEVEL": "very-private"}
 
     assert operator.status(path)["summary"]["created"] == 40
-    assert kubectl(cluster, "get", "resourcesync", world.name).stdout.split()[8:13] == ["True", "AsExpected", "40", "0", "0"]
+    assert kubectl(cluster, "get", "resourcesync", world.name).stdout.split()[8:13] == [
+        "True",
+        "AsExpected",
+        "40",
+        "0",
+        "0",
+    ]
     assert world.data(teams[0]) == wanted
     assert api.get(world.path(teams[0]))["metadata"]["annotations"]["example.com/noteText"] == "{{ 7*7 }}"
 
@@ -64,20 +80,29 @@ def test_the_period_follows_sources_and_namespaces_and_a_failure_neither_stops_n
     cluster, api, namespace, operator, world
 ):
     first = namespace("team-a")
-    pod = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": "none", "envFrom": [TLS]}]}}
+    pod = {
+        "metadata": {"labels": {"app": "web"}},
+        "spec": {"containers": [{"name": "web", "image": "none", "envFrom": [TLS]}]},
+    }
     spec = {"replicas": 0, "selector": {"matchLabels": {"app": "web"}}, "template": pod}
     deployments = f"/apis/apps/v1/namespaces/{first}/deployments"
     api.create(deployments, {"metadata": {"name": "web"}, "spec": spec})
     api.add(secret(namespace("team-foreign"), "tls", {"theirs": "x"}))
-    path = operator.add("ResourceSync", world.name, period="1s", rules=[{**world.rule, "restart_consumers": True}])
+    path = operator.add(
+        "ResourceSync", world.name, period="1s", rules=[{**world.rule, "restart_consumers": True}]
+    )
     status = operator.status(path, "Conflict")
     assert (status["objects"], status["summary"]["failed"]) == (1, 1)
     assert condition({"status": status}, "ResourceSyncControllerDegraded")["status"] == "True"
 
     second, generation = namespace("team-b"), api.get(f"{deployments}/web")["metadata"]["generation"]
     api.patch(world.path(world.source), {"stringData": {"ca-bundle.crt": "rotated"}})
-    operator.wait(lambda: world.data(first) == world.data(second) == {"ca-bundle.crt": "rotated"}, "the new value")
-    operator.wait(lambda: api.get(f"{deployments}/web")["metadata"]["generation"] > generation, "the consumer to roll")
+    operator.wait(
+        lambda: world.data(first) == world.data(second) == {"ca-bundle.crt": "rotated"}, "the new value"
+    )
+    operator.wait(
+        lambda: api.get(f"{deployments}/web")["metadata"]["generation"] > generation, "the consumer to roll"
+    )
 
     operator.wait_for_runs(1, path)
     logged = len(operator.log)
@@ -118,18 +143,27 @@ def test_another_cluster_and_no_secret_in_the_log(fresh_cluster, api, namespace,
     kubeconfig = json.loads(Path(edge.kubeconfig).read_text())
     authority = base64.b64encode(Path(edge.ca_cert).read_bytes()).decode()
     kubeconfig["clusters"][0]["cluster"] = {"server": edge.url, "certificate-authority-data": authority}
-    plugin = {"name": kubeconfig["users"][0]["name"], "user": {"exec": {"command": "touch", "args": [str(tmp_path / "ran")]}}}
+    plugin = {
+        "name": kubeconfig["users"][0]["name"],
+        "user": {"exec": {"command": "touch", "args": [str(tmp_path / "ran")]}},
+    }
     keys = {"kubeconfig": json.dumps(kubeconfig), "plugin": json.dumps({**kubeconfig, "users": [plugin]})}
     stored = api.add(secret(world.source, "edge", keys))
 
     def clusters(key):
-        return [{"name": "edge", "kubeconfig_secret": {"namespace": world.source, "name": "edge", "key": key}}]
+        return [
+            {"name": "edge", "kubeconfig_secret": {"namespace": world.source, "name": "edge", "key": key}}
+        ]
 
     rules = [world.rule, {**world.rule, "destination": {"namespaces": [there], "clusters": ["edge"]}}]
     verbose = {"ansible.sdk.operatorframework.io/verbosity": "7"}
-    path = operator.add("ResourceSync", world.name, annotations=verbose, rules=rules, clusters=clusters("kubeconfig"))
+    path = operator.add(
+        "ResourceSync", world.name, annotations=verbose, rules=rules, clusters=clusters("kubeconfig")
+    )
     statuses = [operator.status(path)]
-    assert secret_text(edge.api.get(world.path(there))) == world.data(here) == {"ca-bundle.crt": "very-private"}
+    assert (
+        secret_text(edge.api.get(world.path(there))) == world.data(here) == {"ca-bundle.crt": "very-private"}
+    )
 
     api.patch(path, {"spec": {"clusters": clusters("plugin")}})
     statuses.append(operator.status(path, "InvalidInput"))
@@ -145,7 +179,14 @@ def test_another_cluster_and_no_secret_in_the_log(fresh_cluster, api, namespace,
     operator.wait_until_idle()
     folders = [operator.artifacts(path), operator.image.inside("/tmp")]
     files = [file.read_text() for folder in folders for file in folder.rglob("*") if file.is_file()]
-    public = "\n".join([operator.log, json.dumps([statuses, api.list("/api/v1/namespaces/default/events")]), *files])
-    private = ["very-private", *api.get(world.path(world.source))["data"].values(), edge.token, *stored["data"].values()]
+    public = "\n".join(
+        [operator.log, json.dumps([statuses, api.list("/api/v1/namespaces/default/events")]), *files]
+    )
+    private = [
+        "very-private",
+        *api.get(world.path(world.source))["data"].values(),
+        edge.token,
+        *stored["data"].values(),
+    ]
     assert files
     assert [value for value in private if value in public] == []

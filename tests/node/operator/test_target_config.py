@@ -21,7 +21,12 @@ def test_text_arrives_unchanged_and_gated_configmaps_outlive_the_resource(api, n
         {"name": "dropped", "template": "a: 1", "gated": False},
         {"name": "dropped-gated", "template": "a: 1"},
     ]
-    values = {"variables": {"LOG_LEVEL": "{% raw"}, "env": {JINJA: JINJA}, "version": "4.10", "force_redeployment_reason": JINJA}
+    values = {
+        "variables": {"LOG_LEVEL": "{% raw"},
+        "env": {JINJA: JINJA},
+        "version": "4.10",
+        "force_redeployment_reason": JINJA,
+    }
     path = operator.add("TargetConfig", namespace.prefix, namespace=home, configmaps=entries, **values)
     assert operator.status(path)["objects"] == 4
 
@@ -56,9 +61,13 @@ def lone_etcd(cluster, api, namespace):
         pair = {"tls.crt": Path(etcd.client.cert).read_text(), "tls.key": Path(etcd.client.key).read_text()}
         api.add(manifests.namespace(keeper))
         api.add(manifests.secret(keeper, "etcd-client", pair))
-        api.add(manifests.configmap(keeper, "etcd-ca-bundle", {"ca-bundle.crt": Path(etcd.ca.cert).read_text()}))
+        api.add(
+            manifests.configmap(keeper, "etcd-ca-bundle", {"ca-bundle.crt": Path(etcd.ca.cert).read_text()})
+        )
         container = {"image": BUSYBOX, "command": ["sleep", "3600"]}
-        cluster.wait_until_ready(cluster.run_pod(home, "etcd-m0", container, {"app": "etcd"}, hostNetwork=True))
+        cluster.wait_until_ready(
+            cluster.run_pod(home, "etcd-m0", container, {"app": "etcd"}, hostNetwork=True)
+        )
         yield home
     api.delete(f"/api/v1/namespaces/{keeper}")
     wait_for(lambda: not api.find(f"/api/v1/namespaces/{keeper}"), f"{keeper} to go")
@@ -67,8 +76,12 @@ def lone_etcd(cluster, api, namespace):
 def test_a_closed_gate_degrades_the_cluster_operator_after_two_minutes(api, namespace, lone_etcd, operator):
     etcd = {"pods": {"namespace": lone_etcd}, "timeout": 60}
     entries = [{"name": "etcd-pod", "template": "a: 1"}]
-    path = operator.add("TargetConfig", namespace.prefix, period="1s", namespace=lone_etcd, configmaps=entries, etcd=etcd)
-    assert "1 of 1 etcd voters are healthy" in operator.status(path, "QuorumUnsafe")["conditions"][0]["message"]
+    path = operator.add(
+        "TargetConfig", namespace.prefix, period="1s", namespace=lone_etcd, configmaps=entries, etcd=etcd
+    )
+    assert (
+        "1 of 1 etcd voters are healthy" in operator.status(path, "QuorumUnsafe")["conditions"][0]["message"]
+    )
     assert api.find(f"/api/v1/namespaces/{lone_etcd}/configmaps/etcd-pod") is None
 
     def degraded():

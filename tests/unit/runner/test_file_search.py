@@ -1,11 +1,16 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.plugin_utils.file_search import FileSearch, is_ours
+from ansible_collections.reconcile.kube.plugins.plugin_utils._files import FileSearch, is_in_collection
 
 from testbed.paths import ROOT
 
-SPEC = {"items": {"type": "list", "options": {"src": {"type": "path"}, "ca_cert": {"type": "path", "aliases": ["ca"]}}}}
+SPEC = {
+    "items": {
+        "type": "list",
+        "options": {"src": {"type": "path"}, "ca_cert": {"type": "path", "aliases": ["ca"]}},
+    }
+}
 
 
 def resolved(tmp_path, item, *, local=True):
@@ -31,12 +36,14 @@ def test_a_missing_file_says_where_it_was_looked_for(tmp_path):
     item, texts = resolved(tmp_path, {"src": "other"})
     with pytest.raises(InvalidInput) as caught:
         Files(texts).read("items[1].src", item["src"])
-    assert caught.value.message.startswith(f"items[1].src: no such file; looked for {tmp_path}/role/templates/other, ")
+    assert caught.value.message.startswith(
+        f"items[1].src: no such file; looked for {tmp_path}/role/templates/other, "
+    )
 
 
 def test_which_folders_are_ours():
     folders = ("roles/resource_sync", "playbooks", "playbooks-of-theirs", "examples")
-    assert [is_ours(str(ROOT / folder)) for folder in folders] == [True, True, False, False]
+    assert [is_in_collection(str(ROOT / folder)) for folder in folders] == [True, True, False, False]
 
 
 def test_a_folder_is_carried_as_its_manifests_and_is_no_file(tmp_path):

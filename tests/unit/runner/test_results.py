@@ -1,8 +1,8 @@
 import json
 
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.entry import Entry
-from ansible_collections.reconcile.kube.plugins.plugin_utils.event_size import MAX_RESULT_BYTES, fit_event
-from ansible_collections.reconcile.kube.plugins.plugin_utils.in_process import run_in_process
+from ansible_collections.reconcile.kube.plugins.plugin_utils._action import MAX_RESULT_BYTES, fit_event
+from ansible_collections.reconcile.kube.plugins.plugin_utils._in_process import run_in_process
 
 
 def test_a_bug_gives_its_place_and_not_its_text_and_finishers_still_run():
@@ -24,10 +24,15 @@ def test_a_result_that_fits_is_left_alone():
 
 
 def test_failures_are_the_last_to_be_left_out_and_the_order_stays():
-    changes = [{"action": "failed" if number % 100 == 99 else "created", "name": f"{number:0200}"} for number in range(5000)]
+    changes = [
+        {"action": "failed" if number % 100 == 99 else "created", "name": f"{number:0200}"}
+        for number in range(5000)
+    ]
     fitted = fit_event({"msg": "Done.", "summary": {"failed": 50}, "changes": changes})
     assert MAX_RESULT_BYTES - 1000 < len(json.dumps(fitted)) < MAX_RESULT_BYTES + 1000
-    assert sum(change["action"] == "failed" for change in fitted["changes"]) == fitted["summary"]["failed"] == 50
+    assert (
+        sum(change["action"] == "failed" for change in fitted["changes"]) == fitted["summary"]["failed"] == 50
+    )
     assert fitted["changes"] == sorted(fitted["changes"], key=lambda change: change["name"])
     assert fitted["msg"] == f"Done.\nLeft out for size: {5000 - len(fitted['changes'])} entries of changes."
 

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.plugin_utils.shared_connection import with_shared_connection
+from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import with_shared_connection
 
 SHARED = {"host": "https://a", "client_cert": "/a", "verify_ssl": False}
 APPLIED = {"host": "https://a", "client_cert": "/a", "validate_certs": False}

@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import ACTIONS
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.audit import checks_of, summarize_audit
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.page import render_page
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.summary import summarize_site
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.table import MAX_LINE
+from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.findings import checks_of
+from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report import render_page, summarize_audit
+from ansible_collections.reconcile.kube.plugins.plugin_utils._site import summarize_site
+from ansible_collections.reconcile.kube.plugins.plugin_utils._summary import MAX_LINE
 
 HOSTILE = '"><script>{{ 7*7 }}</script>\x1b[2J\r\n‮'
 
@@ -19,7 +19,13 @@ def change(action, name="x", **fields):
 
 def result(*changes, unchanged=1, **fields):
     counts = Counter(entry["action"] for entry in changes) + Counter(unchanged=unchanged)
-    outcome = {"changed": False, "failed": bool(counts["failed"]), "msg": "words", "conditions": [], "changes": list(changes)}
+    outcome = {
+        "changed": False,
+        "failed": bool(counts["failed"]),
+        "msg": "words",
+        "conditions": [],
+        "changes": list(changes),
+    }
     return {**outcome, "summary": {action: counts[action] for action in ACTIONS}, **fields}
 
 
@@ -37,7 +43,11 @@ def audit(sync, etcd=None):
         (result(change("failed", reason="Conflict")), "failed", "Audit failed: 1 failed."),
         (result(change("failed", reason="QuorumUnsafe")), "drifted", "Audit failed: 1 drifted."),
         (result(change("failed", reason="Forbidden")), "partly checked", "Audit failed: 1 not checked."),
-        (result(change("failed", reason="Forbidden"), change("created")), "drifted", "Audit failed: 1 drifted, 1 not checked."),
+        (
+            result(change("failed", reason="Forbidden"), change("created")),
+            "drifted",
+            "Audit failed: 1 drifted, 1 not checked.",
+        ),
         (result(unchanged=0, failed=True, reason="Forbidden"), "not checked", "Audit failed: 1 not checked."),
         (result(failed=True, reason="Unauthorized"), "failed", "Audit failed: 1 failed."),
     ],
@@ -50,11 +60,16 @@ def test_the_verdict_of_an_audit(sync, state, failure):
 
 def test_etcd_out_of_reach_is_not_checked():
     summary = audit(result(), {"checked": False, "reason": "Forbidden", "message": "no right", "members": []})
-    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == ("not checked", "Audit failed: 1 not checked.")
+    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == (
+        "not checked",
+        "Audit failed: 1 not checked.",
+    )
 
 
 def test_tables_stay_short_and_printable():
-    failures = [change("failed", f"n{number}", reason="Invalid", message=HOSTILE * 99) for number in range(1000)]
+    failures = [
+        change("failed", f"n{number}", reason="Invalid", message=HOSTILE * 99) for number in range(1000)
+    ]
     sync = result(*failures, msg="\n".join([HOSTILE * 99] * 9))
     for summary in (audit(sync), summarize_site({"resource_sync": sync}, check_mode=False)):
         assert len(summary.table) <= 9 and summary.table[-1].endswith(" more")
@@ -78,9 +93,13 @@ class Page(HTMLParser):
 def page_with(text):
     named = {"kind": text, "namespace": text, "name": text, "cluster": text}
     words = {"reason": text, "message": text}
-    changes = [change(action, **named, **words, changed_keys=[text]) for action in ("updated", "failed", "skipped")]
+    changes = [
+        change(action, **named, **words, changed_keys=[text]) for action in ("updated", "failed", "skipped")
+    ]
     results = {"resource_sync": result(*changes, reason=f"a{text}", msg=text), "catalog_registry": result()}
-    catalogs = {"catalogs": [{**named, **words, "healthy": healthy, "address": text} for healthy in (True, False)]}
+    catalogs = {
+        "catalogs": [{**named, **words, "healthy": healthy, "address": text} for healthy in (True, False)]
+    }
     etcd = {
         "checked": True,
         "safe": True,
@@ -91,7 +110,9 @@ def page_with(text):
     }
     copies = {"secrets": [{"state": "synced", "source": named, "destination": named}]}
     checks = checks_of(list(results), results, catalogs, etcd)
-    return Page(render_page(checks, summarize_audit(checks), [text], copies=copies, catalogs=catalogs, etcd=etcd))
+    return Page(
+        render_page(checks, summarize_audit(checks), [text], copies=copies, catalogs=catalogs, etcd=etcd)
+    )
 
 
 def test_no_text_can_change_the_markup_of_the_report():

@@ -1,14 +1,13 @@
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.related import related_objects
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.results import role_results
-from ansible_collections.reconcile.kube.plugins.plugin_utils.site.variables import (
+from ansible_collections.reconcile.kube.plugins.plugin_utils._roles import (
     ROLES,
     declared_roles,
     misspellings,
     role_variables,
 )
-from ansible_collections.reconcile.kube.plugins.plugin_utils.task_variables import TaskVariables
+from ansible_collections.reconcile.kube.plugins.plugin_utils._site import related_objects, role_results
+from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import TaskVariables
 
 from testbed.paths import ROOT
 
@@ -34,10 +33,14 @@ BY_ROLE = role_variables()
     ],
 )
 def test_a_misspelt_variable_gets_a_suggestion(name, meant):
-    assert misspellings([name], BY_ROLE) == [f"{name} is not a variable of reconcile.kube: did you mean {meant}?"]
+    assert misspellings([name], BY_ROLE) == [
+        f"{name} is not a variable of reconcile.kube: did you mean {meant}?"
+    ]
 
 
-@pytest.mark.parametrize("name", ["resource_sync_kubeconfig", "target_config_context", "catalog_registry_host"])
+@pytest.mark.parametrize(
+    "name", ["resource_sync_kubeconfig", "target_config_context", "catalog_registry_host"]
+)
 def test_a_connection_for_one_role_is_refused(name):
     assert "reconcile_kube_connection" in misspellings([name], BY_ROLE)[0]
 
@@ -53,7 +56,9 @@ def test_other_variables_pass():
 
 
 def test_any_variable_declares_its_role_but_a_result_does_not():
-    assert declared_roles({"target_config_state": "absent", "resource_sync_result": {}}, BY_ROLE) == ["target_config"]
+    assert declared_roles({"target_config_state": "absent", "resource_sync_result": {}}, BY_ROLE) == [
+        "target_config"
+    ]
 
 
 def test_the_example_declares_every_role():
@@ -63,7 +68,9 @@ def test_the_example_declares_every_role():
 
 @pytest.mark.parametrize("registered", [None, {"failed": True, "msg": "{'api_key': 'hunter2'} is undefined"}])
 def test_a_role_that_gave_no_result_is_degraded_and_not_available_and_quotes_nothing(registered):
-    variables = TaskVariables(None, {"_site": {"roles": ["catalog_registry"]}, "catalog_registry_result": registered})
+    variables = TaskVariables(
+        None, {"_site": {"roles": ["catalog_registry"]}, "catalog_registry_result": registered}
+    )
 
     (result,) = role_results(variables).values()
 
@@ -74,7 +81,12 @@ def test_a_role_that_gave_no_result_is_degraded_and_not_available_and_quotes_not
 
 def test_related_objects_pass_over_malformed_remote_and_absent_things():
     source = {"namespace": "vault", "name": "regcred"}
-    rules = ["text", {"kind": "Secret"}, {"kind": "secret", "source": source}, {"kind": "Secret", "source": {"name": []}}]
+    rules = [
+        "text",
+        {"kind": "Secret"},
+        {"kind": "secret", "source": source},
+        {"kind": "Secret", "source": {"name": []}},
+    ]
     variables = {
         "resource_sync_rules": [*rules, {"kind": "ConfigMap", "source": {**source, "cluster": "hub"}}],
         "catalog_registry_namespace": "olm",

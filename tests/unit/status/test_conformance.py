@@ -6,7 +6,11 @@ from datetime import timedelta
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.ownership import owner_labels
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import parse_time
-from ansible_collections.reconcile.kube.plugins.module_utils.status.options import DEFAULT_VERSION, Report, reading_of
+from ansible_collections.reconcile.kube.plugins.module_utils.status.options import (
+    DEFAULT_VERSION,
+    Report,
+    reading_of,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import plan_claim, plan_status
 
 from testbed.paths import ROOT
@@ -28,9 +32,18 @@ DIFFERENCES = {
         "the order of the inputs must not cause a write",
         {"Available": {"message": "AAvailable: a up\nZAvailable: z up"}},
     ),
-    "degraded-too-young": ("a waiting fault is not AsExpected", held_back("12:01:00", "ADegraded: just broke")),
-    "inertia-rules-first-match-holds": ("a waiting fault is not AsExpected", held_back("12:01:00", "EtcdMembersDegraded: m")),
-    "old-unknown-plus-young-true": ("an old Unknown does not let a new True skip the wait", {"Degraded": {"status": "Unknown"}}),
+    "degraded-too-young": (
+        "a waiting fault is not AsExpected",
+        held_back("12:01:00", "ADegraded: just broke"),
+    ),
+    "inertia-rules-first-match-holds": (
+        "a waiting fault is not AsExpected",
+        held_back("12:01:00", "EtcdMembersDegraded: m"),
+    ),
+    "old-unknown-plus-young-true": (
+        "an old Unknown does not let a new True skip the wait",
+        {"Degraded": {"status": "Unknown"}},
+    ),
     "young-degraded-clears-reported-degraded": (
         "one fault handing over to another is no recovery",
         {"Degraded": {"status": "True", "reason": "B_Young", "lastTransitionTime": "2024-06-01T11:50:00Z"}},
@@ -39,7 +52,11 @@ DIFFERENCES = {
 
 
 def our_object(status):
-    return {"metadata": {"name": "x", "labels": owner_labels("cluster_operator_status")}, "spec": {}, "status": status}
+    return {
+        "metadata": {"name": "x", "labels": owner_labels("cluster_operator_status")},
+        "spec": {},
+        "status": status,
+    }
 
 
 def outcome(report, existing):
@@ -69,7 +86,9 @@ def as_the_interface_asks(case, version):
     theirs = {FIFTH: existing[FIFTH]} if FIFTH in existing else {}
     # A type with no input gets the reporter's healthy value, and not Unknown.
     healthy = healthy_conditions(version, case["existing_status"])
-    return {type_: healthy[type_] if c.get("reason") == "NoData" else c for type_, c in upstream.items()} | theirs
+    return {
+        type_: healthy[type_] if c.get("reason") == "NoData" else c for type_, c in upstream.items()
+    } | theirs
 
 
 @pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["name"])
@@ -88,7 +107,9 @@ def test_the_union(case):
 
     upstream, expected = case["expected"]["status"], as_the_interface_asks(case, report.version)
     for type_, fields in DIFFERENCES.get(case["name"], ("", {}))[1].items():
-        assert all(expected[type_].get(key) != value for key, value in fields.items()), "a difference that is none"
+        assert all(expected[type_].get(key) != value for key, value in fields.items()), (
+            "a difference that is none"
+        )
         expected[type_] = {**expected[type_], **fields}
     assert status["conditions"] == list(expected.values())
     assert status.get("relatedObjects") == upstream.get("relatedObjects")
@@ -114,12 +135,17 @@ def test_the_reporter(name):
     expected = (REPORTER["create"] if overlooked else case)["seed"]["status"]
     conditions = healthy_conditions("4.1", case["existing_status"]) if overlooked else by_type(expected)
     assert writes
-    status = {key: value for key, value in status.items() if key != "extension"}  # Upstream keeps nothing there.
+    status = {
+        key: value for key, value in status.items() if key != "extension"
+    }  # Upstream keeps nothing there.
     assert {**status, "conditions": by_type(status)} == {**expected, "conditions": conditions}
 
 
 def test_the_degraded_of_someone_elses_cluster_operator_is_not_overwritten():
-    theirs = {"metadata": {"name": "x"}, "status": REPORTER["foreign-kept-degraded-overwritten"]["existing_status"]}
+    theirs = {
+        "metadata": {"name": "x"},
+        "status": REPORTER["foreign-kept-degraded-overwritten"]["existing_status"],
+    }
     for plan in (plan_claim, plan_status):
         change = plan(Report("x"), NOW, theirs)
         assert (change.action, change.reason) == ("failed", "Conflict")

@@ -6,13 +6,18 @@ from ansible_collections.reconcile.kube.plugins.module_utils.status.union import
 
 
 def test_conditions_of_one_type_are_all_counted_and_repeated_lines_dropped():
-    readings = [Reading("SyncDegraded", "True", "Error", "b\nshared"), Reading("SyncDegraded", "True", "Error", "a\nshared")]
+    readings = [
+        Reading("SyncDegraded", "True", "Error", "b\nshared"),
+        Reading("SyncDegraded", "True", "Error", "a\nshared"),
+    ]
     assert union.joined_reason("Degraded", readings) == "Sync_Error"
     assert union.joined_message(readings) == "SyncDegraded: a\nSyncDegraded: shared\nSyncDegraded: b"
 
 
 def test_a_thousand_failures_of_one_type_do_not_hide_another_type():
-    many = Reading("ADegraded", "True", "Error", "\n".join(f"Secret team-{n}/regcred is not ours" for n in range(1000)))
+    many = Reading(
+        "ADegraded", "True", "Error", "\n".join(f"Secret team-{n}/regcred is not ours" for n in range(1000))
+    )
     message = union.joined_message([many, Reading("ZDegraded", "True", "Error", "the catalog is down")])
     lines = message.split("\n")
     assert len(message) <= union.MAX_MESSAGE
@@ -21,7 +26,9 @@ def test_a_thousand_failures_of_one_type_do_not_hide_another_type():
 
 
 def test_a_thousand_types_make_a_bounded_reason_that_counts_the_rest():
-    reason = union.joined_reason("Degraded", [Reading(f"Part{n:04}Degraded", "True", "Error") for n in range(1000)])
+    reason = union.joined_reason(
+        "Degraded", [Reading(f"Part{n:04}Degraded", "True", "Error") for n in range(1000)]
+    )
     parts = reason.split("::")
     assert len(reason) <= union.MAX_REASON
     assert (parts[0], parts[-1]) == ("Part0000_Error", f"And{1000 - len(parts[:-1])}More")
@@ -32,7 +39,12 @@ def test_any_input_gives_a_bounded_text_that_is_not_empty(seed):
     rng = random.Random(seed)
     sizes = (1, 40, 900, 5000, 100_000)
     readings = [
-        Reading(f"{'T' * rng.choice((1, 300))}{n}Degraded", "True", "R" * rng.choice(sizes), "m" * rng.choice(sizes))
+        Reading(
+            f"{'T' * rng.choice((1, 300))}{n}Degraded",
+            "True",
+            "R" * rng.choice(sizes),
+            "m" * rng.choice(sizes),
+        )
         for n in range(rng.choice((1, 2, 50)))
     ]
     message, reason = union.joined_message(readings), union.joined_reason("Degraded", readings)

@@ -31,21 +31,39 @@ def degraded_over_time(*runs, status=None):
 @pytest.mark.parametrize(
     ("runs", "expected"),
     [
-        pytest.param([(0, A), (120, A), (121, A), (122, FINE)], "False False True False", id="a lasting fault, then recovery"),
+        pytest.param(
+            [(0, A), (120, A), (121, A), (122, FINE)],
+            "False False True False",
+            id="a lasting fault, then recovery",
+        ),
         pytest.param([(0, A), (100, FINE), (110, A), (130, A)], "False False False True", id="flapping"),
         pytest.param([(0, A), (100, B), (130, A)], "False False True", id="handing over while young"),
         pytest.param([(0, A), (130, A), (131, B)], "False True True", id="handing over once reported"),
-        pytest.param([(0, A), (10, FINE), (200, A), (320, A), (321, A)], "False False False False True", id="a new fault"),
-        pytest.param([(0, UNSURE), (130, UNSURE, A), (251, UNSURE, A)], "False Unknown True", id="unknown, then definite"),
+        pytest.param(
+            [(0, A), (10, FINE), (200, A), (320, A), (321, A)],
+            "False False False False True",
+            id="a new fault",
+        ),
+        pytest.param(
+            [(0, UNSURE), (130, UNSURE, A), (251, UNSURE, A)],
+            "False Unknown True",
+            id="unknown, then definite",
+        ),
         pytest.param([(0, replace(A, since=START - timedelta(hours=1)))], "True", id="an old input"),
-        pytest.param([(s, replace(A, since=START + timedelta(days=1))) for s in (0, 121)], "False True", id="a skewed clock"),
+        pytest.param(
+            [(s, replace(A, since=START + timedelta(days=1))) for s in (0, 121)],
+            "False True",
+            id="a skewed clock",
+        ),
     ],
 )
 def test_inertia(runs, expected):
     assert degraded_over_time(*runs) == expected
 
 
-@pytest.mark.parametrize("memory", ["text", [], {"degraded": 5}, {"degraded": {"since": "soon"}}, {"degraded": {"since": None}}])
+@pytest.mark.parametrize(
+    "memory", ["text", [], {"degraded": 5}, {"degraded": {"since": "soon"}}, {"degraded": {"since": None}}]
+)
 def test_a_damaged_clock_starts_again(memory):
     assert degraded_over_time((0, A), (121, A), status={"extension": {INERTIA_KEY: memory}}) == "False True"
 
@@ -61,9 +79,13 @@ def random_report(rng, now):
         )
         for _ in range(rng.randrange(7))
     ]
-    related = [{"group": "", "resource": "namespaces", "name": name} for name in rng.sample("abc", rng.randrange(4))]
+    related = [
+        {"group": "", "resource": "namespaces", "name": name} for name in rng.sample("abc", rng.randrange(4))
+    ]
     inertia = timedelta(seconds=rng.choice([0, 120]))
-    return Report("x", rng.choice("12"), tuple(readings), tuple(related), inertia, unmanaged=rng.random() < 0.1)
+    return Report(
+        "x", rng.choice("12"), tuple(readings), tuple(related), inertia, unmanaged=rng.random() < 0.1
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -80,12 +102,17 @@ def test_any_history_of_reports(seed):
         after = stored["status"]
 
         shuffled = {
-            key: tuple(rng.sample(getattr(report, key), len(getattr(report, key)))) for key in ("readings", "related_objects")
+            key: tuple(rng.sample(getattr(report, key), len(getattr(report, key))))
+            for key in ("readings", "related_objects")
         }
         assert not plan_status(replace(report, **shuffled), now, stored).writes
         if not report.inertia:
             assert not plan_status(report, now + timedelta(days=1), stored).writes
-        assert (after["conditions"][0], after["versions"][0], after["extension"]["theirs"]) == (custom, operand, 1)
+        assert (after["conditions"][0], after["versions"][0], after["extension"]["theirs"]) == (
+            custom,
+            operand,
+            1,
+        )
         for type_ in GOOD_STATUS:
             old, new = by_type(before).get(type_, {}), by_type(after)[type_]
             assert new["lastTransitionTime"] == (

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ansible_collections.reconcile.kube.plugins.plugin_utils.ansible_operator.actions import ReportAction
+from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.actions import ReportAction
 
 
 class ActionModule(ReportAction):

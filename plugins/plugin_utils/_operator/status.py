@@ -1,6 +1,6 @@
-"""After the role: the resource's status, written only when it differs.
+"""After the role: the resource's status, and the inputs of the operator's one ClusterOperator.
 
-ansible-operator's own manageStatus writes twice in every run, so it is off.
+The status is written only when it differs. ansible-operator's manageStatus is off, as it writes twice a run.
 """
 
 from __future__ import annotations
@@ -13,14 +13,23 @@ from ...module_utils.engine.entry import Run
 from ...module_utils.engine.operator import event_message, record_event
 from ...module_utils.engine.timestamps import utc_now
 from ...module_utils.engine.transitions import stored_conditions, with_conditions
+from ...module_utils.kube.reasons import Reason
 from ...module_utils.kube.resources import Obj
+from ...module_utils.status.options import MAX_RELATED_OBJECTS
+from ...module_utils.status.ordering import precise_now
 from ...module_utils.status.union import GOOD_STATUS
 from .claims import ungated_names
-from .dependents import list_dependents, start_watches
-from .resources import TARGET_CONFIG, CustomResource
+from .resources import (
+    GROUP,
+    KINDS,
+    TARGET_CONFIG,
+    CustomResource,
+    list_dependents,
+    list_resources,
+    start_watches,
+)
 
 READY = "Ready"
-REMOVAL_FAILED = "RemovalFailed"
 _CATALOG_FIELDS = ("name", "namespace", "healthy", "address", "image_id", "mode", "reason")
 _MAX_WARNINGS = 10
 
@@ -29,15 +38,19 @@ def report(run: Run, resource: CustomResource, results: Sequence[Obj]) -> None:
     """`results` are those of the plan, the role and the removal, as far as they ran."""
     outcome = _combined(results)
     failure = outcome["failure"].get("message", "")
-    run.result.update(removed=resource.deleting and not failure, retry=resource.deleting and bool(failure), failure=failure)
+    run.result.update(
+        removed=resource.deleting and not failure, retry=resource.deleting and bool(failure), failure=failure
+    )
     if run.result["removed"]:
         return
     status = _status(resource, outcome) if resource.managed else _unmanaged_status(resource)
     status["observedGeneration"] = resource.observed["metadata"]["generation"]
     if resource.kind is TARGET_CONFIG:
-        status["ungated"] = _still_to_remember(resource, settled=resource.managed and not outcome["failure"])
+        status["ungated"] = _ungated_to_store(resource, settled=resource.managed and not outcome["failure"])
     if outcome["changed"]:
-        record_event(run, resource, "ObjectsChanged", event_message(outcome), warning=bool(outcome["failure"]))
+        record_event(
+            run, resource, Reason.OBJECTS_CHANGED, event_message(outcome), warning=bool(outcome["failure"])
+        )
     if status != resource.status:
         patch = {
             "metadata": {"uid": resource.observed["metadata"]["uid"]},
@@ -55,16 +68,20 @@ def _combined(results: Sequence[Obj]) -> Obj:
     changes = all_of("changes")
     failure = {}
     if failed := next((result for result in results if result.get("failed")), None):
-        reason = failed.get("reason") or next((change["reason"] for change in changes if change["action"] == FAILED), "Error")
+        reason = failed.get("reason") or next(
+            (change["reason"] for change in changes if change["action"] == FAILED), Reason.ERROR
+        )
         failure = {"reason": reason, "message": failed.get("msg") or "The task failed."}
     elif stranded := results[0].get("stranded"):
-        failure = {"reason": "PruneHeld", "message": stranded}
+        failure = {"reason": Reason.PRUNE_HELD, "message": stranded}
     return {
         "changed": any(result.get("changed") for result in results),
         "failure": failure,
-        "summary": {action: sum(result.get("summary", {}).get(action, 0) for result in results) for action in ACTIONS},
+        "summary": {
+            action: sum(result.get("summary", {}).get(action, 0) for result in results) for action in ACTIONS
+        },
         "changes": changes,
-        # A removal knows nothing of what stays.
+        # The role's conditions come first, because those of a removal do not cover the objects that stay.
         "conditions": next((result["conditions"] for result in results if result.get("conditions")), []),
         "catalogs": all_of("catalogs"),
         "warnings": all_of("warnings"),
@@ -77,7 +94,10 @@ def _status(resource: CustomResource, outcome: Obj) -> Obj:
     earlier = [entry for entry in stored_conditions(resource.observed) if entry["type"] != "Failure"]
     status = {
         "conditions": with_conditions(earlier, _conditions(resource, outcome), utc_now()),
-        "objects": summary[CREATED] + summary[UPDATED] + summary[UNCHANGED] - _rolled_workloads(resource, outcome),
+        "objects": summary[CREATED]
+        + summary[UPDATED]
+        + summary[UNCHANGED]
+        - _rolled_workloads(resource, outcome),
         "summary": summary,
     }
     # Otherwise the first quiet run after a change would write, only to call the same objects unchanged.
@@ -106,12 +126,22 @@ def _conditions(resource: CustomResource, outcome: Obj) -> list[Condition]:
     degraded, failure = resource.kind.degraded, outcome["failure"]
     if failure and conditions.get(degraded, {}).get("status") != "True":
         conditions[degraded] = condition(degraded, True, **failure)
-    bad = (entry for end, good in GOOD_STATUS.items() for entry in conditions.values() if _is_bad(entry, end, good))
+    bad = (
+        entry
+        for end, good in GOOD_STATUS.items()
+        for entry in conditions.values()
+        if _is_bad(entry, end, good)
+    )
     if cause := failure or next(bad, None):
-        ready = condition(READY, False, REMOVAL_FAILED if resource.deleting else cause["reason"], cause.get("message", ""))
+        ready = condition(
+            READY,
+            False,
+            Reason.REMOVAL_FAILED if resource.deleting else cause["reason"],
+            cause.get("message", ""),
+        )
     else:
         ready = condition(READY, True)
-    return [{"reason": "AsExpected", "message": "", **entry} for entry in (ready, *conditions.values())]
+    return [{"reason": Reason.AS_EXPECTED, "message": "", **entry} for entry in (ready, *conditions.values())]
 
 
 def _is_bad(entry: Condition, ending: str, good_status: str) -> bool:
@@ -120,11 +150,59 @@ def _is_bad(entry: Condition, ending: str, good_status: str) -> bool:
 
 def _unmanaged_status(resource: CustomResource) -> Obj:
     state = resource.management_state
-    ready = {"type": READY, "status": "Unknown", "reason": state, "message": f"Nothing is done while managementState is {state}."}
+    ready = {
+        "type": READY,
+        "status": "Unknown",
+        "reason": state,
+        "message": f"Nothing is done while managementState is {state}.",
+    }
     stored = [entry for entry in stored_conditions(resource.observed) if entry["type"] == READY]
     return {"conditions": with_conditions(stored, [ready], utc_now())}
 
 
-def _still_to_remember(resource: CustomResource, *, settled: bool) -> list[str]:
+def _ungated_to_store(resource: CustomResource, *, settled: bool) -> list[str]:
     names = ungated_names(resource)
     return sorted(names & {entry["name"] for entry in resource.spec["configmaps"]} if settled else names)
+
+
+def overview(run: Run, resource: CustomResource, *, removed: bool) -> None:
+    """The conditions of all resources, and the resources themselves as related objects."""
+    run.result["observed_at"] = precise_now().isoformat()
+    listed = [each for kind in KINDS for each in list_resources(run.client, kind)]
+    # No later run would take a resource off the list once it has gone.
+    staying = [each for each in listed if not ((removed and each.ref == resource.ref) or _is_leaving(each))]
+    run.result["conditions"] = [
+        {**entry, "message": f"{each.ref}: {entry['message']}" if entry.get("message") else ""}
+        for each in staying
+        for entry in _published_conditions(each)
+    ]
+    run.result["related_objects"] = [
+        {"group": GROUP, "resource": each.ref.resource.plural, "name": each.ref.name}
+        for each in staying[:MAX_RELATED_OBJECTS]
+    ]
+
+
+def _published_conditions(resource: CustomResource) -> list[Obj]:
+    """A resource that is not being reconciled has no condition of its module, and must not pass for healthy."""
+    stored, degraded = (
+        {entry["type"]: entry for entry in stored_conditions(resource.observed)},
+        resource.kind.degraded,
+    )
+    ready, failure = stored.pop(READY, {}), stored.pop("Failure", {})
+    if failure.get("status") == "True":  # ansible-operator could not start a run.
+        stored[degraded] = {**failure, "type": degraded}
+    elif ready.get("status") == "Unknown":
+        stored[degraded] = {**ready, "type": degraded}
+    elif not ready:
+        return [
+            condition(
+                f"{resource.ref.resource.kind}Progressing", True, "Pending", "Its first run has not ended."
+            )
+        ]
+    return list(stored.values())
+
+
+def _is_leaving(resource: CustomResource) -> bool:
+    return resource.deleting and all(
+        entry.get("reason") != Reason.REMOVAL_FAILED for entry in stored_conditions(resource.observed)
+    )

@@ -1,14 +1,27 @@
-"""The operator's custom resources. The operator in deploy/operator is the only user of this folder."""
+"""The operator's custom resources, and the objects that they make. Only deploy/operator uses this folder."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils.catalog.model import CATALOG_SOURCE, NETWORK_POLICY, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
+from ...module_utils.catalog.model import (
+    CATALOG_SOURCE,
+    NETWORK_POLICY,
+    ROLE,
+    ROLE_BINDING,
+    SERVICE,
+    SERVICE_ACCOUNT,
+)
 from ...module_utils.engine.operator import Operator
+from ...module_utils.engine.ownership import owner_selector
+from ...module_utils.engine.parallel import parallel
 from ...module_utils.kube.client import Client
+from ...module_utils.kube.errors import Failure
+from ...module_utils.kube.operator_proxy import primary_of
+from ...module_utils.kube.reasons import Reason
 from ...module_utils.kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, is_terminating
+from ...module_utils.sync.marks import copies_selector
 
 GROUP = "reconcile.kube"
 
@@ -64,14 +77,39 @@ class CustomResource(Operator):
 
     @property
     def primary(self) -> str:
-        """How the objects that it makes name it."""
+        """How the annotations of its dependents name it."""
         return f"{self.ref.resource.kind}.{GROUP}/{self.ref.name}"
 
     @property
     def sync_set(self) -> str:
-        """The prefix keeps it apart from a playbook's set of the same name, which it would prune."""
+        """Without the prefix, the resource would prune a playbook's sync set of the same name."""
         return f"operator.{self.ref.name}"
 
 
 def list_resources(client: Client, kind: Kind) -> list[CustomResource]:
     return [CustomResource.of(kind, obj) for obj in client.list(kind.resource, fresh=True)]
+
+
+def list_dependents(client: Client, resource: CustomResource) -> dict[Ref, Obj]:
+    """Metadata only. For a ResourceSync, its copies. For the other kinds, every object that their module manages."""
+    kind = resource.kind
+    selector = copies_selector(resource.sync_set) if kind is RESOURCE_SYNC else owner_selector(kind.role)
+
+    def read(dependent: Resource) -> list[tuple[Ref, Obj]]:
+        try:
+            listed = client.list(dependent, labels=selector, metadata_only=True, fresh=True)
+        except Failure as failure:
+            if failure.reason != Reason.API_MISSING:
+                raise
+            return []
+        return [(Ref.of(dependent, obj), obj) for obj in listed]
+
+    return {ref: obj for found in parallel(read, kind.dependents, len(kind.dependents)) for ref, obj in found}
+
+
+def start_watches(client: Client, resource: CustomResource, dependents: dict[Ref, Obj]) -> None:
+    """Gets one dependent of each kind, which makes the operator's proxy watch that kind until it restarts."""
+    one_of_each = {
+        ref.resource: ref for ref, obj in dependents.items() if primary_of(obj) == resource.primary
+    }
+    parallel(client.get, one_of_each.values(), client.connection.concurrency)

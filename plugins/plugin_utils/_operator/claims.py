@@ -1,7 +1,7 @@
-"""Which resource a catalog or a rendered ConfigMap belongs to. Copies need none of this: their sync set says so.
+"""Which resource a catalog or a rendered ConfigMap belongs to. For a copy, its sync set says that.
 
-The modules know their own objects, but not for whom they made them. Two resources that declared one object would rewrite it in
-turn for ever, and one that stopped declaring it would never remove it.
+The modules know which objects they manage, but not for which resource. Without this file, two resources that
+declare one object would keep rewriting it, and an object that left a spec would never be removed.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from ...module_utils.catalog.marks import marked_catalog
 from ...module_utils.catalog.model import CATALOG_SOURCE
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.operator_proxy import primary_of
+from ...module_utils.kube.reasons import Reason
 from ...module_utils.kube.resources import CONFIG_MAP, Obj, Ref
 from .resources import TARGET_CONFIG, CustomResource
 
@@ -43,10 +44,14 @@ def _subject(ref: Ref, obj: Obj) -> Ref:
 
 
 class Claims:
-    def __init__(self, resource: CustomResource, peers: Iterable[CustomResource], dependents: dict[Ref, Obj]) -> None:
+    def __init__(
+        self, resource: CustomResource, peers: Iterable[CustomResource], dependents: dict[Ref, Obj]
+    ) -> None:
         self._resource = resource
         self._declared = declared_by(resource)
-        self._rivals = [(peer, declared_by(peer)) for peer in peers if peer.ref != resource.ref and not peer.deleting]
+        self._rivals = [
+            (peer, declared_by(peer)) for peer in peers if peer.ref != resource.ref and not peer.deleting
+        ]
         self._dependents = dependents
         self._holders: dict[Ref, set[str]] = {}
         for ref, obj in dependents.items():
@@ -57,10 +62,13 @@ class Claims:
         for rival, declared in self._rivals:
             for subject in sorted(declared & self._declared):
                 if self._rank(rival, subject) < self._rank(self._resource, subject):
-                    raise Failure("Conflict", f"{subject} belongs to {rival.ref}; declare it in only one of the two.")
+                    raise Failure(
+                        Reason.CONFLICT,
+                        f"{subject} belongs to {rival.ref}; declare it in only one of the two.",
+                    )
 
-    def unmarked(self) -> dict[Ref, Obj]:
-        """What the resource declares, and that still names another one or none."""
+    def unclaimed(self) -> dict[Ref, Obj]:
+        """The objects that the resource declares, and whose annotations do not yet name it."""
         return {
             ref: obj
             for ref, obj in self._dependents.items()
@@ -68,11 +76,18 @@ class Claims:
         }
 
     def unwanted(self) -> list[Ref]:
-        """What it holds, and no resource will declare any longer."""
-        held = {subject for subject, holders in self._holders.items() if subject.name and self._resource.primary in holders}
+        """The objects that the resource holds, and that no resource declares any longer."""
+        held = {
+            subject
+            for subject, holders in self._holders.items()
+            if subject.name and self._resource.primary in holders
+        }
         if self._resource.deleting:
-            # A killed run may have left a part of it, such as a catalog's content. The module deletes only what is its own.
-            held |= {subject for subject in self._declared if subject.namespace and subject not in self._holders}
+            # A killed run may have left parts, such as a catalog's content, so all that is declared is
+            # removed. The module deletes only objects that it manages.
+            held |= {
+                subject for subject in self._declared if subject.namespace and subject not in self._holders
+            }
         else:
             held -= self._declared
         return sorted(held.difference(*(declared for _rival, declared in self._rivals)))

@@ -1,4 +1,4 @@
-"""Turns the answers to an AWX survey into variables of the roles. Whoever may launch a job writes them, so none is trusted."""
+"""Turns the answers to an AWX survey into role variables, without trusting whoever launched the job."""
 
 from __future__ import annotations
 
@@ -9,15 +9,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ..module_utils._runner import validate
-from ..module_utils.catalog.options import REGISTRY_OPTIONS
 from ..module_utils.engine.names import check_text, quoted, suggestion
 from ..module_utils.kube.documents import load_documents
 from ..module_utils.kube.errors import InvalidInput
 from ..module_utils.kube.resources import Obj
-from ..module_utils.status.options import STATUS_OPTIONS
-from ..module_utils.sync.options import SYNC_OPTIONS
-from ..module_utils.target.options import TARGET_OPTIONS
-from .site.variables import ROLES
+from ._ansible_compat import unsafe_in_json
+from ._roles import ROLES, entry_of
 
 PREFIX = "kube_survey_"
 TEXT_BOX = "kube_survey_variables"
@@ -31,20 +28,20 @@ MAX_EXPANDED = 1024 * 1024
 
 # The variable's name, and the spec of the module's option.
 OPTIONS: dict[str, Obj] = {
-    f"{role}_{name}": option
-    for role, options in zip(ROLES, (SYNC_OPTIONS, REGISTRY_OPTIONS, TARGET_OPTIONS, STATUS_OPTIONS))
-    for name, option in options.items()
+    f"{role}_{name}": option for role in ROLES for name, option in entry_of(role).options.items()
 }
 CLOSED = {
     "resource_sync_clusters": "it names servers and credentials",
     "resource_sync_allowed_namespaces": "it is the limit within which a survey's rules work",
     "target_config_etcd": "it names servers and credentials",
 }
-# A key cannot be marked as text, and Ansible's JSON gives a meaning to those that start with __ansible.
+# Keys that Ansible could interpret. Unlike a value, a key cannot be marked as unsafe.
 _ACTIVE_KEY = re.compile(r"\{|^#|^__ansible")
 
 
-def survey_variables(answers: Obj, *, may_set: Sequence[str] = ("*",), fixed: Mapping[str, Any] | None = None) -> Obj:
+def survey_variables(
+    answers: Obj, *, may_set: Sequence[str] = ("*",), fixed: Mapping[str, Any] | None = None
+) -> Obj:
     """`answers` are the job's variables that start with PREFIX. `fixed` are its extra variables, which nothing outranks."""
     variables: Obj = {}
     for field, name, value in _given(answers):
@@ -57,7 +54,10 @@ def survey_variables(answers: Obj, *, may_set: Sequence[str] = ("*",), fixed: Ma
         variables.setdefault("resource_sync_prune", False)
     for name, value in variables.items():
         if fixed and fixed.get(name, value) != value:
-            raise InvalidInput(name, "is an extra variable of the job, and the answers need another value. Move it to the file.")
+            raise InvalidInput(
+                name,
+                "is an extra variable of the job, and the answers need another value. Move it to the file.",
+            )
     return variables
 
 
@@ -69,7 +69,7 @@ def as_text(value: Any) -> Any:
         return {key: as_text(item) for key, item in value.items()}
     if isinstance(value, list):
         return [as_text(item) for item in value]
-    return {"__ansible_unsafe": value} if isinstance(value, str) else value
+    return unsafe_in_json(value) if isinstance(value, str) else value
 
 
 def _given(answers: Obj) -> list[tuple[str, str, Any]]:
@@ -87,16 +87,23 @@ def _given(answers: Obj) -> list[tuple[str, str, Any]]:
 
 def _read_text_box(text: str) -> Obj:
     if len(text) > MAX_TYPED:
-        raise InvalidInput(TEXT_BOX, f"is longer than the limit of {MAX_TYPED:,} characters. Put it in the project's file.")
+        raise InvalidInput(
+            TEXT_BOX, f"is longer than the limit of {MAX_TYPED:,} characters. Put it in the project's file."
+        )
     documents = load_documents(TEXT_BOX, text, unique_keys=True) or [{}]
     if len(documents) > 1 or not isinstance(documents[0], dict):
-        raise InvalidInput(TEXT_BOX, "must be one YAML mapping of variables, such as 'resource_sync_rules:' and a list below it.")
+        raise InvalidInput(
+            TEXT_BOX,
+            "must be one YAML mapping of variables, such as 'resource_sync_rules:' and a list below it.",
+        )
     try:
         expanded = json.dumps(documents[0], allow_nan=False, ensure_ascii=False)
     except ValueError:
         raise InvalidInput(TEXT_BOX, "holds .nan or .inf; put it in quotes.") from None
     if len(expanded) > MAX_EXPANDED:
-        raise InvalidInput(TEXT_BOX, f"is longer than the limit of {MAX_EXPANDED:,} characters, with its aliases expanded.")
+        raise InvalidInput(
+            TEXT_BOX, f"is longer than the limit of {MAX_EXPANDED:,} characters, with its aliases expanded."
+        )
     return json.loads(expanded)
 
 
@@ -105,13 +112,15 @@ def _check_name(field: str, name: str, may_set: Sequence[str]) -> None:
         advice = suggestion(name, OPTIONS) if not name.startswith(("ansible_", "reconcile_kube_")) else ""
         raise InvalidInput(field, f"is not a variable of a role, and a survey can set no other.{advice}")
     if name in CLOSED:
-        raise InvalidInput(field, f"cannot be set from a survey: {CLOSED[name]}. Put it in the project's file.")
+        raise InvalidInput(
+            field, f"cannot be set from a survey: {CLOSED[name]}. Put it in the project's file."
+        )
     if not any(fnmatchcase(name, pattern) for pattern in may_set):
         raise InvalidInput(field, f"cannot be set from this survey: kube_job_may_set does not list {name}.")
 
 
 def _checked(field: str, option: Obj, value: Any) -> Any:
-    """The module's own validation, so that no other spelling of a value can carry a path past the check."""
+    """Validates as the module would, so that a path is found under an alias or in any other spelling."""
     converted = validate({field: option}, {field: value})[field]
     _refuse_paths(field, option, converted)
     # Validation fills in every suboption, which the module will do again.
@@ -122,10 +131,16 @@ def _refuse_paths(field: str, option: Obj, value: Any) -> None:
     if value is None:
         return
     if "path" in (option.get("type"), option.get("elements")):
-        raise InvalidInput(field, "cannot be set from a survey: it names a file on the runner. Give the content instead.")
+        raise InvalidInput(
+            field, "cannot be set from a survey: it names a file on the runner. Give the content instead."
+        )
     if "options" not in option:
         return
-    entries = {f"{field}[{index}]": entry for index, entry in enumerate(value)} if isinstance(value, list) else {field: value}
+    entries = (
+        {f"{field}[{index}]": entry for index, entry in enumerate(value)}
+        if isinstance(value, list)
+        else {field: value}
+    )
     for place, entry in entries.items():
         for name, inner in option["options"].items():
             _refuse_paths(f"{place}.{name}", inner, entry[name])

@@ -1,4 +1,4 @@
-"""Finds the files that options name where a playbook's author expects them, and never inside this collection."""
+"""Finds and reads the files that options name, where a playbook's author expects them."""
 
 from __future__ import annotations
 
@@ -6,37 +6,43 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
+import yaml
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
+from ..module_utils.kube.documents import load_documents
 from ..module_utils.kube.errors import InvalidInput
-from ..module_utils.kube.files import decode, read_bytes, read_folder
+from ..module_utils.kube.files import Files, decode, read_bytes, read_folder
 from ..module_utils.kube.kubeconfig import paths_in
 from ..module_utils.kube.resources import Obj
+
+Decrypt = Callable[[bytes], bytes]
 
 _COLLECTION = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 _OUR_FOLDERS = tuple(os.path.join(_COLLECTION, folder, "") for folder in ("roles", "playbooks"))
 
 
-def is_ours(path: str) -> bool:
+def is_in_collection(path: str) -> bool:
     """Whether the path lies in one of this collection's roles or playbooks."""
     return os.path.join(os.path.realpath(path), "").startswith(_OUR_FOLDERS)
 
 
 class FileSearch:
-    """Rewrites path options to absolute paths, and collects in `texts` what the module could not read for itself."""
+    """Makes path options absolute. `texts` collects the files that the module could not read by itself."""
 
-    def __init__(self, bases: Sequence[str], decrypt: Callable[[bytes], bytes], *, local: bool) -> None:
+    def __init__(self, bases: Sequence[str], decrypt: Decrypt, *, local: bool) -> None:
         self._bases = list(dict.fromkeys(bases))
         self._decrypt = decrypt
         self._local = local
-        self.texts: dict[str, Any] = {}  # As `Files` takes them.
+        self.texts: dict[str, Any] = {}  # The argument for `Files`.
 
     def resolve(self, spec: Mapping[str, Any], arguments: Obj, controller_files: Mapping[str, str]) -> None:
-        """Arguments of the wrong shape are left for validation to name."""
+        """Changes `arguments` in place. It skips values of the wrong type, which validation reports later."""
         self._walk(spec, arguments, controller_files, "", "")
 
-    def _walk(self, spec: Mapping[str, Any], arguments: Any, folders: Mapping[str, str], place: str, prefix: str) -> None:
+    def _walk(
+        self, spec: Mapping[str, Any], arguments: Any, folders: Mapping[str, str], place: str, prefix: str
+    ) -> None:
         if not isinstance(arguments, dict):
             return
         for name, option in spec.items():
@@ -50,7 +56,9 @@ class FileSearch:
                         inner = f"{field}." if index is None else f"{field}[{index}]."
                         self._walk(option["options"], item, folders, f"{place}{name}.", inner)
                 elif place + name in folders:
-                    arguments[spelling] = self._each(value, self._delivered_file, field, folders[place + name])
+                    arguments[spelling] = self._each(
+                        value, self._delivered_file, field, folders[place + name]
+                    )
                 elif self._local and name == "kubeconfig" and paths_in(value):
                     arguments[spelling] = self._each(paths_in(value), self._local_file, field, "files")
                 elif self._local and option.get("type") == "path":
@@ -68,7 +76,7 @@ class FileSearch:
         return list(dict.fromkeys(map(os.path.abspath, places)))
 
     def _delivered_file(self, field: str, folder: str, path: str) -> str:
-        """The module raises any refusal: it may not need the file, and only it can tell the operator resource."""
+        """An error is handed to the module, which raises it only if it needs the file."""
         try:
             return self._controller_file(field, folder, path)
         except InvalidInput as error:
@@ -87,7 +95,10 @@ class FileSearch:
             return self._text(field, file, read_bytes(field, file))
 
         if os.path.isdir(found):
-            self.texts[found] = {"cause": f"{found} is a folder; name a file.", "manifests": read_folder(field, found, read)}
+            self.texts[found] = {
+                "cause": f"{found} is a folder; name a file.",
+                "manifests": read_folder(field, found, read),
+            }
         elif found not in self.texts:
             self.texts[found] = read(found)
         return found
@@ -98,7 +109,11 @@ class FileSearch:
         found = next(filter(os.path.exists, candidates), None)
         if found is None:
             return path if path.startswith("~") or "\n" in path else candidates[-1]
-        if os.path.isfile(found) and os.access(found, os.R_OK) and is_encrypted(content := read_bytes(field, found)):
+        if (
+            os.path.isfile(found)
+            and os.access(found, os.R_OK)
+            and is_encrypted(content := read_bytes(field, found))
+        ):
             self.texts[found] = self._text(field, found, content)
         return found
 
@@ -107,3 +122,16 @@ class FileSearch:
             return decode(field, path, self._decrypt(content) if is_encrypted(content) else content)
         except AnsibleError:
             raise InvalidInput(field, f"{path} is vaulted, and no vault password given opens it.") from None
+
+
+def read_variable_file(field: str, path: str, decrypt: Decrypt) -> tuple[str, str]:
+    """The file's absolute path and its text, decrypted if it is vaulted."""
+    search, arguments = FileSearch([os.getcwd()], decrypt, local=True), {field: path}
+    search.resolve({field: {"type": "path"}}, arguments, {field: ""})
+    return arguments[field], Files(search.texts).read(field, arguments[field])
+
+
+def parse_variable_file(path: str, text: str) -> list[Any]:
+    """Refuses a key that is given twice. Ansible would keep the last value, and only warn."""
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # It ignores Ansible's tags, such as !vault.
+    return load_documents(path, text, secret=True, unique_keys=True, loader=loader)

@@ -11,9 +11,16 @@ from ...module_utils.kube.errors import Failure, InvalidInput
 from ...module_utils.kube.operator_proxy import primary_annotations, primary_of
 from ...module_utils.kube.resources import Obj, Ref
 from .claims import Claims, ungated_names
-from .dependents import list_dependents, start_watches
 from .kubeconfigs import cluster_entry
-from .resources import CATALOG_REGISTRY, RESOURCE_SYNC, TARGET_CONFIG, CustomResource, list_resources
+from .resources import (
+    CATALOG_REGISTRY,
+    RESOURCE_SYNC,
+    TARGET_CONFIG,
+    CustomResource,
+    list_dependents,
+    list_resources,
+    start_watches,
+)
 
 _OBJECT_LISTS = {RESOURCE_SYNC: "rules", CATALOG_REGISTRY: "definition", TARGET_CONFIG: "configmaps"}
 
@@ -36,17 +43,19 @@ def plan(run: Run, resource: CustomResource, private_folder: str) -> None:
         if resource.deleting:
             options = {}
         else:
-            _take(run, resource, claims)
+            _claim(run, resource, claims)
         removal = _removal(resource, claims)
     variables = {f"{resource.kind.role}_{name}": value for name, value in options.items()}
     run.result.update(apply=bool(options), removal=removal, ansible_facts=variables)
 
 
 def _refuse_empty(resource: CustomResource) -> None:
-    """An empty list is what a template gives for a missing value, and it would delete all that the resource has made."""
+    """An empty list often comes from a broken template, and would delete all that the resource has made."""
     field = _OBJECT_LISTS[resource.kind]
     if not resource.spec.get(field) and resource.spec.get("prune", True):
-        raise InvalidInput(field, f"is empty, so nothing was done. To delete what it made, delete {resource.ref}.")
+        raise InvalidInput(
+            field, f"is empty, so nothing was done. To delete what it made, delete {resource.ref}."
+        )
 
 
 def _plan_sync(run: Run, resource: CustomResource, options: Obj, private_folder: str) -> tuple[Obj, Obj]:
@@ -54,12 +63,15 @@ def _plan_sync(run: Run, resource: CustomResource, options: Obj, private_folder:
     # Another operator may keep copies there, for a resource of the same name and so in the same sync set.
     spared = _sources(resource) - _destinations(resource) if resource.deleting else set()
     clusters = [
-        cluster_entry(run.client, index, entry, private_folder) for index, entry in entries if entry["name"] not in spared
+        cluster_entry(run.client, index, entry, private_folder)
+        for index, entry in entries
+        if entry["name"] not in spared
     ]
     scope = {"sync_set": resource.sync_set, **({"clusters": clusters} if clusters else {})}
     if not resource.deleting:
         return {**options, **scope}, {}
-    # Without the rules, which may be invalid or narrower than they once were. A call with clusters leaves out our own.
+    # The rules are left out, because they may be invalid or narrower than they once were. A call with
+    # `clusters` skips the operator's own cluster, so that takes a second call.
     return {**scope, "state": "absent"} if clusters else {}, {"sync_set": resource.sync_set}
 
 
@@ -73,18 +85,27 @@ def _destinations(resource: CustomResource) -> set[str]:
 
 
 def _stranded(resource: CustomResource, dependents: dict[Ref, Obj]) -> str:
-    """Names the copies left in the operator's own cluster. With no rule for it, the module neither updates nor prunes them."""
+    """Names the copies in the operator's own cluster if no rule writes there. The module does not see them."""
     spec = resource.spec
-    if resource.deleting or "clusters" not in spec or not spec.get("prune", True) or "" in _destinations(resource):
+    if (
+        resource.deleting
+        or "clusters" not in spec
+        or not spec.get("prune", True)
+        or "" in _destinations(resource)
+    ):
         return ""
     copies = sorted(ref for ref, obj in dependents.items() if primary_of(obj) == resource.primary)
     advice = "Delete them, or add a rule with state: absent and no destination.clusters."
-    return f"No rule keeps these copies in the operator's own cluster: {first_few(copies)}. {advice}" if copies else ""
+    return (
+        f"No rule keeps these copies in the operator's own cluster: {first_few(copies)}. {advice}"
+        if copies
+        else ""
+    )
 
 
-def _take(run: Run, resource: CustomResource, claims: Claims) -> None:
+def _claim(run: Run, resource: CustomResource, claims: Claims) -> None:
     claims.refuse_contested()
-    for ref, obj in claims.unmarked().items():
+    for ref, obj in claims.unclaimed().items():
         metadata = {"uid": obj["metadata"]["uid"], "annotations": primary_annotations(resource.primary)}
         with suppress(Failure):  # The role still has its work to do, and the next run tries again.
             run.client.patch(ref, {"metadata": metadata}, metadata_only=True)

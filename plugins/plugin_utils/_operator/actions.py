@@ -1,6 +1,6 @@
 """The three actions of the operator's playbooks.
 
-They take the resource and the earlier results from the task's variables as they stand, so none of it passes through Jinja.
+They read the resource and earlier results from the task's raw variables, so nothing passes through Jinja.
 """
 
 from __future__ import annotations
@@ -8,23 +8,19 @@ from __future__ import annotations
 import tempfile
 
 from ansible import constants
-from ansible.plugins.action import ActionBase
 
 from ...module_utils.engine.entry import Entry, Run
 from ...module_utils.kube.operator_proxy import PRIMARY_VARIABLE
 from ...module_utils.kube.resources import Obj
-from ..in_process import run_in_process
-from ..plain_data import plain
-from .overview import overview
+from .._ansible_compat import Action
+from .._in_process import plain, run_in_process
 from .plan import plan
 from .resources import KINDS, CustomResource
-from .status import report
+from .status import overview, report
 
 
-class _Step(ActionBase):
-    def run(self, tmp: None = None, task_vars: Obj | None = None) -> Obj:
-        super().run(tmp, task_vars)
-        variables = task_vars or {}
+class _Step(Action):
+    def perform(self, variables: Obj) -> Obj:
         kind = next(kind for kind in KINDS if kind.variable in variables)
         resource = CustomResource.of(kind, plain(variables[kind.variable]))
         entry = Entry({}, lambda run: self.step(run, resource, variables), writes=False)
@@ -42,7 +38,11 @@ class PlanAction(_Step):
 
 class ReportAction(_Step):
     def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
-        report(run, resource, [plain(variables.get(name, {})) for name in ("plan", f"{resource.kind.role}_result", "removal")])
+        report(
+            run,
+            resource,
+            [plain(variables.get(name, {})) for name in ("plan", f"{resource.kind.role}_result", "removal")],
+        )
 
 
 class OverviewAction(_Step):

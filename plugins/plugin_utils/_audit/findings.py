@@ -1,0 +1,172 @@
+"""Turns the roles' check-mode results into an audit's findings. Whatever would be written has drifted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...module_utils.engine import change as actions
+from ...module_utils.engine.wording import first_few
+from ...module_utils.kube.reasons import Reason
+from ...module_utils.kube.resources import Obj
+from .._roles import AUDIT_SKIP, STATUS
+from .._summary import subject
+
+FAILED, DRIFTED, UNHEALTHY, NOT_CHECKED, SKIPPED = "failed", "drifted", "unhealthy", "not checked", "skipped"
+BAD = (FAILED, UNHEALTHY, DRIFTED, NOT_CHECKED)
+WORST_FIRST = (*BAD, SKIPPED)
+
+_DRIFT = {actions.CREATED: "missing", actions.UPDATED: "differs", actions.DELETED: "no longer wanted"}
+_MAX_KEYS = 20
+
+
+class Finding(NamedTuple):
+    category: str
+    what: str
+    subject: str
+    detail: str
+
+
+@dataclass
+class Check:
+    """The audit of one role, or of etcd."""
+
+    name: str
+    in_sync: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    all_clear: str = "in sync"
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(finding.category for finding in self.findings)
+
+    @property
+    def state(self) -> str:
+        counts = self.counts
+        found = next((category for category in BAD if counts[category]), None)
+        if found == NOT_CHECKED and self.in_sync:
+            return "partly checked"
+        return found or (SKIPPED if counts[SKIPPED] and not self.in_sync else self.all_clear)
+
+
+def checks_of(
+    roles: Sequence[str],
+    results: Mapping[str, Obj],
+    catalogs: Obj,
+    etcd: Obj,
+    *,
+    skip: Collection[str] = (),
+    removing: Collection[str] = (),
+) -> list[Check]:
+    """`roles` are all that are declared. `removing` are those that declare something absent."""
+    checks = {role: check_role(role, result, removes=role in removing) for role, result in results.items()}
+    checks.update(
+        {name: left_out(name, f"{AUDIT_SKIP} lists it.") for name in skip if name in (*roles, "etcd")}
+    )
+    if catalogs:
+        add_catalog_health(checks["catalog_registry"], catalogs)
+    if is_forbidden(results.get(STATUS, {})):
+        # The role would publish its own lack of rights as a fault, which is not drift.
+        checks[STATUS] = Check(
+            STATUS, findings=[Finding(NOT_CHECKED, Reason.FORBIDDEN, "", results[STATUS]["msg"])]
+        )
+    elif STATUS in roles and STATUS not in checks and any(role in skip for role in roles):
+        checks[STATUS] = left_out(STATUS, f"The status follows from a role that {AUDIT_SKIP} lists.")
+    elif STATUS in roles and STATUS not in checks:
+        unknown = Finding(
+            NOT_CHECKED, "Unknown", "", "The status follows from something that could not be checked."
+        )
+        checks[STATUS] = Check(STATUS, findings=[unknown])
+    if etcd:
+        checks["etcd"] = check_etcd(etcd)
+    return [checks[name] for name in (*roles, "etcd") if name in checks]
+
+
+def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
+    """`removes` says that the role declares something absent, so finding no object is as it should be."""
+    check = Check(
+        role,
+        result["summary"][actions.UNCHANGED],
+        [*_of_the_run(result), *map(_of_change, result["changes"])],
+    )
+    if state := result.get("management_state"):
+        check.findings.append(Finding(NOT_CHECKED, state, "", result["msg"]))
+    elif not (check.in_sync or check.findings or removes):
+        check.findings.append(
+            Finding(NOT_CHECKED, "no object", "", "The variables select nothing; check globs and selectors.")
+        )
+    return check
+
+
+def left_out(name: str, why: str) -> Check:
+    return Check(name, findings=[Finding(SKIPPED, "left out", "", why)])
+
+
+def add_catalog_health(check: Check, info: Obj) -> None:
+    unhealthy = [
+        Finding(
+            NOT_CHECKED if is_forbidden(catalog) else UNHEALTHY,
+            catalog["reason"],
+            subject({**catalog, "kind": "CatalogSource"}),
+            catalog["message"],
+        )
+        for catalog in info.get("catalogs", [])
+        if not catalog["healthy"]
+    ]
+    # The role has usually reported the same fault, which is to be listed only once.
+    told = {(finding.subject, finding.detail) for finding in unhealthy}
+    check.findings = [
+        finding for finding in check.findings if (finding.subject, finding.detail) not in told
+    ] + unhealthy
+    known = {finding.category for finding in check.findings}
+    check.findings += [finding for finding in _of_the_run(info) if finding.category not in known]
+
+
+def is_forbidden(entry: Obj) -> bool:
+    """Whether a result, change or catalog reports a missing right. OLM's reasons hide it, so `cause` has it."""
+    return Reason.FORBIDDEN in (entry.get("reason"), entry.get("cause"))
+
+
+def check_etcd(info: Obj) -> Check:
+    """Having no spare voter is not a fault by itself, because a healthy etcd of one or two members has none."""
+    check = Check(
+        "etcd", info.get("healthy_voters", 0), all_clear="healthy" if info.get("safe") else "no spare voter"
+    )
+    reason, message = info.get("reason", ""), info.get("message") or info.get("msg", "")
+    if not info.get("checked"):
+        check.findings.append(Finding(NOT_CHECKED, reason or "Unknown", "", message))
+    elif reason == Reason.QUORUM_LOST:
+        check.findings.append(Finding(UNHEALTHY, "quorum lost", "", message))
+    elif info.get("unhealthy_voters") or reason not in (
+        Reason.FAULT_TOLERANT,
+        Reason.NOT_FAULT_TOLERANT,
+        Reason.ALARM,
+    ):
+        check.findings.append(
+            Finding(UNHEALTHY, "voter down" if info.get("unhealthy_voters") else reason, "", message)
+        )
+    for alarm in info.get("alarms", ()):
+        check.findings.append(Finding(UNHEALTHY, "alarm", f"etcd member {alarm['member']}", alarm["alarm"]))
+    return check
+
+
+def _of_the_run(result: Obj) -> Iterator[Finding]:
+    """The failure that belongs to no single object."""
+    explained = any(change["action"] == actions.FAILED for change in result.get("changes", []))
+    if result.get("failed") and ("reason" in result or not explained):
+        reason = result.get("reason", Reason.ERROR)
+        yield Finding(NOT_CHECKED if is_forbidden(result) else FAILED, reason, "", result["msg"])
+
+
+def _of_change(change: Obj) -> Finding:
+    action, reason, message = change["action"], change.get("reason", ""), change.get("message", "")
+    # The quorum gate is asked only about a ConfigMap that would change.
+    if what := "differs, behind a closed gate" if reason == Reason.QUORUM_UNSAFE else _DRIFT.get(action):
+        named = first_few(change.get("changed_keys", []), shown=_MAX_KEYS)
+        return Finding(DRIFTED, what, subject(change), "; ".join(filter(None, (named, message))))
+    if is_forbidden(change) or (action, reason) == (actions.SKIPPED, Reason.API_MISSING):
+        return Finding(NOT_CHECKED, reason, subject(change), message)
+    category = SKIPPED if action == actions.SKIPPED else FAILED
+    return Finding(category, reason, subject(change), message)

@@ -1,0 +1,143 @@
+"""Reads a task's variables in Python, and applies `reconcile_kube_connection` to its arguments.
+
+Jinja's `default(omit)` would treat a variable that refers to an undefined one as unset, and so could drop a
+limit. Before ansible-core 2.19 it would also turn the number 1.10 into the text 1.1.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ..module_utils._runner import validate
+from ..module_utils.kube.errors import InvalidInput
+from ..module_utils.kube.resources import Obj
+from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
+from ._ansible_compat import mark_unsafe
+from ._in_process import plain
+
+_CONNECTION = "reconcile_kube_connection"
+_SPELLINGS = {
+    spelling for name, option in CONNECTION_OPTIONS.items() for spelling in (name, *option.get("aliases", ()))
+}
+_WITHOUT_DEFAULTS = {name: {**option, "default": None} for name, option in CONNECTION_OPTIONS.items()}
+_JINJA = re.compile(r"\{[{%#]|^#jinja2:")
+
+
+class TaskVariables:
+    def __init__(self, templar: Any, task_vars: Mapping[str, Any]) -> None:
+        self._templar = templar
+        self.raw = dict(task_vars)
+        # Up to ansible-core 2.18, `omit` is a placeholder that stays in the value.
+        self._omit = task_vars.get("omit", object())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.raw
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.raw)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """The value as plain data. Raises `InvalidInput` if a template in it fails."""
+        return self._read(name, verbatim=False).get(name, default)
+
+    def readable(self, name: str) -> Any:
+        """Like `get`, but None if a template fails. The role that owns the variable reports that error."""
+        try:
+            return self.get(name)
+        except InvalidInput:
+            return None
+
+    def has_template(self, prefix: str) -> bool:
+        return any(_has_template(value) for name, value in self.raw.items() if name.startswith(prefix))
+
+    def register(self, name: str, result: Obj) -> None:
+        """Lets later variables refer to a result, as they could to an earlier task's."""
+        self.raw[name] = mark_unsafe(result)
+        self._templar.available_variables = self.raw
+
+    def options(self, role: str, names: Iterable[str], verbatim: Collection[str]) -> Obj:
+        """Those of a module's options that the role's variables set."""
+        return {
+            name: value
+            for name in names
+            for value in self._read(f"{role}_{name}", verbatim=name in verbatim).values()
+        }
+
+    def registered(self, name: str) -> Obj:
+        """An earlier task's result, which is never evaluated. Empty if the task did not run."""
+        result = self.raw.get(name) or {}
+        return {} if result.get("skipped") else plain(result)
+
+    def _read(self, name: str, *, verbatim: bool) -> Obj:
+        """The name with its value, or nothing if it is unset or `omit`."""
+        try:
+            return plain(self._resolved({name: self.raw[name]}), verbatim=verbatim) if name in self else {}
+        except AnsibleError as error:
+            # Ansible's own report quotes the lines around the mistake, which may hold credentials.
+            undefined = re.search(r"'\w+' is undefined|has no attribute '\w+'", str(error))
+            cause = (
+                undefined[0]
+                if undefined
+                else "a template in it fails; print it with ansible.builtin.debug to see why"
+            )
+            raise InvalidInput(name, f"{cause}.") from None
+
+    def _resolved(self, value: Any, *, evaluate: bool = True) -> Any:
+        """Evaluates templates. Ansible walks data slowly, so it gets only the strings that look like Jinja."""
+        if isinstance(value, dict):
+            pairs = ((key, self._resolved(item, evaluate=evaluate)) for key, item in value.items())
+            return {key: item for key, item in pairs if item != self._omit}
+        if isinstance(value, list):
+            items = (self._resolved(item, evaluate=evaluate) for item in value)
+            return [item for item in items if item != self._omit]
+        if (
+            not evaluate
+            or isinstance(value, (int, float))
+            or (isinstance(value, str) and not _JINJA.search(value))
+        ):
+            return value
+        # The template is wrapped in a mapping, because a bare `omit` is an error. Its result is not
+        # evaluated again.
+        return self._resolved(
+            self._templar.template({"value": value}).get("value", self._omit), evaluate=False
+        )
+
+
+def _has_template(value: Any) -> bool:
+    if isinstance(value, (dict, list)):
+        return any(map(_has_template, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_JINJA.search(value))
+
+
+def shared_connection(variables: TaskVariables) -> Any:
+    shared = variables.get(_CONNECTION, default={})
+    if shared is None:
+        # Treating it as unset would send the run to the default cluster.
+        raise InvalidInput(_CONNECTION, "has no value. Indent its options below it, or leave it out.")
+    return shared
+
+
+def with_shared_connection(arguments: Obj, shared: Any, *, in_our_role: bool) -> Obj:
+    """Our roles always use the shared connection. Other tasks use it unless they name a kubeconfig or host."""
+    names_a_server = any(arguments.get(name) is not None for name in ("kubeconfig", "host"))
+    if shared == {} or (names_a_server and not in_our_role):
+        return arguments
+    if not isinstance(shared, dict):
+        raise InvalidInput(_CONNECTION, "must be a mapping of connection options.")
+    shared = given_settings(validate(_WITHOUT_DEFAULTS, shared, _CONNECTION), f"{_CONNECTION}.")
+    own = given_settings(
+        validate(_WITHOUT_DEFAULTS, {name: value for name, value in arguments.items() if name in _SPELLINGS})
+    )
+    if in_our_role and not shared.keys().isdisjoint(SERVER_OPTIONS):
+        # Credentials that came from module_defaults belong to another server, so they are dropped.
+        connection = {
+            **{name: value for name, value in own.items() if "default" in CONNECTION_OPTIONS[name]},
+            **shared,
+        }
+    else:
+        connection = merge_settings(own, shared)
+    return {**{name: value for name, value in arguments.items() if name not in _SPELLINGS}, **connection}
