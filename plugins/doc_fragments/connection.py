@@ -6,10 +6,12 @@ class ModuleDocFragment:
 options:
   kubeconfig:
     description:
-      - A kubeconfig as a path, as several paths (a list, or joined with V(:)), as a mapping or as text. Every file must exist.
-      - On a local connection a relative path is also looked for under C(files/), and a vaulted file is decrypted.
-      - With none of O(kubeconfig), O(context) and O(host), a pod's service account is used, then E(KUBECONFIG), then
-        C(~/.kube/config).
+      - A kubeconfig as a path, as several paths (a list, or joined with V(:)), as a mapping or as text. Every
+        file must exist.
+      - On a local connection a relative path is also looked for under C(files/), and a vaulted file is
+        decrypted.
+      - With none of O(kubeconfig), O(context) and O(host), E(KUBECONFIG) is used, then C(~/.kube/config),
+        then a pod's service account.
     type: raw
   context:
     description: The kubeconfig's context to use in place of its current one.
@@ -27,7 +29,8 @@ options:
     description: The password for basic authentication.
     type: str
   validate_certs:
-    description: Whether to verify the server's certificate. Unless a kubeconfig says otherwise, it is verified.
+    description: Whether to verify the server's certificate. Unless a kubeconfig says otherwise, it is
+      verified.
     type: bool
     aliases: [verify_ssl]
   ca_cert:
@@ -43,10 +46,12 @@ options:
     type: path
     aliases: [key_file]
   proxy:
-    description: The URL of a proxy. The default is the kubeconfig's C(proxy-url), then E(HTTPS_PROXY) or E(HTTP_PROXY).
+    description: The URL of a proxy. The default is the kubeconfig's C(proxy-url), then E(HTTPS_PROXY) or
+      E(HTTP_PROXY).
     type: str
   no_proxy:
-    description: Hosts, domains and CIDR ranges to reach without the proxy, separated by commas. The default is E(NO_PROXY).
+    description: Hosts, domains and CIDR ranges to reach without the proxy, separated by commas. The default
+      is E(NO_PROXY).
     type: str
   proxy_headers:
     description: Headers for the proxy.
@@ -64,7 +69,8 @@ options:
   persist_config:
     description:
       - Whether the tokens that an OIDC C(auth-provider) has renewed are saved to the kubeconfig file.
-      - If not set, they are saved only when the issuer has replaced the refresh token, since the old one is then spent.
+      - If not set, they are saved only when the issuer has replaced the refresh token, since the old one is
+        then spent.
     type: bool
   impersonate_user:
     description: The user to act as.
@@ -84,10 +90,11 @@ options:
     type: int
     default: 16
 notes:
-  - The connection options, apart from O(request_timeout) and O(concurrency), default to the C(K8S_AUTH_*) variables that
-    C(kubernetes.core) reads. A variable that describes another server than the task names is ignored.
-  - The variable C(reconcile_kube_connection), a mapping of these options, applies to every task with no O(kubeconfig) or
-    O(host) of its own.
+  - The connection options, apart from O(request_timeout) and O(concurrency), default to the C(K8S_AUTH_*)
+    variables that C(kubernetes.core) reads. A variable that describes another server than the task names is
+    ignored.
+  - The variable C(reconcile_kube_connection), a mapping of these options, applies to every task with no
+    O(kubeconfig) or O(host) of its own.
 requirements:
   - Python 3.9 or later
   - PyYAML

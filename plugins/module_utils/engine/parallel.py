@@ -12,7 +12,7 @@ from ..kube.errors import Failure
 T = TypeVar("T")
 R = TypeVar("R")
 
-# For the whole process, however calls are nested. A thread uses one socket at a time, so this bounds those too.
+# For the whole process, however calls are nested. A thread uses one socket, so this bounds sockets too.
 MAX_THREADS = 256
 _SPARE_THREADS = threading.Semaphore(MAX_THREADS)
 
@@ -42,7 +42,7 @@ def _in_threads(function: Callable[[T], R], todo: list[T], workers: int, *, call
     threads: list[threading.Thread] = []
 
     def start(target: Callable[[], None]) -> None:
-        # Daemon threads, because the exit handler of concurrent.futures would wait for a hung request after Ctrl-C.
+        # Daemon threads: after Ctrl-C, the exit handler of concurrent.futures would wait for a hung request.
         thread = threading.Thread(target=target, daemon=True)
         thread.start()
         threads.append(thread)
@@ -95,7 +95,7 @@ def _in_threads(function: Callable[[T], R], todo: list[T], workers: int, *, call
 
 
 def together(*calls: Callable[[], Any]) -> list[Any]:
-    """The results of calls that do not depend on each other. If several fail, the first of them in `calls` is raised."""
+    """The results of independent calls. If several fail, the earliest of them in `calls` is raised."""
     # Each result is wrapped in a list, to tell a `Failure` that is returned from one that is raised.
     outcomes = parallel(lambda call: attempt(lambda: [call()]), calls, len(calls))
     results = []

@@ -1,4 +1,4 @@
-"""The verbs of the Kubernetes API, on plain dicts. Every method raises `Failure` or returns a whole result."""
+"""The verbs of the Kubernetes API, on plain dicts. Each returns a whole result or raises `Failure`."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class Client:
     ) -> ObjectList:
         """All matches, in every namespace unless one is given. Items may lack apiVersion and kind.
 
-        `keep` shrinks or drops each item as its page arrives. `item_bytes` is a guess that sizes the first page.
+        `keep` shrinks or drops each item as its page arrives. `item_bytes`, a guess, sizes the first page.
         """
         query = {
             "labelSelector": labels,
@@ -148,7 +148,7 @@ class Client:
         before_retry: Callable[[], None] | None = None,
         **options: Any,
     ) -> None:
-        """`preconditions` holds the observed uid, and maybe the resourceVersion. `options` are more DeleteOptions."""
+        """`preconditions` has the observed uid, and maybe resourceVersion. `options` are DeleteOptions."""
         body = {"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", **options}
         # With a body, the server ignores the query's dryRun.
         body.update(preconditions=dict(preconditions), **({"dryRun": ["All"]} if dry_run else {}))
@@ -189,7 +189,7 @@ class Client:
             raise
 
     def serves(self, resource: Resource) -> bool:
-        """Ask after a 403. The server checks rights first, so it answers 403 for an API that it lacks, too."""
+        """Ask after a 403. The server checks rights first, so it also answers 403 for an API it lacks."""
         return any(entry["name"] == resource.plural for entry in self.api_resources(resource.api_version))
 
     def _body(self, ref: Ref, obj: Obj) -> Obj:

@@ -46,7 +46,7 @@ class Connection:
 
 
 def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], files: Files) -> Connection:
-    """The task's own cluster: from options, `K8S_AUTH_*`, a kubeconfig or the pod's account, in that order."""
+    """The task's cluster: from options, `K8S_AUTH_*`, a kubeconfig or the pod's account, in that order."""
     settings = with_environment(given_settings(options), environ)
     unnamed = settings.keys().isdisjoint(SERVER_OPTIONS)
     has_kubeconfig = environ.get("KUBECONFIG") or files.exists(
@@ -74,7 +74,7 @@ def named_connection(
     environ: Mapping[str, str],
     files: Files,
 ) -> Connection:
-    """An entry of `clusters`. No variable applies to it; only a credential plugin still sees the environment."""
+    """An entry of `clusters`. No variable applies to it, but its exec plugin sees the environment."""
     inherited = {name: task_options[name] for name in ("request_timeout", "concurrency")}
     settings = {**inherited, **given_settings(entry, prefix)}
     if settings.keys().isdisjoint(SERVER_OPTIONS):

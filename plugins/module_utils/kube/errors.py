@@ -94,7 +94,7 @@ def _quotes_any(text: str, credentials: Iterable[str]) -> bool:
 def status_error(
     server: str, status: int, body: bytes, *, secret: bool = False, credentials: Iterable[str] = ()
 ) -> ApiError:
-    """The error for a response outside 2xx. Only a Kubernetes Status is quoted: other bodies may hold anything.
+    """The error for a response outside 2xx. Only a Status is quoted, as other bodies may hold anything.
 
     Its free text is withheld if the request carried `secret` data, or if it quotes one of our `credentials`.
     """

@@ -77,7 +77,7 @@ class Pool:
     """The connections to one server. Safe to share between threads. It never retries or follows a redirect.
 
     Where no whole response comes, it raises `ApiError` with status 0 and the underlying error as `cause`.
-    Give `tls` to nothing but pools: with urllib3 1.26, the pool checks the server's name and the context stops.
+    Use `tls` for pools only: with urllib3 1.26, the name check moves from the context to the pool.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Pool:
                 scheme: _with_our_limits(base) for scheme, base in manager.pool_classes_by_scheme.items()
             }
             self._pool = manager.connection_from_url(url)
-        # An HTTP proxy tunnels only TLS. It forwards a plain request itself, and needs the whole URL for that.
+        # An HTTP proxy tunnels only TLS. It forwards a plain request itself, and so needs the whole URL.
         parts = urlsplit(url)
         origin = f"http://{parts.netloc}" if proxy.startswith("http") and not tls else ""
         self._prefix = origin + quote(parts.path, safe="/%:@!$&'()*+,;=")
@@ -258,7 +258,7 @@ def _with_our_limits(pool_class: Any) -> Any:
             try:
                 super().send(data)
             except ssl.SSLEOFError:
-                # A server that refuses a large body says why and hangs up. After this error, urllib3 reads that.
+                # A server that refuses a large body says why and hangs up. This error makes urllib3 read on.
                 raise BrokenPipeError from None
 
     return type(
@@ -300,7 +300,7 @@ class _IdleConnections(queue.LifoQueue):
 
 
 class _ResponseWithDeadline(http.client.HTTPResponse):
-    """urllib3's timeout applies to each read, so a server that sends a byte at a time would never reach it."""
+    """urllib3's timeout is for each read, so a server that sends a byte at a time never reaches it."""
 
     def __init__(self, sock: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(sock, *args, **kwargs)
@@ -308,7 +308,7 @@ class _ResponseWithDeadline(http.client.HTTPResponse):
 
 
 class _DeadlineReader(io.RawIOBase):
-    """Takes the socket's timeout, which urllib3 has set to the time that is left, as the limit for all reads."""
+    """urllib3 sets the socket's timeout to the time that is left. All reads together must fit in it."""
 
     def __init__(self, raw: Any, sock: Any) -> None:
         self._raw, self._sock, self._timeout = raw, sock, sock.gettimeout()

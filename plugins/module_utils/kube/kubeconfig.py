@@ -1,4 +1,4 @@
-"""Reads kubeconfigs as kubectl does: the first file to define a name wins, and a path is relative to its file."""
+"""Reads kubeconfigs as kubectl does: the first file to define a name wins, and paths are relative to it."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def read_credential(field: str, path: str, files: Files) -> str:
 
 
 def is_inline(kubeconfig: str) -> bool:
-    """Whether a string is the text of a kubeconfig, such as a file lookup returns, and not a list of paths."""
+    """Whether a string is a kubeconfig's text, such as a file lookup returns, and not a list of paths."""
     return "\n" in kubeconfig or kubeconfig.lstrip("\ufeff \t").startswith("{")
 
 
@@ -136,7 +136,7 @@ def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj
             raise InvalidInput(field, "must be a path, a list of paths, a mapping or a kubeconfig's text.")
         if any(map(files.is_content, paths)):
             raise InvalidInput(field, "is neither a file nor a kubeconfig; if it is base64, decode it first.")
-        # A missing file is an error. If it were skipped, the next file's current-context would pick the cluster.
+        # A missing file is an error. Otherwise the next file's current-context would pick the cluster.
         texts = {path: files.read(field, path) for path in paths}
     found = [
         (path, document)

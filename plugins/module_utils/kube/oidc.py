@@ -1,7 +1,7 @@
 """Tokens of a kubeconfig's `auth-provider`. As in kubectl, the only provider is oidc.
 
-The kubernetes package renews them. tests/integration/connection/test_libraries.py shows what each guard around
-it is for.
+The kubernetes package renews them. tests/integration/connection/test_libraries.py shows what each guard
+around it is for.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class OidcTokens:
         return config.text("id-token")
 
     def _renew_in_file(self, path: str, in_memory: KubeconfigEntry) -> Obj:
-        """Reads the file again first: another fork may have spent the refresh token, and saved its successor."""
+        """Reads the file again, as another fork may have spent the refresh token and saved a new one."""
         user = self._user
         documents = load_documents(user.field, user.files.read(user.field, path), secret=True)
         entries = (entry for document in documents for entry in document.get("users") or [])
@@ -155,7 +155,7 @@ def _guarded(
 ) -> Iterator[None]:
     """Makes the package verify the issuer, use the task's proxy, give up in time, and send credentials once.
 
-    It has no options for these, so the two classes with which it makes its requests are wrapped for this call.
+    It has no options for these, so we wrap the two classes that make its requests, for this call only.
     """
 
     def proxy_for(url: str) -> str | None:

@@ -1,8 +1,8 @@
-"""Under the Ansible Operator, ties objects to their custom resource by annotations, not by an owner reference.
+"""Under the Ansible Operator, ties objects to their custom resource by annotations, not by an owner.
 
-The operator watches either form. With an owner reference, the garbage collector would delete a gated ConfigMap,
-or an object that someone else has taken over, without our checks. The operator's proxy adds such a reference to
-every POST that has an Authorization header, so `Transport` leaves that header out.
+The operator watches either form. With an owner reference, the garbage collector would delete a gated
+ConfigMap, or an object that someone else has taken over, without our checks. The operator's proxy adds that
+reference to every POST that has an Authorization header, so `Transport` leaves the header out.
 """
 
 from __future__ import annotations

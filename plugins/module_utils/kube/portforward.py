@@ -23,8 +23,8 @@ _CHUNK_BYTES = 64 * 1024
 def forward(client: Client, namespace: str, pod: str, port: int, timeout: float) -> Iterator[int]:
     """Yields a port on 127.0.0.1 whose connections reach `port` in the pod. Any thread may open any number.
 
-    If the API server refuses, this raises on entry. A later fault, such as a closed port, only drops the local
-    connection; its cause is added to the message of any `Failure` that leaves the block. `timeout` bounds each
+    If the API server refuses, this raises on entry. A later fault, such as a closed port, only drops the
+    local connection; its cause is added to any `Failure` that leaves the block. `timeout` bounds each
     step of connecting and each write, but not how long a connection may stay idle.
     """
     with closing(_Forwarder(client, Ref(POD, namespace, pod), port, timeout)) as forwarder:
@@ -37,7 +37,7 @@ def forward(client: Client, namespace: str, pod: str, port: int, timeout: float)
 
 
 def _open_websocket(client: Client, pod: Ref, port: int, timeout: float) -> Any:
-    """We make the handshake, because the package's own leaves out impersonation and would act as the wrong user."""
+    """We make the handshake, because the package's omits impersonation and would act as the wrong user."""
     try:
         import websocket
     except ImportError:
@@ -102,7 +102,7 @@ def _port_forward_class() -> Any:
 
     class QuietPortForward(PortForward):
         def _proxy(self) -> None:
-            """If the connection is reset, the package's thread prints a traceback and leaves its reader waiting."""
+            """After a reset, the package's thread would print a traceback and leave its reader waiting."""
             with suppress(Exception):
                 super()._proxy()
             self.websocket.shutdown()
@@ -124,7 +124,7 @@ def _forward_error(server: str, pod: Ref, status: int, body: bytes, credentials:
 
 
 class _Forwarder:
-    """A listener on loopback. Each connection to it gets a WebSocket, because one can carry only one stream."""
+    """A listener on loopback. Each connection to it gets a WebSocket, which can carry only one stream."""
 
     def __init__(self, client: Client, pod: Ref, port: int, timeout: float) -> None:
         self.error = ""

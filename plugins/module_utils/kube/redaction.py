@@ -29,8 +29,10 @@ _FIXED_SENTENCE = re.compile(
     rf"{_PREFIX}("
     rf"exceeded quota: {_NAME}, requested: {_QUOTA_USE}, used: {_QUOTA_USE}, limited: {_QUOTA_USE}"
     r"|Request entity too large: limit is \d+"
-    r"|etcdserver: (?:request timed out|request is too large|leader changed|no leader|mvcc: database space exceeded)"
-    r"|tls: (?:private key does not match public key|failed to find any PEM data in (?:certificate|key) input)"
+    r"|etcdserver: (?:request timed out|request is too large|leader changed|no leader"
+    r"|mvcc: database space exceeded)"
+    r"|tls: (?:private key does not match public key"
+    r"|failed to find any PEM data in (?:certificate|key) input)"
     r")"
 )
 _FIELD = re.compile(r"(?:data|binaryData|type|immutable|metadata(?:\.\w+)*)(?:\[[-\w./]{1,317}\])?")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 Obj = dict[str, Any]
 
-# Our annotation on an object that an admission webhook changed. Such an object is read with its managedFields, because they
+# Our annotation on an object that an admission webhook changed. Such an object keeps its managedFields, which
 # tell the webhook's change from a later edit.
 ADMITTED = "reconcile.kube/admitted"
 

@@ -1,4 +1,4 @@
-"""Sends a request until it succeeds or is hopeless: retries, renewed credentials, and failing fast in an outage."""
+"""Sends a request: with retries, with renewed credentials, and failing fast during an outage."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from .errors import InvalidInput
 from .kubeconfig import paths_in
 
 CONNECTION_OPTIONS: dict[str, dict[str, Any]] = {
-    # Not no_log, which would mask every word of a mapping, such as "default", in all output. It is never echoed.
+    # Never echoed. It is not no_log, which would mask each word in it, such as "default", in all output.
     "kubeconfig": {"type": "raw"},
     "context": {"type": "str"},
     "host": {"type": "str"},
@@ -66,7 +66,7 @@ def with_environment(given: Mapping[str, Any], environ: Mapping[str, str]) -> di
 
 
 def merge_settings(given: Mapping[str, Any], ambient: Mapping[str, Any]) -> dict[str, Any]:
-    """Fills in `given` from `ambient`, except for settings that belong to another server, identity or proxy."""
+    """Fills in `given` from `ambient`, except for what belongs to another server, identity or proxy."""
     unwanted: list[str] = []
     if any(name in given for name in IDENTITY_OPTIONS):
         unwanted += [

@@ -18,7 +18,7 @@ _CERTIFICATE = re.compile(
 
 class _SharedContext(ssl.SSLContext):
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """Ignored. urllib3 calls it for each connection, and OpenSSL forbids changing a context that is in use."""
+        """Ignored. urllib3 calls it for each connection, and OpenSSL forbids changing a context in use."""
 
 
 def client_context(field: str, authority: str, *, verify: bool = True) -> ssl.SSLContext:
@@ -26,7 +26,7 @@ def client_context(field: str, authority: str, *, verify: bool = True) -> ssl.SS
     # Not create_default_context: from Python 3.13 its strict mode refuses the CAs of many clusters.
     context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    # VERIFY_X509_PARTIAL_CHAIN, which Python 3.9 has no name for. It lets an intermediate CA be trusted alone.
+    # VERIFY_X509_PARTIAL_CHAIN, which has no name in Python 3.9. It lets an intermediate CA be trusted alone.
     context.verify_flags |= 0x80000
     if not verify:
         context.check_hostname = False

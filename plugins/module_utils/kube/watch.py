@@ -29,7 +29,7 @@ class Watch:
     """Yields the events after `resource_version`, which comes from `Client.list`, until `close` is called.
 
     When the server ends a request, the next one carries on from there. A failure ends the iteration with
-    `ApiError`. If its status is 410, events were lost, so list again. After any other, iterate again to resume.
+    `ApiError`. With status 410, events were lost, so list again. After any other, iterate again to resume.
     """
 
     def __init__(
@@ -68,7 +68,8 @@ class Watch:
                 if self._closed.is_set():
                     return
                 if failure.reason == Reason.UNREACHABLE:
-                    self._client.transport.close_idle()  # What cut this connection has probably cut those too.
+                    # Whatever cut this connection has probably cut the idle ones too.
+                    self._client.transport.close_idle()
                 raise
             # Without a pause, a proxy that ends each request at once would make this a busy loop.
             self._closed.wait(started + _MIN_REQUEST_SECONDS - time.monotonic())

@@ -1,4 +1,4 @@
-"""For tests that keep one client, as a long-running process does. RECONCILE_KUBE_RELEASE applies to it too."""
+"""For tests that keep one client, as a long-running process does. It follows RECONCILE_KUBE_RELEASE."""
 
 import importlib
 import sys

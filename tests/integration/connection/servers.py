@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving(handler, pair=None, **state):
-    """The server has `state` as attributes, its `url`, and in `seen` what its handler records. With `pair` it speaks TLS."""
+    """The server has `url`, `state` as attributes, and its handler's records in `seen`. `pair` adds TLS."""
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         if pair:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -121,7 +121,7 @@ class _Gateway(Handler):
 
 
 def gateway(cluster, accepts, pair=None, prefix="", reads="Authorization"):
-    """Swaps an Authorization header that it `accepts` for the cluster's token, as the Ansible Operator's proxy does."""
+    """Swaps an Authorization header that it `accepts` for the cluster's token, like the operator's proxy."""
     pool = urllib3.PoolManager(ca_certs=cluster.ca_cert)
     return serving(_Gateway, pair, cluster=cluster, accepts=accepts, pool=pool, prefix=prefix, reads=reads)
 
@@ -201,7 +201,7 @@ class _Firewall(Handler):
 
 @contextmanager
 def firewall(cluster):
-    """Passes TCP on to `cluster`. After `forget()` it silently drops what is sent on the connections made so far."""
+    """Passes TCP on to `cluster`. After `forget()`, the connections made so far silently lose all data."""
     with serving(_Firewall, cluster=cluster, forgotten=[], bytes=0) as server:
         server.url = server.url.replace("http", "https")
         server.forget = lambda: server.forgotten.extend(server.seen)

@@ -1,6 +1,6 @@
 """Why some plumbing is ours. Each test runs a library alone and shows the harm.
 
-When one fails, the library has been fixed: delete our code for it once the oldest supported version has the fix.
+When one fails, the library has been fixed. Delete our code once the oldest supported version has the fix.
 """
 
 import json

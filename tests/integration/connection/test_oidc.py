@@ -12,7 +12,7 @@ from integration.connection.servers import basic, gateway, http_proxy, issuer, j
 
 @pytest.fixture
 def login(cluster, tmp_path):
-    """Yields an issuer, and a kubeconfig with an expired token of it for a server that takes only the renewed one."""
+    """Yields an issuer, and a kubeconfig with an expired token for a server that wants the renewed one."""
 
     @contextmanager
     def start(*, rotates=False, **overrides):

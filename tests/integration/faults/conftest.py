@@ -12,7 +12,7 @@ def proxy(cluster):
 
 @pytest.fixture
 def job(api, namespace, proxy):
-    """job(3) is one Secret to copy into three new namespaces, through the proxy. It also takes a list of namespaces."""
+    """job(3) copies one Secret into three new namespaces, through the proxy. It also takes their names."""
     return lambda teams: Job(
         api, namespace("source"), namespace.many(teams) if isinstance(teams, int) else teams, proxy
     )

@@ -3,7 +3,7 @@ from testbed.ways import run_module
 
 
 class Job:
-    """Copies one Secret. The copies and the sync set are named after the source's namespace, which is unique to the test."""
+    """Copies one Secret. The copies and the sync set are named after the test's own source namespace."""
 
     def __init__(self, api, source, teams, proxy):
         self.api, self.name, self.teams, self.proxy = api, source, teams, proxy

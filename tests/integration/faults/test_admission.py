@@ -1,4 +1,4 @@
-"""What admission says about a write reaches the user, in check mode too, and never with a secret value in it."""
+"""What admission says about a write reaches the user, in check mode too, and never with a secret value."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""The whole server goes wrong, or many objects do. The cost is counted in requests, each of which has a timeout."""
+"""The whole server goes wrong, or many objects do. The cost is counted in requests."""
 
 import base64
 

@@ -1,4 +1,4 @@
-"""An immutable copy is replaced by a deletion and a creation. It is not left missing in between, or else that is reported."""
+"""An immutable copy is deleted and created again. If it is left missing in between, that is reported."""
 
 import os
 import signal

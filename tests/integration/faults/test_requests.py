@@ -49,12 +49,13 @@ def test_a_retry_waits_as_long_as_the_server_asks(job, proxy):
     assert times[1] - times[0] >= 1
 
 
-def test_throttling_is_waited_out_beyond_the_retries_and_the_timeout(job, proxy):
+@pytest.mark.one_way
+def test_throttling_is_waited_out_beyond_the_retries_and_the_timeout(job, proxy, module):
     proxy.inject(faults.refuse(429), is_write, times=7)
     one = job(1)
-    assert actions(one.run()) == [("created", None)]
+    assert actions(module("resource_sync", one.arguments())) == [("created", None)]
     proxy.inject(faults.refuse(429, retry_after=4), is_write, times=1)
-    assert actions(one.rotate().run(request_timeout=3)) == [("updated", None)]
+    assert actions(module("resource_sync", one.rotate().arguments(request_timeout=3))) == [("updated", None)]
 
 
 def test_throttling_that_does_not_end_is_waited_for_once_and_not_for_each_object(job, proxy):
