@@ -244,6 +244,7 @@ def _with_our_limits(pool_class: Any) -> Any:
 
     class Connection(pool_class.ConnectionCls):
         response_class = _ResponseWithDeadline
+        _unsent: list[bytes] | None = None
 
         def connect(self) -> None:
             try:
@@ -255,8 +256,20 @@ def _with_our_limits(pool_class: Any) -> Any:
             self.is_verified = self.proxy_is_verified = True
 
         def send(self, data: Any) -> None:
-            try:
+            if self._unsent is None:
                 super().send(data)
+            else:
+                self._unsent.append(data)
+
+        def request(self, *args: Any, **kwargs: Any) -> None:
+            """Sends the headers and the body in one write, which costs both ends less than two."""
+            parts = self._unsent = []
+            try:
+                super().request(*args, **kwargs)
+            finally:
+                self._unsent = None
+            try:
+                self.send(b"".join(parts))
             except ssl.SSLEOFError:
                 # A server that refuses a large body says why and hangs up. This error makes urllib3 read on.
                 raise BrokenPipeError from None
