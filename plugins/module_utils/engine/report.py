@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..kube.errors import Failure
 from ..kube.resources import Obj, Ref
-from .change import ACTIONS, DELETED, FAILED, UNCHANGED, Change
+from .change import ACTIONS, CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change
 from .diff import diffs
 from .wording import first_few
 
@@ -17,10 +18,12 @@ _MAX_SENTENCE = 1500
 
 
 def report(outcomes: Iterable[Change], failures: Sequence[Failure], *, check_mode: bool, diff: bool) -> Obj:
-    changes = _one_story_per_object(outcomes)
+    changes = _merged(outcomes)
     counts = Counter(change.action for change in changes)
     summary = {action: counts[action] for action in ACTIONS}
-    listed = sorted((change for change in changes if change.action != UNCHANGED), key=lambda change: change.ref.sort_key())
+    listed = sorted(
+        (change for change in changes if change.action != UNCHANGED), key=lambda change: change.ref.sort_key()
+    )
     result: Obj = {
         "changed": any(change.writes or (change.touched and not change.bookkeeping) for change in listed),
         "summary": summary,
@@ -43,9 +46,9 @@ def describe(change: Change) -> Obj:
     if change.recreate and change.writes:
         entry["recreated"] = True
     if change.reason:
-        entry["reason"] = change.reason
+        entry["reason"] = str(change.reason)
     if change.cause:
-        entry["cause"] = change.cause
+        entry["cause"] = str(change.cause)
     if change.message:
         entry["message"] = _clipped(change.message)
     return entry
@@ -76,11 +79,36 @@ def _clipped(text: str) -> str:
     return text if len(text) <= _MAX_SENTENCE else text[: _MAX_SENTENCE - 3] + "..."
 
 
-def _one_story_per_object(outcomes: Iterable[Change]) -> list[Change]:
-    """Drops bookkeeping that went well, and "unchanged" for an object of which there is more to say."""
-    told = [change for change in outcomes if not change.bookkeeping or change.action == FAILED]
-    eventful = [change for change in told if change.action != UNCHANGED]
-    eventful += [Change(DELETED, change.ref, change.before, secret=change.secret) for change in told if change.gone]
-    mentioned: set[Ref] = {change.ref for change in eventful}
-    quiet = {change.ref: change for change in told if change.ref not in mentioned}
-    return eventful + list(quiet.values())
+def _merged(outcomes: Iterable[Change]) -> list[Change]:
+    """The outcomes of all rounds, as the result lists them.
+
+    An object has one entry for all its writes, and is "unchanged" only if nothing else happened to it. A
+    deletion, a skip or a failure is an entry of its own, listed once. Bookkeeping is listed only if it fails.
+    """
+    entries: dict[tuple[object, ...], Change] = {}
+    unchanged: dict[Ref, Change] = {}
+    for change in outcomes:
+        if change.bookkeeping and change.action != FAILED:
+            continue
+        if change.action == UNCHANGED:
+            unchanged[change.ref] = change
+        elif change.action in (CREATED, UPDATED):
+            earlier = entries.get((change.ref,))
+            entries[change.ref,] = _both_writes(earlier, change) if earlier else change
+        else:
+            entries[change.ref, change.action, change.reason, change.message] = change
+        if change.gone:
+            entries[change.ref, DELETED] = Change(DELETED, change.ref, change.before, secret=change.secret)
+    for change in entries.values():
+        unchanged.pop(change.ref, None)
+    return [*entries.values(), *unchanged.values()]
+
+
+def _both_writes(first: Change, second: Change) -> Change:
+    """One write from the state before `first` to the state after `second`."""
+    keys = () if first.action == CREATED else tuple(dict.fromkeys(first.changed_keys + second.changed_keys))
+    after = second.after if first.after and second.after else first.after
+    recreate = first.action == UPDATED and (first.recreate or second.recreate)
+    return replace(
+        first, after=after, changed_keys=keys, recreate=recreate, secret=first.secret or second.secret
+    )
