@@ -6,6 +6,7 @@ import json
 import re
 import socket
 import ssl
+import sys
 from collections.abc import Iterable
 
 from .reasons import Reason
@@ -67,9 +68,11 @@ class ApiError(Failure):
 
 
 def library_missing(feature: str, package: str) -> Failure:
-    return Failure(
-        Reason.LIBRARY_MISSING, f"{feature} needs the Python package {package} where this task runs."
-    )
+    """Begins as Ansible's own message does, which is what users search for."""
+    python = f"{socket.gethostname()}'s Python {sys.executable}"
+    cause = f"Failed to import the required Python library ({package}) on {python}."
+    advice = f"{feature} needs the Python package {package}; install it there."
+    return Failure(Reason.LIBRARY_MISSING, f"{cause} {advice}")
 
 
 def warning_texts(headers: Iterable[str], *, secret: bool, credentials: Iterable[str]) -> list[str]:
