@@ -48,8 +48,8 @@ dropped_ciphers:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.target.env_info import env_info
-from ..module_utils.target.options import ENV_INFO_OPTIONS
+from ..module_utils.target.reconcile import env_info
+from ..module_utils.target.spec import ENV_INFO_OPTIONS
 
 ENTRY = Entry(ENV_INFO_OPTIONS, env_info, writes=False)
 

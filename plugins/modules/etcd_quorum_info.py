@@ -92,8 +92,8 @@ members:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.target.options import QUORUM_INFO_OPTIONS
-from ..module_utils.target.quorum_info import quorum_info
+from ..module_utils.target.reconcile import quorum_info
+from ..module_utils.target.spec import QUORUM_INFO_OPTIONS
 
 ENTRY = Entry(QUORUM_INFO_OPTIONS, quorum_info, writes=False)
 

@@ -171,8 +171,8 @@ quorum:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.target.options import TARGET_OPTIONS
 from ..module_utils.target.reconcile import reconcile
+from ..module_utils.target.spec import TARGET_OPTIONS
 
 ENTRY = Entry(
     TARGET_OPTIONS,

@@ -9,7 +9,7 @@ from testbed.paths import ROOT
 
 SOURCES = sorted(path.relative_to(ROOT) for path in ROOT.glob("plugins/**/*.py"))
 # Any other folder of module_utils is a reconciler. A module is shipped to hosts that have no controller code.
-LAYERS = ["kube", "engine", "reconciler", "_runner", "modules", "plugin_utils", "controller plugin"]
+LAYERS = ["kube", "engine", "_etcd", "reconciler", "_runner", "modules", "plugin_utils", "controller plugin"]
 
 
 def imports(path):

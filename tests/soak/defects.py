@@ -82,7 +82,7 @@ DEFECTS = {
         _at("403", "GET", sync.path(TEAMS[0], "etcd-endpoints", "configmaps")),
     ),
     "writes through a closed gate": Defect(
-        "target.converge.through_gate", lambda _sound, change, _verdict: change, "no_stray_write", target.CLOSED
+        "target.reconcile.through_gate", lambda _sound, change, _verdict: change, "no_stray_write", target.CLOSED
     ),
     "calls a failed write skipped": Defect(
         "engine.write.not_written",

@@ -1,10 +1,12 @@
-"""Real etcd clusters over TLS. Each member has a loopback address of its own and etcd's usual ports, as on real nodes."""
+"""Real etcd clusters over TLS. Each member has a loopback address of its own, and etcd's usual ports."""
 
 import random
 import shutil
 import signal
+import socket
 import ssl
-from contextlib import contextmanager
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 
 import urllib3
 
@@ -12,7 +14,7 @@ from .certs import Authority
 from .processes import Server, scratch_dir, wait_for
 from .programs import ETCD, etcd_program
 
-CLIENT_PORT, PEER_PORT = 2379, 2380
+CLIENT_PORT, PEER_PORT, RELAYED_PEER_PORT = 2379, 2380, 2382
 
 
 class EtcdMember:
@@ -23,7 +25,7 @@ class EtcdMember:
 
 
 class EtcdCluster:
-    """Use it in a `with` block, or call start() and stop(). `options` is the `etcd` option that reaches it."""
+    """Use it in a `with` block, or call start() and stop(). `options` is its `etcd` option."""
 
     def __init__(self, names=("m0", "m1", "m2"), *, ca=None, addresses=None, port=CLIENT_PORT, version=ETCD):
         self.version = version
@@ -34,7 +36,8 @@ class EtcdCluster:
         subnet = f"127.{chance.randrange(2, 255)}.{chance.randrange(256)}"
         self._addresses = (f"{subnet}.{host}" for host in range(1, 255))
         self.members = [
-            EtcdMember(name, address, port) for name, address in zip(names, addresses or self._addresses, strict=False)
+            EtcdMember(name, address, port)
+            for name, address in zip(names, addresses or self._addresses, strict=False)
         ]
         tls = ssl.create_default_context(cafile=self.ca.cert)
         tls.load_cert_chain(self.client.cert, self.client.key)
@@ -93,27 +96,39 @@ class EtcdCluster:
         """Adds a member for the length of the block."""
         member = EtcdMember(name, self.spare_address())
         request = {"peerURLs": [member.peer_url], "isLearner": learner}
-        added = wait_for(lambda: self.call(self.members[0], "cluster/member/add", request), f"{name} to be added")
+        added = wait_for(
+            lambda: self.call(self.members[0], "cluster/member/add", request), f"{name} to be added"
+        )
         try:
             if started:
                 self._launch(member, [*self.members, member], "existing")
-                member.server.wait_until(lambda: self.call(member, "kv/range", {"key": "AA==", "serializable": True}))
+                member.server.wait_until(
+                    lambda: self.call(member, "kv/range", {"key": "AA==", "serializable": True})
+                )
             yield member
         finally:
             if member.server:
                 member.server.stop()
             removal = {"ID": added["member"]["ID"]}
-            wait_for(lambda: self.call(self.members[0], "cluster/member/remove", removal), f"{name} to be removed")
+            wait_for(
+                lambda: self.call(self.members[0], "cluster/member/remove", removal), f"{name} to be removed"
+            )
 
     @contextmanager
     def alarm(self, name, index):
         """Raises CORRUPT or NOSPACE in the name of that member, for the length of the block."""
-        member_id = wait_for(lambda: self.call(self.members[index], "maintenance/status", {}), "a status")["header"]["member_id"]
+        member_id = wait_for(lambda: self.call(self.members[index], "maintenance/status", {}), "a status")[
+            "header"
+        ]["member_id"]
 
         def send(action):
             request = {"action": action, "memberID": member_id, "alarm": name}
-            wait_for(lambda: self.call(self.members[index], "maintenance/alarm", request), f"{name} to change")
-            self.wait_until_healthy([member for member in self.members if member.server.process.poll() is None])
+            wait_for(
+                lambda: self.call(self.members[index], "maintenance/alarm", request), f"{name} to change"
+            )
+            self.wait_until_healthy(
+                [member for member in self.members if member.server.process.poll() is None]
+            )
 
         send("ACTIVATE")
         try:
@@ -151,7 +166,9 @@ class EtcdCluster:
             self.wait_until_healthy()
 
     def _launch(self, member, members, state):
-        member.server = Server(self.command(member, members, state), self.directory / f"{member.name}.log").start()
+        member.server = Server(
+            self.command(member, members, state), self.directory / f"{member.name}.log"
+        ).start()
 
     def command(self, member, members, state="new", *, server_only=False):
         # etcd's JSON gateway calls its own gRPC port with the server's certificate.
@@ -176,3 +193,59 @@ class EtcdCluster:
             "--strict-reconfig-check=false",
             "--unsafe-no-fsync",
         ]
+
+
+class RelayedEtcdCluster(EtcdCluster):
+    """Its members reach each other through relays, which can hold back one member's traffic."""
+
+    def start(self):
+        self._sockets, self._flowing, self._victim = ExitStack(), threading.Event(), (None, b"")
+        self._flowing.set()
+        for member in self.members:
+            listener = self._sockets.enter_context(socket.create_server((member.address, PEER_PORT)))
+            self._sockets.callback(listener.shutdown, socket.SHUT_RDWR)
+            threading.Thread(target=self._accept, args=(listener, member), daemon=True).start()
+        return super().start()
+
+    def stop(self):
+        super().stop()
+        self._sockets.close()
+
+    def command(self, member, *arguments, **options):
+        listen = f"--listen-peer-urls=http://{member.address}:{RELAYED_PEER_PORT}"
+        flags = super().command(member, *arguments, **options)
+        return [listen if str(flag).startswith("--listen-peer-urls") else flag for flag in flags]
+
+    @contextmanager
+    def lagging(self, index):
+        """For the length of the block, that member answers clients but gets no entries from the others."""
+        member = self.members[index]
+        status = wait_for(lambda: self.call(member, "maintenance/status", {}), "a status")
+        self._victim = member, f"X-Server-From: {int(status['header']['member_id']):x}".encode()
+        with self._disturbed([index], lambda _: self._flowing.clear(), lambda _: self._flowing.set()):
+            yield
+
+    def _accept(self, listener, member):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._relay, args=(listener.accept()[0], member), daemon=True).start()
+
+    def _relay(self, caller, member):
+        with (
+            suppress(OSError),
+            caller,
+            socket.create_connection((member.address, RELAYED_PEER_PORT)) as callee,
+        ):
+            head = caller.recv(4096, socket.MSG_PEEK)  # The first request names the member that calls.
+            threading.Thread(target=self._copy, args=(callee, caller, member, head), daemon=True).start()
+            self._copy(caller, callee, member, head)
+
+    def _copy(self, source, destination, member, head):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                victim, its_header = self._victim
+                if member is victim or its_header in head:
+                    self._flowing.wait()
+                destination.sendall(data)
+        with suppress(OSError):
+            destination.shutdown(socket.SHUT_RDWR)

@@ -43,7 +43,7 @@ def _sides(change: Change) -> tuple[str, str]:
     before, after = change.before, None if change.action == DELETED else change.after or change.patch
     if change.after is None and change.patch is not None:
         before = _patched_part(before, change.patch)
-    if not (change.secret or change.ref.resource == SECRET):
+    if (change.public_diff or not change.secret) and change.ref.resource != SECRET:
         return _render(_public(before, change)), _render(_public(after, change))
     differing = set(changed_keys(before, after))
     return _render(_masked(before, after, differing, "old")), _render(_masked(after, before, differing, "new"))

@@ -15,7 +15,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..kube.client import Client
 from ..kube.errors import Failure, InvalidInput
 from ..kube.resources import DEPLOYMENT, Obj, Ref, Resource
 from .change import FAILED, UNCHANGED, UPDATED, WRITES, Change, decide
@@ -24,6 +23,7 @@ from .conditions import Condition
 from .entry import Run
 from .names import check_name, check_namespace, quoted, suggestion
 from .ownership import MANAGER
+from .read import Reader
 from .timestamps import format_time, utc_now
 from .transitions import stored_conditions, with_conditions
 from .wording import first_few
@@ -129,7 +129,7 @@ def _not_maintained_by_others(run: Run, ref: Ref, observed: Obj, wanted: Sequenc
     for condition in wanted:
         other = other_maintainer(ref, observed, condition["type"])
         about_to_write = not other and with_conditions(stored, [condition], utc_now()) != stored
-        if about_to_write and is_platform_resource(ref) and ref.resource.kind == "Etcd" and etcd_operator_runs(run.client):
+        if about_to_write and is_platform_resource(ref) and ref.resource.kind == "Etcd" and etcd_operator_runs(run.reader):
             other = "cluster-etcd-operator"
         if other:
             run.warnings.append(f"The condition {condition['type']} of {ref} was not written, because {other} maintains it.")
@@ -138,10 +138,10 @@ def _not_maintained_by_others(run: Run, ref: Ref, observed: Obj, wanted: Sequenc
     return free
 
 
-def etcd_operator_runs(client: Client) -> bool | None:
+def etcd_operator_runs(reader: Reader) -> bool | None:
     """Whether OpenShift's cluster-etcd-operator has pods or is about to. None if we cannot tell."""
     try:
-        deployment = client.get(ETCD_OPERATOR, fresh=True)
+        deployment = reader.live.get(ETCD_OPERATOR)
     except Failure:
         return None
     return deployment is not None and any((deployment.get(part) or {}).get("replicas") for part in ("spec", "status"))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..kube.client import Client
 from ..kube.errors import Failure
+from ..kube.reasons import Reason
 from ..kube.resources import CONFIG_MAP, SECRET, Obj
 from .change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, decide, guarded
 from .content import DATA_FIELDS
@@ -71,11 +73,12 @@ def not_written(change: Change, failure: Failure) -> Change:
 def write(client: Client, change: Change, *, dry_run: bool = False) -> Obj | None:
     """One attempt. Returns the server's answer, or raises `Failure`."""
     ref, observed, body = change.ref, (change.before or {}).get("metadata", {}), change.after or {}
+    options: dict[str, Any] = {"dry_run": dry_run, "secret": change.secret}
+    options["before_retry"] = None if dry_run else partial(_stop_if_guard_refuses, change)
     if change.action == DELETED:
-        client.delete(ref, _preconditions(change), dry_run=dry_run, secret=change.secret)
+        client.delete(ref, _preconditions(change), **options)
         return None
-    metadata_only = ref.resource in (SECRET, CONFIG_MAP) and not change.whole_answer
-    options: dict[str, Any] = {"dry_run": dry_run, "secret": change.secret, "metadata_only": metadata_only}
+    options["metadata_only"] = ref.resource in (SECRET, CONFIG_MAP) and not change.whole_answer
     if change.action == CREATED:
         return client.create(ref, body, **options)
     if change.recreate:
@@ -85,6 +88,12 @@ def write(client: Client, change: Change, *, dry_run: bool = False) -> Obj | Non
         patch = {**change.patch, "metadata": {**change.patch.get("metadata", {}), **guard}}
         return client.patch(ref, patch, subresource=change.subresource, **options)
     return client.replace(ref, {**body, "metadata": {**body["metadata"], **guard}}, subresource=change.subresource, **options)
+
+
+def _stop_if_guard_refuses(change: Change) -> None:
+    """Raises as a conflict does, so that `apply_one` finds out whether an earlier attempt has landed."""
+    if not guarded(change).writes:
+        raise Failure(Reason.CONTENDED, "The write is no longer safe.")
 
 
 def _preconditions(change: Change) -> dict[str, str]:

@@ -1,106 +1,204 @@
-"""Decide what to do with one ConfigMap. Pure."""
+"""Decides what to do with the ConfigMaps, and in which order. Pure."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Callable, NamedTuple
 
-from ..engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change
+from .._etcd.openshift import OPERATORS_CONFIG_MAPS
+from .._etcd.quorum import Verdict
+from ..engine.admission import MAX_RECORDING_WRITES
+from ..engine.change import CREATED, FAILED, SKIPPED, Change, Plan, decide, failed
 from ..engine.content import changed_keys
-from ..engine.ownership import conflict, controller_of, owner_labels, owner_of, owning_module, refuse_foreign
+from ..engine.operator import ETCD_OPERATOR
+from ..engine.ownership import conflict
 from ..engine.wording import first_few
-from ..kube.resources import Obj, Ref, is_terminating, labels_of
-from .admission import is_as_admitted, without_note
-from .quorum import Verdict
-from .quoting import quoted_alike
+from ..kube.errors import Failure, InvalidInput
+from ..kube.reasons import Reason
+from ..kube.resources import Obj, Ref
+from .metadata import is_managed
+from .plan_configmap import Data, has_owners, plan_admission_record, plan_configmap, plan_owner_removal
+from .spec import Spec
 
-MODULE = "target_config"
-REASON_KEY, VERSION_KEY = "forceRedeploymentReason", "version"
+CLOSED_GATE_RETRY_SECONDS = 30
+_OPERATOR_RUNS = (
+    "cluster-etcd-operator runs here and would rewrite it, restarting etcd each time; edit Etcd cluster."
+)
+_OPERATOR_UNKNOWN = (
+    f"Not adopted, because cluster-etcd-operator may run here: {ETCD_OPERATOR} cannot be read."
+)
+_NO_ETCD_ADVICE = (
+    "Set the option etcd; or, if no etcd restarts with these ConfigMaps, set quorum_gate to never."
+)
 
 
-def plan(ref: Ref, data: dict[str, str] | None, on_conflict: str, observed: Obj | None) -> Change:
-    """`data` is None for a ConfigMap that should not exist."""
-    if data is None:
-        return _plan_deletion(ref, on_conflict, observed)
-    if refusal := refuse_foreign(ref, observed, MODULE, on_conflict, _what_adoption_changes(data, observed)):
-        return refusal
-    if observed is None:
-        metadata = {"namespace": ref.namespace, "name": ref.name, "labels": owner_labels(MODULE)}
-        return Change(CREATED, ref, after={"metadata": metadata, "data": data}, whole_answer=True)
-    if is_terminating(observed):
-        return Change(FAILED, ref, observed, reason="Terminating", message="It is being deleted; run again once it is gone.")
+@dataclass(frozen=True)
+class Snapshot:
+    wanted: Mapping[Ref, Data | None]  # None for a ConfigMap that should not exist.
+    configmaps: Mapping[Ref, Obj | Failure | None]  # As the run first read them.
+    gated: Mapping[Ref, str]  # Their restart groups. Empty if the gate is off.
+    gate_advice: str = ""  # For the message of a closed gate.
+    namespace_error: Failure | None = None  # In check mode, what a real run would get on creating one.
+    etcd_operator_runs: bool | None = False  # None if we cannot tell.
+    warnings: Sequence[str] = ()
+    # The progress of one batch.
+    turn_in: float | Failure = 0  # The seconds to wait for its turn, or why it gets none.
+    rounds: Sequence[Sequence[Change]] = ()  # The outcomes of its writes, and then of each follow-up.
 
-    stored = observed.get("data") or {}
-    data = {key: stored[key] if key in stored and quoted_alike(stored[key], text) else text for key, text in data.items()}
-    after = {key: value for key, value in observed.items() if key != "binaryData"}
-    metadata = {**without_note(observed["metadata"]), "labels": {**labels_of(observed), **owner_labels(MODULE)}}
-    after.update(metadata=metadata, data=data)
-    keys = changed_keys(observed, after)
-    if is_ours(observed) and (not keys or is_as_admitted(observed, data)):
-        return Change(UNCHANGED, ref, observed)
-    if keys and observed.get("immutable"):
-        return Change(FAILED, ref, observed, reason="Immutable", message="It is immutable; delete it, or use another name.")
-    change = Change(UPDATED, ref, observed, after, changed_keys=keys, whole_answer=True)
-    renderings = (observed.get("data") or {}).keys() - {REASON_KEY, VERSION_KEY}
-    if is_ours(observed) and (not renderings or not renderings.isdisjoint(data)):
-        return change
-    if on_conflict == "adopt":
-        return replace(change, reason="Adopted", message=_what_adoption_changes(data, observed))
-    message = (
-        f"It holds only keys that this task does not render ({first_few(sorted(renderings))}), so another task may keep it. "
-        "List all its keys in one task, or set on_conflict to adopt to replace them."
+
+class Batch(NamedTuple):
+    """ConfigMaps that are written together."""
+
+    refs: Sequence[Ref]
+    restart_group: str = ""  # Empty if writing them restarts nothing.
+
+
+class Guards(NamedTuple):
+    """The checks that apply makes before each attempt to write a gated ConfigMap."""
+
+    gate: Callable[[Change], Change]
+    turn: Callable[[Change], Change]
+
+
+def batches(spec: Spec, snapshot: Snapshot) -> list[Batch]:
+    """First all that needs no open gate, and then each restart group that has a change."""
+    groups: dict[str, list[Ref]] = {"": []}
+    for ref in spec.refs:
+        restarts = ref in snapshot.gated and would_write(spec, snapshot, ref)
+        groups.setdefault(snapshot.gated[ref] if restarts else "", []).append(ref)
+    return [Batch(refs, group) for group, refs in groups.items()]
+
+
+def plan(spec: Spec, batch: Batch, guards: Guards, snapshot: Snapshot, now: float) -> Plan:
+    """One step of a batch: wait for its turn, write, record what a webhook changed, or remove owners."""
+    if isinstance(snapshot.turn_in, Failure):
+        return Plan([failed(ref, snapshot.turn_in) for ref in batch.refs])
+    if snapshot.turn_in:
+        waiting_for = f"letting etcd settle before {batch.restart_group} changes"
+        return Plan(again_at=now + snapshot.turn_in, waiting_for=waiting_for)
+    if not snapshot.rounds:
+        changes = [
+            failed(ref, found)
+            if isinstance(found := snapshot.configmaps[ref], Failure)
+            else decide(partial(_plan_guarded, spec, snapshot, guards, ref), found)
+            for ref in batch.refs
+        ]
+        return Plan(changes, again_at=now)
+    if records := _admission_records(snapshot, guards):
+        return Plan(records, again_at=now)
+    closed = any(outcome.reason == Reason.QUORUM_UNSAFE for outcome in snapshot.rounds[0])
+    return Plan(
+        _owner_removals(spec, snapshot), next_run_at=now + CLOSED_GATE_RETRY_SECONDS if closed else None
     )
-    return conflict(ref, observed, on_conflict, message)
 
 
-def _plan_deletion(ref: Ref, on_conflict: str, observed: Obj | None) -> Change:
-    if observed is None or is_terminating(observed):
-        return Change(UNCHANGED, ref, observed)
-    if not is_ours(observed):
-        whose = owner_of(observed) or owning_module(observed)
-        origin = f"Managed by {whose}" if whose else "Not created by us"
-        return conflict(
-            ref, observed, on_conflict, f"{origin}, so it stays. Check the name, or adopt it with state: present first."
-        )
-    if controller := controller_of(observed):
-        return conflict(ref, observed, on_conflict, f"{controller} has become its controlling owner, so it stays.")
-    return Change(DELETED, ref, observed)
-
-
-def _what_adoption_changes(data: dict[str, str], observed: Obj | None) -> str:
-    keys = changed_keys(observed, {"data": data})
-    lost = [key for key in keys if key not in data]
-    if not keys:
-        return "Its data equals the rendering."
-    return "Its data differs from the rendering" + (f", which lacks the keys {first_few(lost)}." if lost else ".")
-
-
-def unless_overtaken(change: Change, first_read: Obj | None) -> Change:
-    """Data that appeared since the run began may be a later run's, and ours would put the older content back."""
-    keys = set(changed_keys(first_read, change.before)) if change.before else set()
-    if not (keys & change.after["data"].keys() if change.after else keys):
-        return change
-    return change.instead(FAILED, "Contended", "Its data changed during this run, and may be newer than ours; run again.")
+def would_write(spec: Spec, snapshot: Snapshot, ref: Ref) -> bool:
+    found = snapshot.configmaps[ref]
+    return not isinstance(found, Failure) and _plan_write(spec, snapshot, ref, found).writes
 
 
 def through_gate(change: Change, verdict: Verdict) -> Change:
     """The change itself, or its refusal, which still says which keys differ."""
     if verdict.safe:
         return change
-    return replace(change.instead(FAILED, "QuorumUnsafe", verdict.message), changed_keys=change.changed_keys)
+    return replace(
+        change.instead(FAILED, Reason.QUORUM_UNSAFE, verdict.message), changed_keys=change.changed_keys
+    )
 
 
-def plan_release(ref: Ref, quietly: bool, observed: Obj | None) -> Change:
-    """Take the owner references off a gated ConfigMap: the garbage collector would delete it without asking the gate."""
-    if observed is None or not has_owners(observed):
-        return Change(UNCHANGED, ref, observed, bookkeeping=True)
-    metadata = {key: value for key, value in observed["metadata"].items() if key != "ownerReferences"}
-    message = "Its owner references are removed, so that only an open gate can delete it."
-    return Change(UPDATED, ref, observed, {**observed, "metadata": metadata}, message=message, bookkeeping=quietly)
+def check_gate_off(spec: Spec, snapshot: Snapshot, *, under_operator: bool) -> list[str]:
+    """Refuses a task that expects a gate and has none, or returns warnings about it."""
+    if spec.quorum_gate == "never":
+        warning = "The gate is off although the option etcd is set, because quorum_gate is never."
+        return [warning] if spec.etcd_given else []
+    if insisting := next((template for template in spec.templates if template.gated), None):
+        error = InvalidInput(
+            f"{insisting.field}.gated", f"is true, but nothing names an etcd. {_NO_ETCD_ADVICE}"
+        )
+        # The CRD of 0.1.0 stored `gated: true` in every entry that left it out. Such a resource stays Ready
+        # until it has something to write.
+        if not under_operator or any(
+            isinstance(snapshot.configmaps[ref], Failure) or would_write(spec, snapshot, ref)
+            for ref in spec.restart_groups
+        ):
+            raise error
+        return [error.message]
+    if any(template.gated is False for template in spec.templates):
+        names = first_few([ref.name for ref in spec.restart_groups])
+        warning = f"Some entries say gated: false, but no gate guards {names} either: nothing names an etcd."
+        return [f"{warning} {_NO_ETCD_ADVICE}"]
+    return []
 
 
-def is_ours(configmap: Obj) -> bool:
-    return owning_module(configmap) == MODULE
+def _plan_guarded(spec: Spec, snapshot: Snapshot, guards: Guards, ref: Ref, observed: Obj | None) -> Change:
+    def guard(change: Change) -> Change:
+        if ref in snapshot.gated:
+            change = guards.gate(change)
+            change = guards.turn(change) if change.writes else change
+        # After the gate, because the real run asks the gate before it finds the namespace missing.
+        if change.action == CREATED and (error := snapshot.namespace_error):
+            action = SKIPPED if error.reason == Reason.NAMESPACE_TERMINATING else FAILED
+            return change.instead(action, error.reason, error.message)
+        return change
+
+    change = _plan_write(spec, snapshot, ref, observed)
+    return replace(change, secret=spec.secret, public_diff=True, guard=guard) if change.writes else change
 
 
-def has_owners(configmap: Obj) -> bool:
-    return is_ours(configmap) and bool(configmap["metadata"].get("ownerReferences"))
+def _plan_write(spec: Spec, snapshot: Snapshot, ref: Ref, observed: Obj | None) -> Change:
+    change = plan_configmap(ref, snapshot.wanted[ref], spec.on_conflict, observed)
+    if not change.writes:
+        return change
+    if ref in OPERATORS_CONFIG_MAPS and snapshot.etcd_operator_runs:
+        return conflict(ref, observed, spec.on_conflict, _OPERATOR_RUNS)
+    if (
+        ref in OPERATORS_CONFIG_MAPS
+        and snapshot.etcd_operator_runs is None
+        and observed
+        and not is_managed(observed)
+    ):
+        return conflict(ref, observed, spec.on_conflict, _OPERATOR_UNKNOWN)
+    # A gated change may have waited for its turn, and a computed environment follows the cluster. So data
+    # that appeared since the run began may be from a later run, and we must not put older content back.
+    first_read = snapshot.configmaps[ref]
+    if (ref in snapshot.gated or spec.env_profile) and observed and not isinstance(first_read, Failure):
+        keys = set(changed_keys(first_read, observed))
+        if keys & change.after["data"].keys() if change.after else keys:
+            message = "Its data changed during this run, and may be newer than ours; run again."
+            return change.instead(FAILED, Reason.CONTENDED, message)
+    return change
+
+
+def _admission_records(snapshot: Snapshot, guards: Guards) -> list[Change]:
+    """These need no open gate, which the restart that we have just caused may have closed."""
+
+    def record(outcome: Change, data: Data, observed: Obj | None) -> Change:
+        guard = guards.turn if outcome.ref in snapshot.gated else None
+        return replace(plan_admission_record(outcome, data, observed), guard=guard)
+
+    changes = [
+        decide(partial(record, outcome, data), outcome.current)
+        for outcome in snapshot.rounds[-1]
+        if outcome.writes and (data := snapshot.wanted[outcome.ref])
+    ]
+    return [change for change in changes if change.writes and len(snapshot.rounds) <= MAX_RECORDING_WRITES]
+
+
+def _owner_removals(spec: Spec, snapshot: Snapshot) -> list[Change]:
+    """These come last, because the Ansible Operator's proxy may add an owner to what we create."""
+    written = {outcome.ref for outcome in snapshot.rounds[0] if outcome.writes}
+    latest = {outcome.ref: outcome for outcomes in snapshot.rounds for outcome in outcomes}
+
+    def remove(ref: Ref, observed: Obj | None) -> Change:
+        change = plan_owner_removal(ref, snapshot.wanted[ref], observed)
+        return replace(
+            change, secret=spec.secret, public_diff=True, bookkeeping=ref in written or not change.writes
+        )
+
+    return [
+        decide(partial(remove, ref), outcome.current)
+        for ref, outcome in latest.items()
+        if ref in snapshot.gated and has_owners(outcome.current)
+    ]

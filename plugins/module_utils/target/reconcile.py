@@ -1,106 +1,106 @@
-"""target_config from options to result."""
+"""The entries of target_config, etcd_quorum_info and etcd_env_info."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
+from .._etcd.env import compute_env, read_sources
+from .._etcd.gate import Gate
+from .._etcd.health import Access, check_health
+from .._etcd.lock import RECORD_NAME, RestartLock
+from .._etcd.options import EtcdOptions
+from .._etcd.quorum import not_asked, not_checked
+from ..engine.change import FAILED, Change
 from ..engine.entry import Run
-from ..engine.names import check_namespace, quoted
+from ..engine.loop import converge
 from ..engine.operator import follow_operator
-from ..engine.parallel import together
-from ..engine.wording import first_few
-from ..kube.errors import Failure, InvalidInput
-from ..kube.resources import CONFIG_MAP, Obj, Ref
-from .converge import Convergence
-from .gate import Gate, not_asked
-from .inputs import Template, check_env, check_unicode, check_variables, restart_groups, templates_of
-from .observe import namespace_obstacle, read_configmaps, read_ip_family
-from .plan import REASON_KEY, VERSION_KEY, plan
-from .render import LOG_LEVELS, OPTION_OF, Values, uses_addresses
-from .unused import check_usage
-from .wanted import render_all
-
-_FROM_OPERATOR = {"log_level": "logLevel", "force_redeployment_reason": "forceRedeploymentReason"}
+from ..engine.parallel import attempt
+from ..kube.client import Client
+from ..kube.errors import Failure
+from ..kube.reasons import Reason
+from .observe import observe
+from .plan import Batch, Guards, Snapshot, batches, check_gate_off, plan, through_gate
+from .spec import Spec, env_spec, etcd_spec, target_spec
 
 
 def reconcile(run: Run) -> None:
-    options = run.options
-    run.result["quorum"] = not_asked("NotAsked", "The run ended before it came to the gate.")
+    run.result["quorum"] = not_asked(Reason.NOT_ASKED, "The run ended before it came to the gate.")
     operator = follow_operator(run)
     if operator and not operator.managed:
         return
-    namespace = check_namespace("namespace", options["namespace"])
-    gate = Gate(run, options["quorum_gate"], namespace, options["etcd"])
-    templates = templates_of(options, run.files)
-    refs = {template.name: Ref(CONFIG_MAP, namespace, template.name) for template in templates}
-    gated = {refs[name]: group for name, group in restart_groups(templates).items()}
-
+    spec = target_spec(run.options, run.files, operator.spec if operator else {})
     run.progress.start("reading ConfigMaps")
-    data, observed, gate_is_on, obstacle = together(
-        lambda: _render(run, templates, operator.spec if operator else {}) if options["state"] == "present" else {},
-        lambda: read_configmaps(run.client, list(refs.values())),
-        lambda: gated and gate.is_on,
-        lambda: namespace_obstacle(run.client, namespace) if run.check_mode else None,
-    )
-    wanted = {ref: data.get(name) for name, ref in refs.items()}
-    if options["state"] == "absent" and (missing := [ref.name for ref, found in observed.items() if found is None]):
-        run.warnings.append(f"Nothing to delete: the namespace {namespace} has no ConfigMap {first_few(missing)}.")
-    if gate_is_on:
-        run.result["quorum"] = not_asked("NothingToChange", "No gated ConfigMap was about to change.")
+    snapshot = observe(lambda: run.reader, spec, check_mode=run.check_mode)
+    run.warnings += snapshot.warnings
+    if snapshot.gated:
+        run.result["quorum"] = not_asked(Reason.NOTHING_TO_CHANGE, "No gated ConfigMap was about to change.")
     else:
-        if gated:
-            _check_gate_off(run, templates, {ref: wanted[ref] for ref in gated}, observed)
-        gated = {}
-        run.result["quorum"] = not_asked("GateOff", "No ConfigMap is behind the gate.")
-    Convergence(run, wanted, gated, gate, obstacle).carry_out(observed)
+        if spec.restart_groups:
+            run.warnings += check_gate_off(spec, snapshot, under_operator=bool(run.client.connection.primary))
+        run.result["quorum"] = not_asked(Reason.GATE_OFF, "No ConfigMap is behind the gate.")
+
+    gate = Gate(_access(run, spec.namespace, spec.etcd), run.warnings, snapshot.gate_advice)
+    lock = RestartLock(partial(_lock_client, run), spec.namespace, gate, spec.etcd.settle, run.warnings)
+    try:
+        for batch in batches(spec, snapshot):
+            _converge_batch(run, spec, snapshot, batch, gate, lock)
+    finally:
+        if gate.last:
+            run.result["quorum"] = gate.last.as_result()
 
 
-def _check_gate_off(
-    run: Run,
-    templates: Sequence[Template],
-    gated: Mapping[Ref, dict[str, str] | None],
-    observed: Mapping[Ref, Obj | Failure | None],
+def quorum_info(run: Run) -> None:
+    """Only bad input fails the task. While a node reboots, an unreachable API server means "not safe yet"."""
+    try:
+        verdict = check_health(_access(run, *etcd_spec(run.options)))
+    except Failure as failure:
+        verdict = not_checked(failure)
+    if verdict.failure and verdict.failure.reason == Reason.INVALID_INPUT:
+        run.failures.append(verdict.failure)
+    run.warnings += verdict.warnings
+    run.result.update(verdict.as_result())
+
+
+def env_info(run: Run) -> None:
+    image, profile = env_spec(run.options)
+    computed = compute_env(read_sources(run.reader), image, profile)
+    run.warnings += computed.warnings
+    run.result.update(env=computed.env, dropped_ciphers=computed.dropped_ciphers)
+
+
+def _converge_batch(
+    run: Run, spec: Spec, first: Snapshot, batch: Batch, gate: Gate, lock: RestartLock
 ) -> None:
-    """A task that expects a gate must not go without one in silence."""
-    if run.options["quorum_gate"] == "never":
-        if run.options["etcd"] is not None:
-            run.warnings.append("The gate is off although the option etcd is set, because quorum_gate is never.")
-        return
-    advice = "Set the option etcd; or, if no etcd restarts with these ConfigMaps, set quorum_gate to never."
-    if insisting := next((template for template in templates if template.gated), None):
-        refusal = InvalidInput(f"{insisting.field}.gated", f"is true, but nothing names an etcd. {advice}")
-        # The CRD of 0.1.0 stored `gated: true` in every entry that left it out. Such a resource stays Ready while it is settled.
-        found = ((ref, observed[ref]) for ref in gated)
-        if not run.client.connection.primary or any(
-            isinstance(one, Failure) or plan(ref, gated[ref], run.options["on_conflict"], one).writes for ref, one in found
-        ):
-            raise refusal
-        run.warnings.append(refusal.message)
-    elif any(template.gated is False for template in templates):
-        names = first_few([ref.name for ref in gated])
-        run.warnings.append(f"Some entries say gated: false, but no gate guards {names} either: nothing names an etcd. {advice}")
+    def advance(previous: Snapshot | None, outcomes: Sequence[Change]) -> Snapshot:
+        """No ConfigMap is read again. If one has changed, its write conflicts and is planned again."""
+        if previous and not previous.turn_in:
+            return replace(previous, rounds=[*previous.rounds, outcomes])
+        if batch.restart_group and not run.check_mode:
+            return replace(first, turn_in=attempt(partial(lock.acquire, batch.restart_group)))
+        return first
+
+    def in_turn(change: Change) -> Change:
+        failure = attempt(lock.renew)
+        return change.instead(FAILED, failure.reason, failure.message) if failure else change
+
+    guards = Guards(gate=lambda change: through_gate(change, gate.verdict()), turn=in_turn)
+    last, _plan, _outcomes = converge(run, advance, partial(plan, spec, batch, guards))
+    if batch.restart_group and last.rounds:
+        lock.release(wrote=any(outcome.writes or outcome.touched for outcome in last.rounds[0]))
 
 
-def _render(run: Run, templates: Sequence[Template], operator_spec: Obj) -> dict[str, dict[str, str]]:
-    inherited = {option: str(operator_spec.get(field) or "") for option, field in _FROM_OPERATOR.items()}
+def _access(run: Run, namespace: str, options: EtcdOptions) -> Access:
+    return Access(
+        options, namespace, run.files, lambda: run.reader.live, lambda: run.client, run.progress.start
+    )
 
-    def text(name: str) -> str:
-        return check_unicode(name, inherited.get(name, "") if run.options[name] is None else run.options[name])
 
-    env, variables = check_env(run.options["env"]), check_variables(run.options["variables"])
-    given = {name: option for name, option in OPTION_OF.items() if run.options[option] and run.options[option] != "auto"}
-    given.update({name: f"variables.{name}" for name in variables})
-    if run.options["compute_env"]:
-        from .env_info import read_env  # Only this option needs it.
-
-        env = {**read_env(run, text("image"), run.options["profile"]).env, **env}
-        given.pop("IMAGE")  # The environment holds it.
-        given.setdefault("COMPUTED_ENV_VARS", "compute_env")
-    if text("log_level") not in ("", *LOG_LEVELS):
-        run.warnings.append(f"log_level {quoted(text('log_level'))} is none of {', '.join(LOG_LEVELS)}, so it counts as Normal.")
-    family = run.options["ip_family"]
-    if family == "auto":
-        family = read_ip_family(run.client) if any(uses_addresses(template.text) for template in templates) else "ipv4"
-    values = Values(text("image"), text("operator_image"), text("log_level"), family, env, variables)
-    run.warnings += check_usage(templates, given, env.keys())
-    return render_all(templates, values, {REASON_KEY: text("force_redeployment_reason"), VERSION_KEY: text("version")})
+def _lock_client(run: Run) -> Client:
+    connection = run.client.connection
+    if not connection.primary:
+        return run.client
+    # If the lock's record named the Ansible Operator's resource, each write to it would start another run.
+    run.add_cluster(RECORD_NAME, replace(connection, primary=""))
+    return run.client_for(RECORD_NAME)

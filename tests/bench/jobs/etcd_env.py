@@ -26,33 +26,45 @@ FIXED = {
 }
 READS = {
     "etcd": {"kind": "Etcd", "api_version": "operator.openshift.io/v1", "resource_name": "cluster"},
-    "infrastructure": {"kind": "Infrastructure", "api_version": "config.openshift.io/v1", "resource_name": "cluster"},
+    "infrastructure": {
+        "kind": "Infrastructure",
+        "api_version": "config.openshift.io/v1",
+        "resource_name": "cluster",
+    },
     "network": {"kind": "Network", "api_version": "config.openshift.io/v1", "resource_name": "cluster"},
     "configmaps": {"kind": "ConfigMap", "namespace": HOME},
     "nodes": {"kind": "Node", "label_selector": CONTROL_PLANE},
 }
 THEIR_ANSWER = (
     f"{{% set env = {FIXED!r} %}}"
-    "{% set data = dict(configmaps | map(attribute='metadata.name') | zip(configmaps | map(attribute='data'))) %}"
+    "{% set data = dict(configmaps | map(attribute='metadata.name')"
+    " | zip(configmaps | map(attribute='data'))) %}"
     "{% set mark = ':' if ':' in network[0].status.serviceNetwork[0] else '.' %}"
     "{% for node in nodes if node.metadata.name in etcd[0].status.nodeStatuses | map(attribute='nodeName') %}"
     "{% set key = 'NODE_' ~ node.metadata.name | regex_replace('[-.]', '_') %}"
     "{% set ip = node.status.addresses | selectattr('type', 'eq', 'InternalIP') | map(attribute='address')"
     " | select('contains', mark) | first %}"
-    "{% set _ = env.update({key ~ '_ETCD_NAME': node.metadata.name, key ~ '_IP': ip, key ~ '_ETCD_URL_HOST': ip}) %}{% endfor %}"
+    "{% set _ = env.update({key ~ '_ETCD_NAME': node.metadata.name, key ~ '_IP': ip,"
+    " key ~ '_ETCD_URL_HOST': ip}) %}{% endfor %}"
     "{% set urls = 'https://' ~ data['etcd-endpoints'].values() | sort | join(':2379,https://') ~ ':2379' %}"
     "{% set slow = 'azure' in infrastructure[0].status.get('platformStatus', {}) %}"
     "{% set replicas = (data['cluster-config-v1']['install-config'] | from_yaml).controlPlane.replicas %}"
     "{{ env | combine({'ALL_ETCD_ENDPOINTS': urls, 'ETCDCTL_ENDPOINTS': urls,"
     " 'ETCD_EXPERIMENTAL_MAX_LEARNERS': replicas | string,"
-    " 'ETCD_HEARTBEAT_INTERVAL': '500' if slow else '100', 'ETCD_ELECTION_TIMEOUT': '2500' if slow else '1000',"
+    " 'ETCD_HEARTBEAT_INTERVAL': '500' if slow else '100',"
+    " 'ETCD_ELECTION_TIMEOUT': '2500' if slow else '1000',"
     " 'ETCD_CIPHER_SUITES': etcd[0].spec.observedConfig.servingInfo.cipherSuites | join(',')}) }}"
 )
 
 
 def node(name, address, role):
     status = {"addresses": [{"type": "InternalIP", "address": address}]}
-    return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {role: ""}}, "status": status}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {role: ""}},
+        "status": status,
+    }
 
 
 def expected_env(addresses):
@@ -75,17 +87,24 @@ def expected_env(addresses):
 
 
 def environment(bench, masters, workers):
-    addresses, workers = {f"master-{number}": f"127.0.0.{10 + number}" for number in range(masters)}, bench.scaled(workers)
+    addresses, workers = (
+        {f"master-{number}": f"127.0.0.{10 + number}" for number in range(masters)},
+        bench.scaled(workers),
+    )
     listed = [{"nodeName": name} for name in addresses]
     OpenShift(bench.api).add(
-        cluster_object("Etcd", {"observedConfig": {"servingInfo": {"cipherSuites": CIPHERS}}}, nodeStatuses=listed),
+        cluster_object(
+            "Etcd", {"observedConfig": {"servingInfo": {"cipherSuites": CIPHERS}}}, nodeStatuses=listed
+        ),
         cluster_object("Infrastructure", controlPlaneTopology="HighlyAvailable"),
         cluster_object("Network", serviceNetwork=["127.30.0.0/16"]),
         configmap(HOME, "etcd-endpoints", addresses),
         configmap(HOME, "cluster-config-v1", {"install-config": f"controlPlane: {{replicas: {masters}}}"}),
         *(node(name, address, CONTROL_PLANE) for name, address in addresses.items()),
     )
-    bench.api.add_all(node(f"worker-{number}", "127.0.0.1", "node-role.kubernetes.io/worker") for number in range(workers))
+    bench.api.add_all(
+        node(f"worker-{number}", "127.0.0.1", "node-role.kubernetes.io/worker") for number in range(workers)
+    )
     ours = {"reconcile.kube.etcd_env_info": {"image": IMAGE}}
     title = f"{masters} etcd nodes among {masters + workers:,}"
     return question(title, ours, "{{ found.env }}", READS, THEIR_ANSWER, expected_env(addresses))

@@ -31,12 +31,15 @@ def add_templates(bench, count):
 
 
 def rival_tasks(namespace, names, etcd):
-    """Each renders with the template lookup and writes in one batched task. They differ in how they ask etcd."""
+    """Each renders with the template lookup and writes in one batch. They differ in how they ask etcd."""
     definitions = (
         f"{{% set out = [] %}}{{% for name in {names!r} %}}"
-        "{% set data = {'pod.yaml': lookup('template', name ~ '.j2'), 'forceRedeploymentReason': '', 'version': '1'} %}"
-        "{% if stored.get(name) != data %}{% set _ = out.append({'apiVersion': 'v1', 'kind': 'ConfigMap', 'data': data,"
-        f" 'metadata': {{'namespace': '{namespace}', 'name': name}}}}) %}}{{% endif %}}{{% endfor %}}{{{{ out }}}}"
+        "{% set data = {'pod.yaml': lookup('template', name ~ '.j2'),"
+        " 'forceRedeploymentReason': '', 'version': '1'} %}"
+        "{% if stored.get(name) != data %}"
+        "{% set _ = out.append({'apiVersion': 'v1', 'kind': 'ConfigMap', 'data': data,"
+        f" 'metadata': {{'namespace': '{namespace}', 'name': name}}}}) %}}"
+        f"{{% endif %}}{{% endfor %}}{{{{ out }}}}"
     )
     existing = query("ConfigMap", namespace=namespace)
     pairs = "found | map(attribute='metadata.name') | zip(found | map(attribute='data'))"
@@ -55,10 +58,15 @@ def rival_tasks(namespace, names, etcd):
     return {
         "uri, batched": [by_uri, {"kubernetes.core.k8s": everything}],
         "etcdctl, batched": [{"kubernetes.core.k8s": everything, "when": by_etcdctl}],
-        "etcdctl, batched server-side apply": [{"kubernetes.core.k8s": {**everything, **SERVER_SIDE}, "when": by_etcdctl}],
+        "etcdctl, batched server-side apply": [
+            {"kubernetes.core.k8s": {**everything, **SERVER_SIDE}, "when": by_etcdctl}
+        ],
         "etcdctl, compare in Jinja first": [
             {"ansible.builtin.set_fact": {"differing": stored + definitions}},
-            {"kubernetes.core.k8s": {"definition": "{{ differing }}"}, "when": ["differing | length > 0", by_etcdctl]},
+            {
+                "kubernetes.core.k8s": {"definition": "{{ differing }}"},
+                "when": ["differing | length > 0", by_etcdctl],
+            },
         ],
     }
 
@@ -69,7 +77,14 @@ def gated_configmaps(bench, count, settled=False):
     collection = f"/api/v1/namespaces/{namespace}/configmaps"
     # One group, since the rivals write all at once too.
     entries = [{"name": name, "src": f"{name}.yaml", "restart_group": "etcd"} for name in names]
-    options = {"namespace": namespace, "configmaps": entries, "image": IMAGE, "env": ENV, "version": "1", "etcd": etcd}
+    options = {
+        "namespace": namespace,
+        "configmaps": entries,
+        "image": IMAGE,
+        "env": ENV,
+        "version": "1",
+        "etcd": etcd,
+    }
     env_lines = "\n".join(f'      - name: "{name}"\n        value: "{value}"' for name, value in ENV.items())
     variables = {"image": IMAGE, "env_lines": env_lines}
     return Contest(
@@ -78,7 +93,9 @@ def gated_configmaps(bench, count, settled=False):
         {name: Playbook(tasks, variables) for name, tasks in rival_tasks(namespace, names, etcd).items()},
         reset=lambda: bench.api.delete(collection),
         state=lambda: {
-            item["metadata"]["name"]: item["data"] for item in bench.api.list(collection) if item["metadata"]["name"] in names
+            item["metadata"]["name"]: item["data"]
+            for item in bench.api.list(collection)
+            if item["metadata"]["name"] in names
         },
         settled=settled,
     )
@@ -90,4 +107,7 @@ JOBS = {
     "target-many": partial(gated_configmaps, count=200),
     "target-many-settled": partial(gated_configmaps, count=200, settled=True),
 }
-MATRIX = {"target_config-small": partial(gated_configmaps, count=3), "target_config-large": partial(gated_configmaps, count=113)}
+MATRIX = {
+    "target_config-small": partial(gated_configmaps, count=3),
+    "target_config-large": partial(gated_configmaps, count=113),
+}

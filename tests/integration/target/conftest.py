@@ -7,7 +7,7 @@ from testbed.etcd_cluster import EtcdCluster
 
 @pytest.fixture(scope="session")
 def cluster():
-    """One of their own: these tests add nodes, and objects whose mere presence changes what other modules do."""
+    """One of their own, because these tests add nodes and objects that change what other modules do."""
     with Cluster(controllers=()) as started:
         yield started
 

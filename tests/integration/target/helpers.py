@@ -80,7 +80,9 @@ class OpenShift:
         pair = {"tls.crt": Path(etcd.client.cert).read_text(), "tls.key": Path(etcd.client.key).read_text()}
         self.add(
             manifests.secret("openshift-etcd-operator", "etcd-client", pair),
-            manifests.configmap("openshift-etcd-operator", "etcd-ca-bundle", {"ca-bundle.crt": Path(etcd.ca.cert).read_text()}),
+            manifests.configmap(
+                "openshift-etcd-operator", "etcd-ca-bundle", {"ca-bundle.crt": Path(etcd.ca.cert).read_text()}
+            ),
         )
 
     def also_remove(self, *paths):
@@ -91,4 +93,6 @@ class OpenShift:
 
 
 def endpoints_configmap(namespace, etcd):
-    return manifests.configmap(namespace, "etcd-endpoints", {member.name: member.address for member in etcd.members})
+    return manifests.configmap(
+        namespace, "etcd-endpoints", {member.name: member.address for member in etcd.members}
+    )

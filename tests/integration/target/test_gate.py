@@ -4,7 +4,15 @@ import socket
 
 import pytest
 
-from integration.target.helpers import ETCD, PAIR, RECORD, Target, cluster_object, endpoints_configmap, outcomes
+from integration.target.helpers import (
+    ETCD,
+    PAIR,
+    RECORD,
+    Target,
+    cluster_object,
+    endpoints_configmap,
+    outcomes,
+)
 from testbed.certs import Authority
 from testbed.etcd_cluster import EtcdCluster
 from testbed.manifests import configmap, rule
@@ -35,7 +43,11 @@ def test_with_all_members_healthy_everything_is_written(target, etcd):
     result = target(etcd={**etcd.options, **PATIENT})
 
     assert target.images() == ("new", "new")
-    assert [result["quorum"][key] for key in ("safe", "reason", "healthy_voters")] == [True, "FaultTolerant", 3]
+    assert [result["quorum"][key] for key in ("safe", "reason", "healthy_voters")] == [
+        True,
+        "FaultTolerant",
+        3,
+    ]
 
 
 @pytest.mark.core
@@ -90,8 +102,12 @@ def test_a_learner_changes_nothing(target, etcd, gated):
         learner.server.stop()
         opened = target(etcd=gated)
 
-    assert [(m["name"], m["healthy"]) for m in closed["quorum"]["members"] if m["learner"]] == [("pupil", True)]
-    assert [(m["name"], m["healthy"]) for m in opened["quorum"]["members"] if m["learner"]] == [("pupil", False)]
+    assert [(m["name"], m["healthy"]) for m in closed["quorum"]["members"] if m["learner"]] == [
+        ("pupil", True)
+    ]
+    assert [(m["name"], m["healthy"]) for m in opened["quorum"]["members"] if m["learner"]] == [
+        ("pupil", False)
+    ]
     assert outcomes(opened) == {"etcd-pod": "updated"}
 
 
@@ -105,7 +121,11 @@ def test_etcd_is_not_asked_unless_a_gated_configmap_would_change(target, gated):
         with pytest.raises(BlockingIOError):
             listener.accept()
 
-    assert (unchanged["failed"], unchanged["changed"], unchanged["quorum"]["reason"]) == (False, False, "NothingToChange")
+    assert (unchanged["failed"], unchanged["changed"], unchanged["quorum"]["reason"]) == (
+        False,
+        False,
+        "NothingToChange",
+    )
     assert (ungated["failed"], outcomes(ungated)) == (False, {"restore-etcd-pod": "updated"})
 
 
@@ -201,7 +221,9 @@ def test_only_the_exceptions_open_the_gate_while_a_member_is_down(openshift, tar
     ],
     ids=["two nodes", "bootstrap"],
 )
-def test_two_members_pass_only_where_the_cluster_expects_two(openshift, target, two_members, reason, manifest):
+def test_two_members_pass_only_where_the_cluster_expects_two(
+    openshift, target, two_members, reason, manifest
+):
     options = {**two_members.options, **PATIENT}
     assert outcomes(target(etcd=options))["etcd-pod"] == "QuorumUnsafe"
 
@@ -228,7 +250,10 @@ def test_the_configmaps_of_a_running_etcd_operator_are_not_adopted(cluster, api,
         "metadata": {"namespace": "openshift-etcd-operator", "name": "etcd-operator"},
         "spec": {"replicas": 1, "paused": True, "selector": {"matchLabels": labels}, "template": pod},
     }
-    openshift.add(deployment, *(configmap("openshift-etcd", entry["name"], {"pod.yaml": "image: theirs"}) for entry in PAIR))
+    openshift.add(
+        deployment,
+        *(configmap("openshift-etcd", entry["name"], {"pod.yaml": "image: theirs"}) for entry in PAIR),
+    )
     user = cluster.user({"openshift-etcd": [rule("get update", "configmaps")]})
     adopt = {"on_conflict": "adopt", "quorum_gate": "never"}
 
@@ -250,8 +275,14 @@ def test_corruption_closes_the_gate_and_a_full_database_only_warns(target, etcd,
     with etcd.alarm("NOSPACE", 2):
         opened = target(etcd=gated)
 
-    assert (closed["quorum"]["reason"], closed["quorum"]["alarms"]) == ("Alarm", [{"member": "m1", "alarm": "CORRUPT"}])
-    assert (outcomes(opened), opened["quorum"]["alarms"]) == ({"etcd-pod": "updated"}, [{"member": "m2", "alarm": "NOSPACE"}])
+    assert (closed["quorum"]["reason"], closed["quorum"]["alarms"]) == (
+        "Alarm",
+        [{"member": "m1", "alarm": "CORRUPT"}],
+    )
+    assert (outcomes(opened), opened["quorum"]["alarms"]) == (
+        {"etcd-pod": "updated"},
+        [{"member": "m2", "alarm": "NOSPACE"}],
+    )
     assert "NOSPACE on m2" in opened["warnings"][0]
 
 
@@ -273,7 +304,9 @@ def test_the_override_opens_no_other_etcd_and_no_corrupt_one(
     with etcd.alarm("CORRUPT", 0):
         corrupt = target(**{**options, "etcd": {**etcd.options, **PATIENT}})
 
-    assert [outcomes(one) for one in (without_nodes, with_a_like_name, corrupt)] == [{"pod": "QuorumUnsafe"}] * 3
+    assert [outcomes(one) for one in (without_nodes, with_a_like_name, corrupt)] == [
+        {"pod": "QuorumUnsafe"}
+    ] * 3
     assert "is for OpenShift's own etcd" in with_a_like_name["msg"]
 
 
@@ -284,7 +317,9 @@ def test_an_entry_that_insists_on_a_gate_is_refused_where_nothing_names_an_etcd(
         refused = [target(configmaps=insisting, state=state) for state in ("present", "absent")]
 
     assert seen.writes == []
-    assert all("configmaps[0].gated" in one["msg"] and "quorum_gate to never" in one["msg"] for one in refused)
+    assert all(
+        "configmaps[0].gated" in one["msg"] and "quorum_gate to never" in one["msg"] for one in refused
+    )
     waived = target(configmaps=insisting, quorum_gate="never")
     assert waived["changed"] and "warnings" not in waived
     assert "no gate guards etcd-pod" in target()["warnings"][0]
@@ -292,16 +327,29 @@ def test_an_entry_that_insists_on_a_gate_is_refused_where_nothing_names_an_etcd(
 
 
 @pytest.mark.one_way
-def test_a_resource_in_which_the_old_crd_stored_gated_is_refused_only_when_it_would_write(cluster, module, target, etcd):
+def test_a_resource_in_which_the_old_crd_stored_gated_is_refused_only_when_it_would_write(
+    cluster, module, target, etcd
+):
     target()
     # The Ansible Operator's connection is known by a user name in its URL.
-    connection = {"host": cluster.url.replace("//", "//owner:x@"), "api_key": cluster.token, "ca_cert": cluster.ca_cert}
+    connection = {
+        "host": cluster.url.replace("//", "//owner:x@"),
+        "api_key": cluster.token,
+        "ca_cert": cluster.ca_cert,
+    }
     options = {"namespace": target.namespace, "configmaps": [{**PAIR[0], "gated": True}], **connection}
     env = {"RECONCILE_KUBE_PRIMARY_RESOURCE": "TargetConfig.reconcile.kube/old"}
 
-    settled, changing = (module("target_config", {**options, "image": image}, env=env) for image in ("new", "newer"))
+    settled, changing = (
+        module("target_config", {**options, "image": image}, env=env) for image in ("new", "newer")
+    )
 
     assert not settled["failed"] and "quorum_gate to never" in settled["warnings"][0]
     assert changing["reason"] == "InvalidInput" and target.images()[0] == "new"
-    assert module("target_config", {**options, "image": "newer", "etcd": {**etcd.options, **PATIENT}}, env=env)["changed"]
-    assert ["annotations" in target.stored(name)["metadata"] for name in ("etcd-pod", RECORD)] == [True, False]
+    assert module(
+        "target_config", {**options, "image": "newer", "etcd": {**etcd.options, **PATIENT}}, env=env
+    )["changed"]
+    assert ["annotations" in target.stored(name)["metadata"] for name in ("etcd-pod", RECORD)] == [
+        True,
+        False,
+    ]

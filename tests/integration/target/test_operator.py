@@ -19,13 +19,23 @@ def test_its_settings_are_the_defaults_and_one_event_tells_of_a_change(cluster, 
     with cluster.requests() as seen:
         target(operator=OPERATOR, configmaps=LEVEL)
 
-    assert target.stored("pod")["data"] == {"pod.yaml": "level: debug", "forceRedeploymentReason": "{{ 7*7 }}", "version": ""}
+    assert target.stored("pod")["data"] == {
+        "pod.yaml": "level: debug",
+        "forceRedeploymentReason": "{{ 7*7 }}",
+        "version": "",
+    }
     assert degraded(api)["status"] == "False" and seen.writes == []
-    events = api.list("/api/v1/events", fieldSelector=f"involvedObject.uid={api.get(ETCD)['metadata']['uid']}")
+    events = api.list(
+        "/api/v1/events", fieldSelector=f"involvedObject.uid={api.get(ETCD)['metadata']['uid']}"
+    )
     assert [f"{target.namespace}/pod" in event["message"] for event in events] == [True]
 
     target(operator=OPERATOR, configmaps=LEVEL, log_level="Normal", force_redeployment_reason="")
-    assert target.stored("pod")["data"] == {"pod.yaml": "level: info", "forceRedeploymentReason": "", "version": ""}
+    assert target.stored("pod")["data"] == {
+        "pod.yaml": "level: info",
+        "forceRedeploymentReason": "",
+        "version": "",
+    }
 
 
 @pytest.mark.parametrize("state", ["Unmanaged", "Removed"])

@@ -20,10 +20,16 @@ def test_check_mode_predicts_the_run_and_a_second_run_writes_nothing(cluster, ta
         again = target(version="4.16.0")
 
     assert checking.writes == repeating.writes == []
-    assert [predicted[key] for key in ("changed", "changes", "diff")] == [real[key] for key in ("changed", "changes", "diff")]
+    assert [predicted[key] for key in ("changed", "changes", "diff")] == [
+        real[key] for key in ("changed", "changes", "diff")
+    ]
     assert outcomes(real) == {"etcd-pod": "created", "restore-etcd-pod": "created"}
     assert "image: new" in real["diff"][0]["after"]
-    assert target.stored("etcd-pod")["data"] == {"pod.yaml": "image: new\n", "forceRedeploymentReason": "", "version": "4.16.0"}
+    assert target.stored("etcd-pod")["data"] == {
+        "pod.yaml": "image: new\n",
+        "forceRedeploymentReason": "",
+        "version": "4.16.0",
+    }
     assert (again["changed"], again["quorum"]["reason"]) == (False, "GateOff")
     assert again["conditions"] == [{"type": "TargetConfigControllerDegraded", "status": "False"}]
 
@@ -31,9 +37,14 @@ def test_check_mode_predicts_the_run_and_a_second_run_writes_nothing(cluster, ta
 @pytest.mark.one_way
 def test_json_is_stored_byte_for_byte_and_keys_that_are_no_longer_rendered_go(api, target):
     text = '{ "b":1.10,\t"a" : [true,"\\u00e9é"] }\r\n'
-    entries = [{"name": "c", "key": "a.json", "template": text}, {"name": "c", "key": "b.txt", "template": "b"}]
+    entries = [
+        {"name": "c", "key": "a.json", "template": text},
+        {"name": "c", "key": "b.txt", "template": "b"},
+    ]
     target(configmaps=entries)
-    api.patch(target.path("c"), {"binaryData": {"z": "eA=="}, "metadata": {"annotations": {"theirs": "kept"}}})
+    api.patch(
+        target.path("c"), {"binaryData": {"z": "eA=="}, "metadata": {"annotations": {"theirs": "kept"}}}
+    )
 
     result = target(configmaps=entries[:1])
 
@@ -51,7 +62,10 @@ def then(**entry):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (then(template="a: [1"), "configmaps[2] (last, key pod.yaml): its rendering is not valid YAML at line"),
+        (
+            then(template="a: [1"),
+            "configmaps[2] (last, key pod.yaml): its rendering is not valid YAML at line",
+        ),
         (then(template="${OPERATOR_IMAGE}"), "the option operator_image is empty"),
         (then(template="${COMPUTED_ENV_VARS}"), "the option env is empty"),
         (then(template="x" * 1_048_577), "1048577 bytes"),
@@ -75,8 +89,14 @@ def then(**entry):
         (then(template="kind: Pod\nkind: Pod\n"), "duplicate key 'kind' at line 2"),
         (then(template="a:\n- b: 1\n  b: 2\n"), "duplicate key 'b' at line 3"),
         (then(template='{"a": 1, "a": 2}', key="a.json"), "duplicate key 'a'"),
-        ({**then(template="${WORD}: 1\n${WORD}: 2"), "variables": {"WORD": "hunter2"}}, "a duplicate key at line 2"),
-        ({"configmaps": [{"name": "a", "template": "a: ${IMAGES}"}]}, "has ${IMAGES}, and no template uses image"),
+        (
+            {**then(template="${WORD}: 1\n${WORD}: 2"), "variables": {"WORD": "hunter2"}},
+            "a duplicate key at line 2",
+        ),
+        (
+            {"configmaps": [{"name": "a", "template": "a: ${IMAGES}"}]},
+            "has ${IMAGES}, and no template uses image",
+        ),
         ({"configmaps": [{"name": "a", "template": "a: $IMAGE"}]}, "Write ${IMAGE}"),
         ({**then(template="a: ${db_hots}"), "variables": {"DB_HOST": "hunter2"}}, "Write ${DB_HOST}"),
         (then(template="a", name="reconcile-kube-restart"), "where restarts are recorded"),
@@ -97,7 +117,9 @@ def test_one_mistake_means_that_nothing_is_written(cluster, target, options, wor
 
 @pytest.mark.one_way
 def test_a_configmap_of_exactly_the_limit_is_stored(target):
-    assert outcomes(target(configmaps=[{"name": "full", "key": "a", "template": "é" * 2**19}])) == {"full": "created"}
+    assert outcomes(target(configmaps=[{"name": "full", "key": "a", "template": "é" * 2**19}])) == {
+        "full": "created"
+    }
 
 
 @pytest.mark.one_way
@@ -120,7 +142,11 @@ def test_check_mode_predicts_what_the_server_will_refuse(api, module, target):
     api.patch(target.path("etcd-pod"), {"immutable": True})
     nowhere = Target(api, module, f"{target.namespace}-missing")
 
-    assert outcomes(target(check=True)) == outcomes(target()) == {"etcd-pod": "Immutable", "restore-etcd-pod": "updated"}
+    assert (
+        outcomes(target(check=True))
+        == outcomes(target())
+        == {"etcd-pod": "Immutable", "restore-etcd-pod": "updated"}
+    )
     assert nowhere(check=True)["changes"] == nowhere()["changes"]
     assert set(outcomes(nowhere()).values()) == {"NamespaceMissing"}
     assert not nowhere(state="absent")["failed"]
@@ -155,7 +181,9 @@ def test_the_network_resource_decides_the_ip_family_and_is_never_guessed_at(clus
 
 
 @pytest.mark.one_way
-def test_rights_in_one_namespace_are_enough_on_a_cluster_that_is_not_openshift(module, namespace, spare_clusters):
+def test_rights_in_one_namespace_are_enough_on_a_cluster_that_is_not_openshift(
+    module, namespace, spare_clusters
+):
     (plain,) = spare_clusters(1)
     target = Target(plain.api, module, namespace.on(plain)())
     user = plain.user({target.namespace: [rule("get create", "configmaps")]})
@@ -171,15 +199,27 @@ def test_the_example_pods_pass_the_servers_dry_run(api, target, family):
     entries = [{"name": name, "src": TEMPLATES / f"{name}.yaml"} for name in ("etcd-pod", "restore-etcd-pod")]
     env = {"ETCD_DATA_DIR": "/var/lib/etcd", "AWKWARD": 'a "b"\n\\ \u2028'}
     target(configmaps=entries, image="registry.example/etcd:3.5", env=env, ip_family=family)
-    api.add({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": target.namespace, "name": "etcd"}})
+    api.add(
+        {
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"namespace": target.namespace, "name": "etcd"},
+        }
+    )
 
     admitted = []
     for entry in entries:
         pod = yaml.safe_load(target.stored(entry["name"])["data"]["pod.yaml"])
         pod["spec"]["serviceAccountName"] = "etcd"
-        admitted.append(api.create(f"/api/v1/namespaces/{target.namespace}/pods", pod, dryRun="All", fieldValidation="Strict"))
+        admitted.append(
+            api.create(
+                f"/api/v1/namespaces/{target.namespace}/pods", pod, dryRun="All", fieldValidation="Strict"
+            )
+        )
 
-    assert {variable["name"]: variable["value"] for variable in admitted[0]["spec"]["containers"][0]["env"][1:]} == env
+    assert {
+        variable["name"]: variable["value"] for variable in admitted[0]["spec"]["containers"][0]["env"][1:]
+    } == env
 
 
 @pytest.mark.one_way
@@ -199,7 +239,10 @@ def test_a_task_does_not_wipe_the_keys_of_another(target):
     first, second = ([{"name": "shared", "key": key, "template": "a: ${IMAGE}"}] for key in ("one", "two"))
     target(configmaps=first)
 
-    assert outcomes(target(configmaps=second)) == {"shared": "Conflict"} and "one" in target.stored("shared")["data"]
+    assert (
+        outcomes(target(configmaps=second)) == {"shared": "Conflict"}
+        and "one" in target.stored("shared")["data"]
+    )
     assert outcomes(target(configmaps=second, on_conflict="adopt")) == {"shared": "Adopted"}
 
 

@@ -26,8 +26,15 @@ def ca():
 @pytest.fixture(scope="module")
 def image(cluster, ca):
     serving = ca.issue("etcd", hosts=["member.invalid"])
-    files = {"/bin/etcd": program("etcd"), "/ca.crt": ca.cert, "/tls.crt": serving.cert, "/tls.key": serving.key}
-    cluster.registry.push("etcd:test", images.busybox().plus({inside: Path(path) for inside, path in files.items()}))
+    files = {
+        "/bin/etcd": program("etcd"),
+        "/ca.crt": ca.cert,
+        "/tls.crt": serving.cert,
+        "/tls.key": serving.key,
+    }
+    cluster.registry.push(
+        "etcd:test", images.busybox().plus({inside: Path(path) for inside, path in files.items()})
+    )
     return f"{registry.HOST}/etcd:test"
 
 
@@ -44,7 +51,12 @@ def etcd_commands():
             f"--listen-peer-urls={peers[name]}",
             f"--initial-advertise-peer-urls={peers[name]}",
             f"--initial-cluster={','.join(f'{peer}={url}' for peer, url in peers.items())}",
-            *("--client-cert-auth", "--trusted-ca-file=/ca.crt", "--cert-file=/tls.crt", "--key-file=/tls.key"),
+            *(
+                "--client-cert-auth",
+                "--trusted-ca-file=/ca.crt",
+                "--cert-file=/tls.crt",
+                "--key-file=/tls.key",
+            ),
             "--unsafe-no-fsync",
         ]
         for name in NAMES
@@ -67,15 +79,26 @@ def test_the_kubeadm_layout(cluster, api, module, namespace, run_pod, image, ca)
     for name, command in etcd_commands().items():
         run_pod("kube-system", f"etcd-{name}", {"image": image, "command": command}, {"component": "etcd"})
     client = ca.issue("healthcheck-client")
-    etcd = {"pods": {"namespace": "kube-system"}, "ca_cert": ca.cert, "client_cert": client.cert, "client_key": client.key}
+    etcd = {
+        "pods": {"namespace": "kube-system"},
+        "ca_cert": ca.cert,
+        "client_cert": client.cert,
+        "client_key": client.key,
+    }
 
     def ask(user=cluster, **options):
-        return module("etcd_quorum_info", {"etcd": {**etcd, "timeout": 60, **options}, "kubeconfig": user.kubeconfig})
+        return module(
+            "etcd_quorum_info", {"etcd": {**etcd, "timeout": 60, **options}, "kubeconfig": user.kubeconfig}
+        )
 
     wait_for(lambda: ask()["safe"], "etcd to be healthy", interval=0.5)
     reader = cluster.user({"kube-system": [manifests.rule("list", "pods")]})
-    guard = cluster.user({"kube-system": [manifests.rule("get create", "pods/portforward"), manifests.rule("list", "pods")]})
-    assert [member["endpoint"] for member in ask(guard)["members"]] == [f"pod kube-system/etcd-{name}" for name in NAMES]
+    guard = cluster.user(
+        {"kube-system": [manifests.rule("get create", "pods/portforward"), manifests.rule("list", "pods")]}
+    )
+    assert [member["endpoint"] for member in ask(guard)["members"]] == [
+        f"pod kube-system/etcd-{name}" for name in NAMES
+    ]
     assert [ask(reader)[key] for key in ("safe", "checked", "reason")] == [False, False, "Forbidden"]
     assert "not trusted" in ask(ca_cert=cluster.ca_cert)["message"]
 
@@ -91,16 +114,28 @@ def test_the_openshift_layout(api, module, run_pod, image, ca):
     client, pids = ca.issue("client"), scratch_dir("pids")
     pair = {"tls.crt": Path(client.cert).read_text(), "tls.key": Path(client.key).read_text()}
     api.add(manifests.secret("openshift-etcd-operator", "etcd-client", pair))
-    api.add(manifests.configmap("openshift-etcd-operator", "etcd-ca-bundle", {"ca-bundle.crt": Path(ca.cert).read_text()}))
+    api.add(
+        manifests.configmap(
+            "openshift-etcd-operator", "etcd-ca-bundle", {"ca-bundle.crt": Path(ca.cert).read_text()}
+        )
+    )
     for name, command in etcd_commands().items():
         # The kubelet turns each $$ into $.
         script = f"echo $$$$ > /pids/{name}\nexec {shlex.join(command)}\n"
-        container = {"image": image, "command": ["sh", "-c", script], "volumeMounts": [{"name": "pids", "mountPath": "/pids"}]}
+        container = {
+            "image": image,
+            "command": ["sh", "-c", script],
+            "volumeMounts": [{"name": "pids", "mountPath": "/pids"}],
+        }
         volumes = [{"name": "pids", "hostPath": {"path": str(pids)}}]
         run_pod("openshift-etcd", f"etcd-{name}", container, {"app": "etcd"}, hostPID=True, volumes=volumes)
     target = Target(api, module, "openshift-etcd")
 
-    wait_for(lambda: not target(etcd={"pods": {}, "timeout": 60}, image="old")["failed"], "the gate to open", interval=0.5)
+    wait_for(
+        lambda: not target(etcd={"pods": {}, "timeout": 60}, image="old")["failed"],
+        "the gate to open",
+        interval=0.5,
+    )
     frozen = int((pids / "m2").read_text())
     os.kill(frozen, signal.SIGSTOP)
     try:
@@ -110,5 +145,7 @@ def test_the_openshift_layout(api, module, run_pod, image, ca):
 
     assert target.images() == ("old", "new")
     assert "m2 (" in result["msg"]
-    wait_for(lambda: not target(etcd={"pods": {}, "timeout": 60})["failed"], "the gate to open again", interval=0.5)
+    wait_for(
+        lambda: not target(etcd={"pods": {}, "timeout": 60})["failed"], "the gate to open again", interval=0.5
+    )
     assert target.images() == ("new", "new")

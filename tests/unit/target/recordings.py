@@ -16,4 +16,6 @@ def each_case(name):
 
 
 def object_in(case, kind, name="cluster"):
-    return next((item for item in case["objects"] if (item["kind"], item["metadata"]["name"]) == (kind, name)), None)
+    return next(
+        (item for item in case["objects"] if (item["kind"], item["metadata"]["name"]) == (kind, name)), None
+    )

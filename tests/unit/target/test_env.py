@@ -1,10 +1,13 @@
 import copy
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.env import (
+    KNOWN_CIPHERS,
+    Sources,
+    compute_env,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.openshift import node_names
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils.target.ciphers import KNOWN_CIPHERS
-from ansible_collections.reconcile.kube.plugins.module_utils.target.env import Sources, compute_env
-from ansible_collections.reconcile.kube.plugins.module_utils.target.openshift import node_names
 
 from unit.target.recordings import each_case, object_in, recorded
 
@@ -71,7 +74,10 @@ def test_the_architecture_is_that_of_the_nodes(three_nodes):
     ("change", "named"),
     [
         (lambda spec: spec.update(controlPlaneHardwareSpeed="Fast"), "controlPlaneHardwareSpeed"),
-        (lambda spec: spec["observedConfig"]["servingInfo"].update(minTLSVersion="VersionTLS14"), "minTLSVersion"),
+        (
+            lambda spec: spec["observedConfig"]["servingInfo"].update(minTLSVersion="VersionTLS14"),
+            "minTLSVersion",
+        ),
     ],
 )
 def test_an_unknown_setting_is_refused_by_name(three_nodes, change, named):

@@ -1,15 +1,18 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.target.etcd_api import Identity, Listed, alarms_in
-from ansible_collections.reconcile.kube.plugins.module_utils.target.quorum import (
-    OVERRIDE,
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.client import (
+    Identity,
+    ListedMember,
+    alarms_in,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.gate import OVERRIDE, allow_exceptions
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.members import Probe, judge
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.quorum import (
     Alarm,
     Member,
-    allow_exceptions,
     count_voters,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.target.sightings import Sighting, judge
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,11 +30,11 @@ DIFFERENCES = {
 
 
 def listed(name, learner=False):
-    return Listed(name, name, learner, (f"https://{name}:2379",))
+    return ListedMember(name, name, learner, (f"https://{name}:2379",))
 
 
-def sighting(name, members, healthy=True, learner=False, cluster="c", label=None):
-    return Sighting(
+def probe(name, members, healthy=True, learner=False, cluster="c", label=None):
+    return Probe(
         label or f"https://{name}:2379",
         identity=Identity(cluster, name),
         learner=learner,
@@ -48,10 +51,13 @@ THREE = [listed("a"), listed("b"), listed("c")]
 def test_each_recorded_case_gives_upstreams_verdict_or_a_named_difference(case):
     members = case["members"] or []
     everyone = [listed(member["name"], member["learner"]) for member in members]
-    seen = [sighting(member["name"], everyone, member["healthy"], member["learner"]) for member in members]
+    seen = [probe(member["name"], everyone, member["healthy"], member["learner"]) for member in members]
 
     verdict = allow_exceptions(
-        judge(seen or [Sighting("nowhere")]), object_in(case, "Etcd"), object_in(case, "Infrastructure"), clusters_own=True
+        judge(seen or [Probe("nowhere")]),
+        object_in(case, "Etcd"),
+        object_in(case, "Infrastructure"),
+        clusters_own=True,
     )
 
     assert verdict.safe == (case["head"] != (case["name"] in DIFFERENCES))
@@ -68,24 +74,33 @@ def test_safe_means_that_a_majority_outlives_any_one_voter_whatever_the_learners
 
 @pytest.mark.parametrize(
     "etcd",
-    [None, {"spec": {}}, {"spec": {}, "status": {"conditions": []}}, {"spec": {"unsupportedConfigOverrides": None}}],
+    [
+        None,
+        {"spec": {}},
+        {"spec": {}, "status": {"conditions": []}},
+        {"spec": {"unsupportedConfigOverrides": None}},
+    ],
     ids=["no API", "no status", "only conditions", "null overrides"],
 )
 def test_objects_that_say_nothing_open_nothing(etcd):
-    verdict = judge([sighting("a", THREE), sighting("b", THREE)])
+    verdict = judge([probe("a", THREE), probe("b", THREE)])
 
     assert not allow_exceptions(verdict, etcd, None, clusters_own=True).safe
 
 
-@pytest.mark.parametrize(("etcd", "learner"), [(None, False), ({"spec": {}}, True)], ids=["not OpenShift", "a learner"])
+@pytest.mark.parametrize(
+    ("etcd", "learner"), [(None, False), ({"spec": {}}, True)], ids=["not OpenShift", "a learner"]
+)
 def test_the_name_etcd_bootstrap_alone_opens_nothing(etcd, learner):
     members = [*THREE, listed("etcd-bootstrap", learner)]
 
-    assert not allow_exceptions(judge([sighting("a", members), sighting("b", members)]), etcd, None, clusters_own=True).safe
+    assert not allow_exceptions(
+        judge([probe("a", members), probe("b", members)]), etcd, None, clusters_own=True
+    ).safe
 
 
 def test_three_ways_to_one_member_count_once():
-    verdict = judge([sighting("a", THREE, label=label) for label in "xyz"])
+    verdict = judge([probe("a", THREE, label=label) for label in "xyz"])
 
     assert (verdict.safe, verdict.healthy_voters) == (False, 1)
 
@@ -94,23 +109,23 @@ def test_the_list_of_a_member_that_is_cut_off_is_not_believed():
     five = [*THREE, listed("d"), listed("e")]
     before = [*five, listed("f"), listed("g")]
 
-    verdict = judge([sighting("e", before, healthy=False), *(sighting(name, five) for name in "abcd")])
+    verdict = judge([probe("e", before, healthy=False), *(probe(name, five) for name in "abcd")])
 
     assert (verdict.safe, len(verdict.voters)) == (True, 5)
 
 
 def test_voters_that_disagree_on_the_membership_close_the_gate():
-    verdict = judge([sighting("a", THREE), sighting("b", THREE), sighting("c", [*THREE[:2], listed("d")])])
+    verdict = judge([probe("a", THREE), probe("b", THREE), probe("c", [*THREE[:2], listed("d")])])
 
     assert (verdict.safe, verdict.reason) == (False, "MembershipChanging")
 
 
 def test_a_learners_answer_proves_nothing_about_the_voter_it_became():
-    assert not judge([sighting("a", THREE), sighting("b", THREE), sighting("c", THREE, learner=True)]).safe
+    assert not judge([probe("a", THREE), probe("b", THREE), probe("c", THREE, learner=True)]).safe
 
 
 def test_a_member_of_another_cluster_never_counts():
-    ours, stranger = [sighting("a", THREE), sighting("b", THREE)], sighting("c", THREE, cluster="other")
+    ours, stranger = [probe("a", THREE), probe("b", THREE)], probe("c", THREE, cluster="other")
 
     assert judge([*ours, stranger]).reason == "MixedClusters"
     assert judge([*ours, replace(stranger, advertised=True)]).reason == "NotFaultTolerant"
@@ -132,17 +147,19 @@ def test_an_exception_is_for_openshifts_own_etcd_while_it_is_not_corrupt(reason,
 
     assert allow_exceptions(count_voters(members), *objects, clusters_own=True).reason == reason
     assert not allow_exceptions(count_voters(members), *objects, clusters_own=False).safe
-    assert not allow_exceptions(count_voters(members, (Alarm("a", "CORRUPT"),)), *objects, clusters_own=True).safe
+    assert not allow_exceptions(
+        count_voters(members, (Alarm("a", "CORRUPT"),)), *objects, clusters_own=True
+    ).safe
 
 
 def test_an_alarm_with_no_member_or_of_an_unknown_kind_closes_the_gate():
     alarms = alarms_in(["etcdserver: no leader", "alarm:CORRUPT ", "memberID:10 alarm:NOVEL "])
 
-    verdict = judge([replace(sighting(name, THREE), alarms=alarms) for name in "abc"])
+    verdict = judge([replace(probe(name, THREE), alarms=alarms) for name in "abc"])
 
     assert (verdict.reason, verdict.alarms) == ("Alarm", (("a", "NOVEL"), ("unknown", "CORRUPT")))
 
 
 def test_quorum_is_not_called_lost_while_a_voter_completes_a_read():
-    assert judge([sighting("a", THREE)]).reason == "NotFaultTolerant"
-    assert judge([sighting("a", THREE, healthy=False)]).reason == "QuorumLost"
+    assert judge([probe("a", THREE)]).reason == "NotFaultTolerant"
+    assert judge([probe("a", THREE, healthy=False)]).reason == "QuorumLost"

@@ -3,10 +3,13 @@ import sys
 import pytest
 import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.target.inputs import Template
-from ansible_collections.reconcile.kube.plugins.module_utils.target.quoting import quote
-from ansible_collections.reconcile.kube.plugins.module_utils.target.render import OPTION_OF, Renderer, RenderError, Values
-from ansible_collections.reconcile.kube.plugins.module_utils.target.wanted import render_all
+from ansible_collections.reconcile.kube.plugins.module_utils.target.render import (
+    Renderer,
+    RenderError,
+    quote,
+    render_all,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils.target.spec import OPTION_OF, Template, Values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,10 +21,14 @@ REFUSED = {
     "env-empty-map": "the option env is empty",
     "image-is-not-quoted": "not valid YAML at line 1",
 }
-CORRECTED = {"env-indented-placeholder": 'env:\n  - name: "A"\n    value: "1"\n  - name: "B"\n    value: "2"\n'}
+CORRECTED = {
+    "env-indented-placeholder": 'env:\n  - name: "A"\n    value: "1"\n  - name: "B"\n    value: "2"\n'
+}
 
 seeded = settings(derandomize=True, database=None, deadline=None)
-AWKWARD = st.sampled_from(["${IMAGE}", '"', "\\", "\n", "\x85", "\u2028", "\ufeff", " #", ": ", "  ", "\t", "{{"])
+AWKWARD = st.sampled_from(
+    ["${IMAGE}", '"', "\\", "\n", "\x85", "\u2028", "\ufeff", " #", ": ", "  ", "\t", "{{"]
+)
 TEXT = st.lists(st.characters(exclude_categories=["Cs"]) | AWKWARD, max_size=12).map("".join)
 ENV = st.dictionaries(TEXT, TEXT, min_size=1, max_size=4)
 
@@ -56,7 +63,11 @@ def test_every_character_survives_quoting():
 
 
 @seeded
-@given(st.lists(TEXT | st.sampled_from([f"${{{name}}}" for name in (*OPTION_OF, "V", "OTHER")] + ["\n  "])), ENV, TEXT)
+@given(
+    st.lists(TEXT | st.sampled_from([f"${{{name}}}" for name in (*OPTION_OF, "V", "OTHER")] + ["\n  "])),
+    ENV,
+    TEXT,
+)
 def test_the_size_is_known_exactly_before_rendering(pieces, env, value):
     template, values = "".join(pieces), Values("é", "op", env=env, variables={"V": value})
     size = len(Renderer(values, 10**9).render(template).encode())
@@ -67,7 +78,10 @@ def test_the_size_is_known_exactly_before_rendering(pieces, env, value):
 
 
 def test_variables_share_the_one_pass():
-    assert render("${A} ${IMAGE} [${B}]", "a", image="${A}", variables={"A": "${IMAGE}", "B": ""}) == "${IMAGE} ${A} []"
+    assert (
+        render("${A} ${IMAGE} [${B}]", "a", image="${A}", variables={"A": "${IMAGE}", "B": ""})
+        == "${IMAGE} ${A} []"
+    )
 
 
 def test_ipv6_addresses_are_ready_for_a_url():
@@ -91,14 +105,25 @@ def test_a_small_template_that_would_fill_the_memory_is_refused():
         ("a.json", "[NaN]"),
         ("a.json", "[" * 10**6),
     ],
-    ids=["unclosed", "undefined alias", "Jinja", "control character", "deep YAML", "single quotes", "NaN", "deep JSON"],
+    ids=[
+        "unclosed",
+        "undefined alias",
+        "Jinja",
+        "control character",
+        "deep YAML",
+        "single quotes",
+        "NaN",
+        "deep JSON",
+    ],
 )
 def test_a_rendering_that_does_not_parse_is_refused(key, text):
     with pytest.raises(InvalidInput, match=rf"configmaps\[0\] \(pod, key {key}\): its rendering"):
         render(text, key)
 
 
-@pytest.mark.parametrize(("key", "text"), [("a.yaml", "a: !Ref b\n---\nc: 2024-99-99\n"), ("a.conf", "a: [1"), ("yaml", "a: [1")])
+@pytest.mark.parametrize(
+    ("key", "text"), [("a.yaml", "a: !Ref b\n---\nc: 2024-99-99\n"), ("a.conf", "a: [1"), ("yaml", "a: [1")]
+)
 def test_only_the_syntax_of_yaml_and_json_keys_is_judged(key, text):
     assert render(text, key) == text
 

@@ -10,7 +10,7 @@ from ..engine.names import check_namespace
 from ..engine.selectors import parse_selector
 from ..kube.errors import InvalidInput
 from ..kube.resources import Obj
-from .addresses import CLIENT_PORT, url_host
+from .openshift import CLIENT_PORT, url_host
 
 DEFAULT_TIMEOUT = 5.0
 MAX_TIMEOUT = 600
@@ -22,7 +22,10 @@ ETCD_OPTION = {
     "type": "dict",
     "options": {
         "endpoints": {"type": "list", "elements": "str"},
-        "pods": {"type": "dict", "options": {"namespace": {"type": "str"}, "label_selector": {"type": "str"}}},
+        "pods": {
+            "type": "dict",
+            "options": {"namespace": {"type": "str"}, "label_selector": {"type": "str"}},
+        },
         "ca_cert": {"type": "path"},
         "client_cert": {"type": "path"},
         "client_key": {"type": "path", "no_log": False},
@@ -54,7 +57,7 @@ class Pods(NamedTuple):
 class EtcdOptions:
     endpoints: tuple[Endpoint, ...] = ()
     pods: Pods | None = None
-    pem_paths: dict[str, str] = field(default_factory=dict, repr=False)  # those of ca_cert, client_cert and client_key given
+    pem_paths: dict[str, str] = field(default_factory=dict, repr=False)  # By the option's name.
     http_port: int | None = None
     timeout: float = DEFAULT_TIMEOUT
     settle: float = DEFAULT_SETTLE
@@ -86,7 +89,14 @@ def parse_endpoint(text: str) -> Endpoint | None:
     text = text.strip()
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
-        extras = url.username or url.path.strip("/") or url.query or url.port == 0 or " " in text or not text.isprintable()
+        extras = (
+            url.username
+            or url.path.strip("/")
+            or url.query
+            or url.port == 0
+            or " " in text
+            or not text.isprintable()
+        )
         if url.scheme in ("https", "http") and url.hostname and not extras:
             return Endpoint(url.scheme, url.hostname, url.port or CLIENT_PORT)
     except ValueError:
@@ -96,7 +106,9 @@ def parse_endpoint(text: str) -> Endpoint | None:
 
 def _endpoints(texts: list[str]) -> tuple[Endpoint, ...]:
     if not 0 < len(texts) <= MAX_ENDPOINTS:
-        raise InvalidInput("etcd.endpoints", f"must hold 1 to {MAX_ENDPOINTS} URLs; leave it out to have them found.")
+        raise InvalidInput(
+            "etcd.endpoints", f"must hold 1 to {MAX_ENDPOINTS} URLs; leave it out to have them found."
+        )
     endpoints = []
     for index, text in enumerate(texts):
         endpoint = parse_endpoint(text)

@@ -1,5 +1,10 @@
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.target.turns import Turn, ended, seconds_to_wait, turn_in
+from ansible_collections.reconcile.kube.plugins.module_utils._etcd.lock import (
+    Turn,
+    ended,
+    seconds_to_wait,
+    turn_in,
+)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +29,6 @@ def test_a_damaged_record_is_taken_for_a_turn_in_progress():
 
 
 def test_after_a_write_that_outlasted_its_turn_every_group_waits():
-    last = ended(Turn("slow", 0, writing=True), Turn("next", 95, writing=False), 100)
+    last = ended("slow", Turn("next", 95, writing=False), 100)
 
     assert [seconds_to_wait(last, group, 60, 100, 0) for group in ("slow", "next")] == [60, 60]
