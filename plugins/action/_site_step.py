@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import datetime, timezone
 
 from ..module_utils.kube.errors import Failure
 from ..module_utils.kube.resources import Obj
-from ..module_utils.status.ordering import precise_now
 from ..plugin_utils._ansible_compat import Action
 from ..plugin_utils._roles import STATUS, roles_to_run
 from ..plugin_utils._site import role_results, summarize_site
@@ -31,7 +31,7 @@ class ActionModule(Action):
             roles = roles_to_run(variables, self.decrypt)
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": failure.message}
-        result = {"changed": False, "roles": roles, "started": precise_now().isoformat()}
+        result = {"changed": False, "roles": roles, "started": datetime.now(timezone.utc).isoformat()}
         if STATUS in roles and _replaces_declared_objects(
             variables.registered("_awx_inputs").get("from_survey", ())
         ):

@@ -135,11 +135,15 @@ degraded_after:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.status.options import STATUS_OPTIONS
+from ..module_utils.kube.reasons import Reason
 from ..module_utils.status.reconcile import publish_status
+from ..module_utils.status.spec import STATUS_OPTIONS
 
 ENTRY = Entry(
-    STATUS_OPTIONS, publish_status, degraded=("ClusterOperatorStatusDegraded", "Error"), verbatim=("version",)
+    STATUS_OPTIONS,
+    publish_status,
+    degraded=("ClusterOperatorStatusDegraded", Reason.ERROR),
+    verbatim=("version",),
 )
 
 

@@ -164,7 +164,7 @@ DEFECTS = {
         sync.MUTATED,
     ),
     "writes a status that has not changed": Defect(
-        "status.reconcile.plan_status",
+        "status.plan.plan_status",
         lambda sound, *arguments, **options: replace(
             sound(*arguments, **options), action="updated", after=arguments[-1], subresource="status"
         ),

@@ -6,6 +6,7 @@ The status is written only when it differs. ansible-operator's manageStatus is o
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime, timezone
 
 from ...module_utils.engine.change import ACTIONS, CREATED, FAILED, SKIPPED, UNCHANGED, UPDATED
 from ...module_utils.engine.conditions import Condition, condition
@@ -15,9 +16,7 @@ from ...module_utils.engine.timestamps import utc_now
 from ...module_utils.engine.transitions import stored_conditions, with_conditions
 from ...module_utils.kube.reasons import Reason
 from ...module_utils.kube.resources import Obj
-from ...module_utils.status.options import MAX_RELATED_OBJECTS
-from ...module_utils.status.ordering import precise_now
-from ...module_utils.status.union import GOOD_STATUS
+from ...module_utils.status.spec import GOOD_STATUS, MAX_RELATED_OBJECTS
 from .claims import ungated_names
 from .resources import (
     GROUP,
@@ -167,7 +166,7 @@ def _ungated_to_store(resource: CustomResource, *, settled: bool) -> list[str]:
 
 def overview(run: Run, resource: CustomResource, *, removed: bool) -> None:
     """The conditions of all resources, and the resources themselves as related objects."""
-    run.result["observed_at"] = precise_now().isoformat()
+    run.result["observed_at"] = datetime.now(timezone.utc).isoformat()
     listed = [each for kind in KINDS for each in list_resources(run.client, kind)]
     # No later run would take a resource off the list once it has gone.
     staying = [each for each in listed if not ((removed and each.ref == resource.ref) or _is_leaving(each))]

@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.ownership import owner_labels
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import parse_time
-from ansible_collections.reconcile.kube.plugins.module_utils.status.options import (
-    DEFAULT_VERSION,
-    Report,
-    reading_of,
-)
 from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import plan_claim, plan_status
+from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import (
+    DEFAULT_VERSION,
+    Spec,
+    input_condition,
+)
 
 from testbed.paths import ROOT
 
@@ -95,10 +95,10 @@ def as_the_interface_asks(case, version):
 def test_the_union(case):
     # We take one duration for all types: in the case with rules, that of the rule which matches.
     seconds = next((rule["seconds"] for rule in case["inertia"]["rules"]), case["inertia"]["default_seconds"])
-    report = Report(
+    report = Spec(
         "Marketplace",
         version=case["versions"].get("operator", DEFAULT_VERSION),
-        readings=tuple(map(reading_of, case["operator_conditions"])),
+        inputs=tuple(map(input_condition, case["operator_conditions"])),
         related_objects=tuple(case["relatedObjects"]),
         inertia=timedelta(seconds=seconds),
         unmanaged=case["managementState"] == "Unmanaged",
@@ -126,7 +126,7 @@ def test_the_union(case):
 def test_the_reporter(name):
     case = REPORTER[name]
     related = tuple(REPORTER["create"]["seed"]["status"]["relatedObjects"])
-    report = Report("Marketplace", version=case["version"] or DEFAULT_VERSION, related_objects=related)
+    report = Spec("Marketplace", version=case["version"] or DEFAULT_VERSION, related_objects=related)
     writes, status = outcome(report, case["existing_status"])
 
     # The seed, since HEAD adds a cosmetic Progressing=True. Where the seed overlooks drift, we restore its first report.
@@ -147,5 +147,5 @@ def test_the_degraded_of_someone_elses_cluster_operator_is_not_overwritten():
         "status": REPORTER["foreign-kept-degraded-overwritten"]["existing_status"],
     }
     for plan in (plan_claim, plan_status):
-        change = plan(Report("x"), NOW, theirs)
+        change = plan(Spec("x"), NOW, theirs)
         assert (change.action, change.reason) == ("failed", "Conflict")

@@ -1,24 +1,26 @@
 import random
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.status import union
-from ansible_collections.reconcile.kube.plugins.module_utils.status.union import Reading
+from ansible_collections.reconcile.kube.plugins.module_utils.status import plan_conditions as union
+from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import InputCondition
 
 
 def test_conditions_of_one_type_are_all_counted_and_repeated_lines_dropped():
-    readings = [
-        Reading("SyncDegraded", "True", "Error", "b\nshared"),
-        Reading("SyncDegraded", "True", "Error", "a\nshared"),
+    inputs = [
+        InputCondition("SyncDegraded", "True", "Error", "b\nshared"),
+        InputCondition("SyncDegraded", "True", "Error", "a\nshared"),
     ]
-    assert union.joined_reason("Degraded", readings) == "Sync_Error"
-    assert union.joined_message(readings) == "SyncDegraded: a\nSyncDegraded: shared\nSyncDegraded: b"
+    assert union.joined_reason("Degraded", inputs) == "Sync_Error"
+    assert union.joined_message(inputs) == "SyncDegraded: a\nSyncDegraded: shared\nSyncDegraded: b"
 
 
 def test_a_thousand_failures_of_one_type_do_not_hide_another_type():
-    many = Reading(
+    many = InputCondition(
         "ADegraded", "True", "Error", "\n".join(f"Secret team-{n}/regcred is not ours" for n in range(1000))
     )
-    message = union.joined_message([many, Reading("ZDegraded", "True", "Error", "the catalog is down")])
+    message = union.joined_message(
+        [many, InputCondition("ZDegraded", "True", "Error", "the catalog is down")]
+    )
     lines = message.split("\n")
     assert len(message) <= union.MAX_MESSAGE
     assert lines[-2] == "ZDegraded: the catalog is down"
@@ -27,7 +29,7 @@ def test_a_thousand_failures_of_one_type_do_not_hide_another_type():
 
 def test_a_thousand_types_make_a_bounded_reason_that_counts_the_rest():
     reason = union.joined_reason(
-        "Degraded", [Reading(f"Part{n:04}Degraded", "True", "Error") for n in range(1000)]
+        "Degraded", [InputCondition(f"Part{n:04}Degraded", "True", "Error") for n in range(1000)]
     )
     parts = reason.split("::")
     assert len(reason) <= union.MAX_REASON
@@ -38,8 +40,8 @@ def test_a_thousand_types_make_a_bounded_reason_that_counts_the_rest():
 def test_any_input_gives_a_bounded_text_that_is_not_empty(seed):
     rng = random.Random(seed)
     sizes = (1, 40, 900, 5000, 100_000)
-    readings = [
-        Reading(
+    inputs = [
+        InputCondition(
             f"{'T' * rng.choice((1, 300))}{n}Degraded",
             "True",
             "R" * rng.choice(sizes),
@@ -47,6 +49,6 @@ def test_any_input_gives_a_bounded_text_that_is_not_empty(seed):
         )
         for n in range(rng.choice((1, 2, 50)))
     ]
-    message, reason = union.joined_message(readings), union.joined_reason("Degraded", readings)
+    message, reason = union.joined_message(inputs), union.joined_reason("Degraded", inputs)
     assert len(message) <= union.MAX_MESSAGE and "Degraded: m" in message
     assert len(reason) <= union.MAX_REASON and "_R" in reason

@@ -4,14 +4,23 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import format_time
-from ansible_collections.reconcile.kube.plugins.module_utils.status.options import Report
-from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import plan_claim, plan_status
-from ansible_collections.reconcile.kube.plugins.module_utils.status.union import GOOD_STATUS, Reading
-from ansible_collections.reconcile.kube.plugins.module_utils.status.wanted import INERTIA_KEY, wanted_status
+from ansible_collections.reconcile.kube.plugins.module_utils.status.metadata import INERTIA_KEY
+from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import (
+    Snapshot,
+    plan,
+    plan_claim,
+    plan_status,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils.status.plan_conditions import wanted_status
+from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import (
+    GOOD_STATUS,
+    InputCondition,
+    Spec,
+)
 
 START = datetime(2024, 6, 1, tzinfo=UTC)
-A, B = Reading("ADegraded", "True", "Error", "a"), Reading("BDegraded", "True", "Error", "b")
-FINE, UNSURE = Reading("ADegraded", "False"), Reading("CDegraded", "Unknown")
+A, B = InputCondition("ADegraded", "True", "Error", "a"), InputCondition("BDegraded", "True", "Error", "b")
+FINE, UNSURE = InputCondition("ADegraded", "False"), InputCondition("CDegraded", "Unknown")
 
 
 def by_type(status):
@@ -21,8 +30,8 @@ def by_type(status):
 def degraded_over_time(*runs, status=None):
     """Each run is the second at which it happens, and its inputs. The inertia is two minutes."""
     seen, status = [], status or {}
-    for second, *readings in runs:
-        report = Report("x", readings=tuple(readings), inertia=timedelta(minutes=2))
+    for second, *inputs in runs:
+        report = Spec("x", inputs=tuple(inputs), inertia=timedelta(minutes=2))
         status = wanted_status(report, status, START + timedelta(seconds=second)).status
         seen.append(by_type(status)["Degraded"]["status"])
     return " ".join(seen)
@@ -69,8 +78,8 @@ def test_a_damaged_clock_starts_again(memory):
 
 
 def random_report(rng, now):
-    readings = [
-        Reading(
+    inputs = [
+        InputCondition(
             rng.choice(["", "A", "B"]) + rng.choice([*GOOD_STATUS, "Ready"]),
             rng.choice(["True", "False", "Unknown"]),
             rng.choice(["", "X", "Y"]),
@@ -83,9 +92,7 @@ def random_report(rng, now):
         {"group": "", "resource": "namespaces", "name": name} for name in rng.sample("abc", rng.randrange(4))
     ]
     inertia = timedelta(seconds=rng.choice([0, 120]))
-    return Report(
-        "x", rng.choice("12"), tuple(readings), tuple(related), inertia, unmanaged=rng.random() < 0.1
-    )
+    return Spec("x", rng.choice("12"), tuple(inputs), tuple(related), inertia, unmanaged=rng.random() < 0.1)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -93,7 +100,7 @@ def test_any_history_of_reports(seed):
     rng, now = random.Random(seed), START
     custom = {"type": "Custom", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     operand = {"name": "operand", "version": "7"}
-    stored = plan_claim(Report("x"), now, None).after
+    stored = plan_claim(Spec("x"), now, None).after
     stored["status"] = {"conditions": [custom], "versions": [operand], "extension": {"theirs": 1}}
     for _ in range(25):
         now += timedelta(seconds=rng.randrange(1, 200))
@@ -103,7 +110,7 @@ def test_any_history_of_reports(seed):
 
         shuffled = {
             key: tuple(rng.sample(getattr(report, key), len(getattr(report, key))))
-            for key in ("readings", "related_objects")
+            for key in ("inputs", "related_objects")
         }
         assert not plan_status(replace(report, **shuffled), now, stored).writes
         if not report.inertia:
@@ -122,3 +129,30 @@ def test_any_history_of_reports(seed):
             assert after["versions"][1:] == [{"name": "operator", "version": report.version}]
         else:
             assert after["versions"] == before["versions"]
+
+
+def our_object(spec, now):
+    return plan_status(spec, now, {**plan_claim(spec, now, None).after, "status": {}}).current
+
+
+def test_a_fault_that_is_held_back_is_reported_at_the_next_run_that_the_plan_asks_for():
+    spec = Spec("x", inputs=(A,), inertia=timedelta(minutes=2))
+    snapshot = Snapshot(our_object(spec, START))
+    waiting = plan(spec, snapshot, START.timestamp() + 0.5)
+    assert not waiting.changes[0].writes
+    assert not plan(spec, snapshot, waiting.next_run_at - 0.1).changes[0].writes
+
+    due = plan(spec, snapshot, waiting.next_run_at)
+    assert by_type(due.changes[0].after["status"])["Degraded"]["status"] == "True"
+    assert due.next_run_at is None
+
+
+def test_a_later_run_that_wins_a_conflict_keeps_its_status():
+    later = START + timedelta(seconds=5)
+    ours = Spec("x", inputs=(A,), observed_at=START)
+    theirs = our_object(Spec("x", inputs=(B,), observed_at=later), later)
+
+    (change,) = plan(ours, Snapshot(our_object(Spec("x"), START)), START.timestamp()).changes
+    assert change.writes and change.replan(theirs).reason == "Superseded"
+    # Found at the first read, the same time lies in the future, and so comes from a wrong clock.
+    assert plan(ours, Snapshot(theirs), START.timestamp()).changes[0].writes

@@ -1,11 +1,12 @@
-"""The options of cluster_operator_status, checked and turned into the report that is to be published."""
+"""The options of cluster_operator_status, checked and turned into frozen values."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Any
 
 from ..engine.durations import parse_duration
@@ -14,10 +15,12 @@ from ..engine.operator import OPERATOR_OPTION
 from ..engine.ownership import ON_CONFLICT_OPTION
 from ..engine.timestamps import parse_time
 from ..kube.errors import InvalidInput
-from ..kube.resources import Obj
-from .ordering import parse_precise_time, precise_now
-from .union import Reading
+from ..kube.resources import Obj, Ref
+from .metadata import CLUSTER_OPERATOR, parse_precise_time
 
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+# The four conditions of a ClusterOperator, and the status that each has when all is well.
+GOOD_STATUS = {"Degraded": "False", "Progressing": "False", "Available": "True", "Upgradeable": "True"}
 DEFAULT_VERSION = "OpenShift Independent Version"
 MAX_RELATED_OBJECTS = 5000
 _MAX_TEXT = 316  # Kubernetes' limit for a condition's type, and ample for a version or a name.
@@ -49,39 +52,73 @@ STATUS_OPTIONS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True)
+class InputCondition:
+    """`since` is the condition's lastTransitionTime, if it came with one."""
+
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
     name: str
     version: str = DEFAULT_VERSION
-    readings: tuple[Reading, ...] = ()
+    inputs: tuple[InputCondition, ...] = ()
     related_objects: tuple[Obj, ...] = ()
     inertia: timedelta = timedelta()
     unmanaged: bool = False
+    absent: bool = False
+    ignored_types: tuple[str, ...] = ()
     on_conflict: str = "fail"
-    observed_at: datetime = dataclasses.field(default_factory=precise_now)
+    needs_api: bool = False
+    observed_at: datetime = _EPOCH
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(CLUSTER_OPERATOR, "", self.name)
+
+    @property
+    def unused_types(self) -> list[str]:
+        """The types of the inputs, such as Ready, that feed none of the four conditions."""
+        return sorted({given.type for given in self.inputs if not given.type.endswith(tuple(GOOD_STATUS))})
+
+    def with_inputs(self, inputs: Iterable[InputCondition]) -> Spec:
+        """Adds those inputs that `ignore_conditions` does not match."""
+        globs = self.ignored_types
+        counted = (given for given in inputs if not any(fnmatchcase(given.type, glob) for glob in globs))
+        return replace(self, inputs=(*self.inputs, *counted))
 
 
-def parse_report(options: Obj) -> Report:
-    return Report(
+def parse_spec(options: Obj, started: datetime) -> Spec:
+    spec = Spec(
         name=check_name("name", options["name"]),
         version=_short("version", options["version"].strip()) or DEFAULT_VERSION,
-        readings=tuple(
-            _given(f"conditions[{index}]", entry) for index, entry in enumerate(options["conditions"])
-        ),
         related_objects=_related(options["related_objects"]),
         inertia=_inertia(options["degraded_inertia"]),
+        absent=options["state"] == "absent",
+        ignored_types=tuple(options["ignore_conditions"]),
         on_conflict=options["on_conflict"],
-        observed_at=_observed_at(options["observed_at"]),
+        needs_api=options["if_api_missing"] == "fail",
+        observed_at=_observed_at(options["observed_at"], started),
     )
+    inputs = [_checked(f"conditions[{index}]", entry) for index, entry in enumerate(options["conditions"])]
+    if not spec.absent:
+        spec = spec.with_inputs(inputs)
+        _refuse_misspelt_types(spec.unused_types)
+    return spec
 
 
-def reading_of(condition: Obj) -> Reading:
-    """A condition from a cluster is taken as it comes: any status but the good one counts as bad."""
+def input_condition(condition: Obj) -> InputCondition:
+    """Checks nothing, so it also suits a condition from a cluster. An odd status counts as a bad one."""
     type_, status, reason, message = (str(condition.get(key) or "") for key in _CONDITION_FIELDS[:4])
-    return Reading(type_, status, reason, message, parse_time(condition.get("lastTransitionTime")))
+    return InputCondition(type_, status, reason, message, parse_time(condition.get("lastTransitionTime")))
 
 
-def _given(field: str, condition: Obj) -> Reading:
+def _checked(field: str, condition: Obj) -> InputCondition:
     for key in condition.keys() - {*_CONDITION_FIELDS, *_OTHER_USUAL_FIELDS}:
         # Other kinds add fields of their own, so only a near miss is taken for a mistake.
         if meant := get_close_matches(key[:100].lower(), _CONDITION_FIELDS, n=1, cutoff=0.75):
@@ -99,10 +136,20 @@ def _given(field: str, condition: Obj) -> Reading:
         raise InvalidInput(
             f"{field}.status", f"{quoted(condition['status'])} is not one of True, False, Unknown."
         )
-    reading = reading_of({**condition, "status": status})
-    if condition.get("lastTransitionTime") and not reading.since:
+    given = input_condition({**condition, "status": status})
+    if condition.get("lastTransitionTime") and not given.since:
         raise InvalidInput(f"{field}.lastTransitionTime", "must be a time such as 2024-06-01T12:00:00Z.")
-    return reading
+    return given
+
+
+def _refuse_misspelt_types(unused: Iterable[str]) -> None:
+    """A type such as SyncDegarded would be left out as Ready is, and so would hide a fault."""
+    for type_ in unused:
+        for output in GOOD_STATUS:
+            endings = [type_.lower()[-len(output) - slack :] for slack in (-1, 0, 1)]
+            if get_close_matches(output.lower(), endings, cutoff=0.85) and not type_.endswith("Unavailable"):
+                advice = f"End it in {output}, or list it in ignore_conditions."
+                raise InvalidInput("conditions", f"the type {quoted(type_)} would not count. {advice}")
 
 
 def _related(entries: Iterable[Obj]) -> tuple[Obj, ...]:
@@ -133,8 +180,8 @@ def _inertia(value: Any) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def _observed_at(value: Any) -> datetime:
-    time = precise_now() if value is None else parse_precise_time(value)
+def _observed_at(value: Any, default: datetime) -> datetime:
+    time = default if value is None else parse_precise_time(value)
     if time is None:
         raise InvalidInput("observed_at", "must be a time such as 2024-06-01T12:00:00Z.")
     return time
