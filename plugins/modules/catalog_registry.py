@@ -134,15 +134,16 @@ conditions:
 """
 
 from ..module_utils._runner import run_as_module
-from ..module_utils.catalog.ensure import ensure
-from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
+from ..module_utils.catalog.reconcile import reconcile
 from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED
+from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
 from ..module_utils.engine.entry import Entry
+from ..module_utils.kube.reasons import Reason
 
 ENTRY = Entry(
     REGISTRY_OPTIONS,
-    ensure,
-    degraded=(DEGRADED, "InvalidInput"),
+    reconcile,
+    degraded=(DEGRADED, Reason.INVALID_INPUT),
     unchecked_conditions=(NOT_CHECKED,),
     controller_files=CONTROLLER_FILES,
     mutually_exclusive=EXCLUSIVE,

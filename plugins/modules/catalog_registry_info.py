@@ -113,11 +113,13 @@ conditions:
 """
 
 from ..module_utils._runner import run_as_module
-from ..module_utils.catalog.check import check
-from ..module_utils.catalog.options import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
+from ..module_utils.catalog.reconcile import info
+from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
 from ..module_utils.engine.entry import Entry
 
-ENTRY = Entry(INFO_OPTIONS, check, writes=False, controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE)
+ENTRY = Entry(
+    INFO_OPTIONS, info, writes=False, controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE
+)
 
 
 def main() -> None:

@@ -24,7 +24,9 @@ UPSTREAM_PROBES = {
 
 def seconds_until_ready(place, create, label):
     def ready():
-        conditions = (condition for pod in place.pods(label) for condition in pod["status"].get("conditions", []))
+        conditions = (
+            condition for pod in place.pods(label) for condition in pod["status"].get("conditions", [])
+        )
         return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
 
     start = time.monotonic()

@@ -92,7 +92,7 @@ DEFECTS = {
         _at("403", "DELETE", COPY),
     ),
     "stops waiting while the old version answers": Defect(
-        "catalog.health.assessing.is_draining", lambda _sound, _job, _pods: False, "success_means_done", catalog.POLLING
+        "catalog.health.is_draining", lambda _sound, _job, _pods: False, "success_means_done", catalog.POLLING
     ),
     "trusts the operator's cache": Defect(
         "kube.http.Pool.request",

@@ -26,7 +26,14 @@ from ..kube.errors import Failure, InvalidInput
 from ..kube.reasons import Reason
 from ..kube.resources import CONFIG_MAP, Obj, Ref, Resource, annotations_of, labels_of
 from . import manifest_schema as schema
-from . import marks
+from .metadata import (
+    HIDDEN_IMAGE_TEMPLATE,
+    MANIFEST_KEYS,
+    ORIGINAL_SPEC,
+    is_managed,
+    json_annotation,
+    users_entries,
+)
 from .model import (
     ADDRESS,
     CATALOG_SOURCE,
@@ -174,8 +181,8 @@ def _add(manifests: Manifests, ref: Ref, document: Obj) -> None:
 
 def _users_metadata(document: Obj) -> Obj:
     return {
-        "labels": check_labels("metadata.labels", marks.users_own(labels_of(document))),
-        "annotations": check_annotations("metadata.annotations", marks.users_own(annotations_of(document))),
+        "labels": check_labels("metadata.labels", users_entries(labels_of(document))),
+        "annotations": check_annotations("metadata.annotations", users_entries(annotations_of(document))),
     }
 
 
@@ -200,7 +207,7 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
         if spec.get("icon") == EMPTY_ICON:
             del spec["icon"]
         metadata = _users_metadata(document)
-        if template := annotations_of(document).get(marks.IMAGE_TEMPLATE):
+        if template := annotations_of(document).get(HIDDEN_IMAGE_TEMPLATE):
             metadata["annotations"].setdefault(IMAGE_TEMPLATE, template)
         catalog = replace(catalog, spec=spec, **metadata)
         if catalog.image_template and not spec.get("image"):
@@ -215,22 +222,22 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
 
 def _original_spec(document: Obj) -> Obj:
     """The spec that a CatalogSource had before we made it address-only, with any edits made since."""
-    original = marks.recalled(document, marks.ORIGINAL_SPEC)
+    original = json_annotation(document, ORIGINAL_SPEC)
     if not original:
         return document["spec"]
     hidden = {key: value for key, value in original.items() if key not in KEPT_BESIDE_OLM}
     for_olm = ("address",) if document["spec"].keys() & {"image", "configMap"} else ("address", "sourceType")
     visible = {key: value for key, value in document["spec"].items() if key not in for_olm}
-    walker = Walker(schema.CATALOG_SOURCE.fields["spec"], marks.ORIGINAL_SPEC, strict=False)
+    walker = Walker(schema.CATALOG_SOURCE.fields["spec"], ORIGINAL_SPEC, strict=False)
     return walker.check({**hidden, **visible})
 
 
 def stored_catalog(ref: Ref, source: Obj) -> Catalog:
     """The catalog of a stored CatalogSource. If we manage it, metadata that others added is left out."""
     catalog = _catalog(ref, {"metadata": source["metadata"], "spec": source.get("spec")}, given=False)
-    if not marks.is_marked(source):
+    if not is_managed(source):
         return catalog
-    keys = marks.recalled(source, marks.MANIFEST_KEYS)
+    keys = json_annotation(source, MANIFEST_KEYS)
     labels = {key: value for key, value in catalog.labels.items() if key in keys.get("labels", ())}
     annotations = {
         key: value for key, value in catalog.annotations.items() if key in keys.get("annotations", ())

@@ -10,6 +10,8 @@ from ..kube.errors import Failure
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Obj, Ref, Resource
 
 CATALOG_SOURCE = Resource("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources")
+ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+EVENT = Resource("v1", "Event", "events")
 NETWORK_POLICY = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 REPLICA_SET = Resource("apps/v1", "ReplicaSet", "replicasets")
 ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
@@ -17,22 +19,27 @@ ROLE_BINDING = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebind
 SERVICE = Resource("v1", "Service", "services")
 SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 
+# Who runs a catalog's registry: we do, with no OLM in the cluster or beside it, or OLM does.
+MODES = STANDALONE, BESIDE_OLM, OLM = ("standalone", "beside_olm", "olm")
+AUTO = "auto"
+# How long a pass of OLM that has begun may go on writing for a CatalogSource that we have changed or deleted.
+OLM_PASS_SECONDS = 2
+
 CONFIGMAP, IMAGE, ADDRESS = "configmap", "image", "address"
-CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = ("customResourceDefinitions", "clusterServiceVersions", "packages")
+CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = (
+    "customResourceDefinitions",
+    "clusterServiceVersions",
+    "packages",
+)
 PORT = 50051
 IMAGE_TEMPLATE = "olm.catalogImageTemplate"
 EMPTY_ICON = {"base64data": "", "mediatype": ""}  # OLM adds this whenever it writes a spec that has no icon.
 DEFAULT_POLL_SECONDS = 15 * 60
 
-SPEC_INVALID = "SpecInvalidError"
-CONFIG_MAP_ERROR = "ConfigMapError"
-REGISTRY_SERVER_ERROR = "RegistryServerError"
-INVALID_INTERVAL = "InvalidIntervalError"
-
 
 class Poll(NamedTuple):
     seconds: float = 0  # Between polls; 0 for none.
-    complaint: str = ""  # What is wrong with the given interval.
+    error: str = ""  # What is wrong with the given interval.
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,11 @@ class Catalog:
 
     @property
     def pull_secrets(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, self.spec.get("secrets", [])))) if self.source_type == IMAGE else []
+        return (
+            list(dict.fromkeys(filter(None, self.spec.get("secrets", []))))
+            if self.source_type == IMAGE
+            else []
+        )
 
     @property
     def account_name(self) -> str:
@@ -75,7 +86,11 @@ class Catalog:
 
     @property
     def address(self) -> str:
-        return self.spec.get("address", "") if self.source_type == ADDRESS else f"{self.service.name}.{self.namespace}.svc:{PORT}"
+        return (
+            self.spec.get("address", "")
+            if self.source_type == ADDRESS
+            else f"{self.service.name}.{self.namespace}.svc:{PORT}"
+        )
 
     @property
     def poll(self) -> Poll:
@@ -87,8 +102,9 @@ class Catalog:
             if seconds <= 0:
                 raise ValueError(f'duration "{text}" is not positive')
         except ValueError as error:
-            advice = "error parsing spec.updateStrategy.registryPoll.interval. Using the default value of 15m0s instead."
-            return Poll(DEFAULT_POLL_SECONDS, f"{advice} Error: time: {error}")
+            problem = "error parsing spec.updateStrategy.registryPoll.interval."
+            advice = "Using the default value of 15m0s instead."
+            return Poll(DEFAULT_POLL_SECONDS, f"{problem} {advice} Error: time: {error}")
         return Poll(seconds)
 
     def sibling(self, resource: Resource, suffix: str = "") -> Ref:
@@ -134,4 +150,12 @@ class Catalog:
     def possible_objects(self) -> list[Ref]:
         """Every object that a registry of this name has, under any source type."""
         accounts = [self.sibling(SERVICE_ACCOUNT), self.configmap_account]
-        return [self.deployment, self.server_policy, self.unpack_policy, *accounts, self.role, self.role_binding, self.service]
+        return [
+            self.deployment,
+            self.server_policy,
+            self.unpack_policy,
+            *accounts,
+            self.role,
+            self.role_binding,
+            self.service,
+        ]

@@ -1,140 +1,265 @@
-"""All reads. Their number grows with pages and, unless one list can serve them all, with namespaces; never with catalogs."""
+"""Reads the snapshot: everything at first, and after that only what the last steps asked for.
+
+The number of requests grows with pages and, unless one list can serve them all, with namespaces. It grows
+with catalogs only where one of them is inspected.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+import socket
+import time
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Any
 
-from ..engine.parallel import attempt, parallel
-from ..kube.client import Client
+from ..engine.parallel import attempt, parallel, together
+from ..engine.pods import log_query
+from ..engine.read import FEW_IN_CLUSTER, Reader
 from ..kube.errors import Failure
-from ..kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, Obj, Ref, Resource
-from . import marks
-from .model import CATALOG_SOURCE, NETWORK_POLICY, REPLICA_SET, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
-from .modes import OlmPresence
-from .scope import Scope
+from ..kube.reasons import Reason
+from ..kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Obj, Ref, Resource
+from . import metadata
+from .health import assess_address, service_at
+from .manifests import split_address
+from .model import (
+    ADDRESS,
+    CATALOG_SOURCE,
+    ENDPOINT_SLICE,
+    EVENT,
+    OLM,
+    REPLICA_SET,
+    SERVICE,
+    STANDALONE,
+    Catalog,
+)
+from .resolve import Cluster, Resolver, existing_catalogs, known_mode, select_stored
+from .snapshot import KINDS, OPTIONAL_KINDS, Inspection, Namespace, Read, Registry, Snapshot
+from .spec import Spec
 
-EVENT = Resource("v1", "Event", "events")
 CLUSTER_VERSION = Resource("config.openshift.io/v1", "ClusterVersion", "clusterversions")
-_OPTIONAL = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, NETWORK_POLICY, REPLICA_SET)
-KINDS = (NAMESPACE, CATALOG_SOURCE, DEPLOYMENT, SERVICE, POD, *_OPTIONAL)
-# A list of the whole cluster pays only for more namespaces than these, and only if they are this share of all.
-FEW_NAMESPACES = 16
+CONNECT_SECONDS = 3
+MAX_LOG_READS = 3  # In one round.
+# A list of the whole cluster pays only if the task reads at least this share of all namespaces.
 _LARGE_SHARE = 1 / 4
-_TELLING_EVENTS = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started"
-_FIRST_WITH_SLEEP_ACTION = 30
+_FIRST_MINOR_WITH_SLEEP_ACTION = 30
+_LIST_OPTIONS = {
+    POD: {"labels": metadata.OLM_CATALOG},
+    REPLICA_SET: {"labels": metadata.OLM_CATALOG},
+    EVENT: {
+        "fields": "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started"
+    },
+}
 
 
-def observe(client: Client, namespaces: Iterable[str], content: Set[Ref] | None) -> dict[str, Scope]:
-    """`content` is the ConfigMaps whose data is needed. While that is not known, it reads no ConfigMap."""
-    scopes = {name: Scope(name) for name in namespaces}
-    listed = len(scopes) > FEW_NAMESPACES and _list_namespaces(client, scopes)
-    kinds = [kind for kind in KINDS if not (listed and kind == NAMESPACE)] + ([] if content is None else [CONFIG_MAP])
-    refresh(client, [(scope, kind) for scope in scopes.values() for kind in kinds], content or frozenset())
-    return scopes
-
-
-def _list_namespaces(client: Client, scopes: Mapping[str, Scope]) -> bool:
-    found = attempt(lambda: client.list(NAMESPACE, metadata_only=True, fresh=True))
-    if isinstance(found, Failure):
-        return False
-    by_name = {namespace["metadata"]["name"]: namespace for namespace in found}
-    for scope in scopes.values():
-        scope.namespace, scope.in_crowd = by_name.get(scope.name), len(scopes) >= len(found) * _LARGE_SHARE
-    return True
-
-
-def refresh(client: Client, reads: Collection[tuple[Scope, Resource]], content: Set[Ref] = frozenset()) -> None:
-    """A read that fails leaves its failure on the scope. Of a ConfigMap that is not in `content` it reads the metadata alone."""
-    crowds: dict[Resource, list[Scope]] = {}
-    for scope, resource in reads:
-        if scope.in_crowd and resource != NAMESPACE:
-            crowds.setdefault(resource, []).append(scope)
-    wide = [resource for resource, scopes in crowds.items() if len(scopes) > FEW_NAMESPACES]
-    workers, with_content = client.connection.concurrency, {ref.namespace for ref in content}
-
-    def read(resource: Resource, scopes: Sequence[Scope]) -> Failure | None:
-        needs_data = any(scope.name in with_content for scope in scopes)
-        return attempt(lambda: _read(client, resource, scopes, content if needs_data else frozenset()))
-
-    answers = parallel(lambda resource: read(resource, crowds[resource]), wide, workers)
-    outcomes = {(scope, resource): answer for resource, answer in zip(wide, answers) for scope in crowds[resource]}
-    # A user who may not list the whole cluster may still have the right in each namespace.
-    narrow = [pair for pair in reads if pair not in outcomes or ((failure := outcomes[pair]) and failure.reason == "Forbidden")]
-    answers = parallel(lambda pair: read(pair[1], [pair[0]]), narrow, workers)
-    outcomes.update(zip(narrow, answers))
-    for (scope, resource), failure in outcomes.items():
-        if failure:
-            _note_failure(scope, resource, failure)
-
-
-def _read(client: Client, resource: Resource, scopes: Sequence[Scope], content: Set[Ref]) -> None:
-    """With one list: of the one namespace, or of the whole cluster."""
-    if resource == NAMESPACE:
-        scopes[0].namespace = client.get(Ref(NAMESPACE, "", scopes[0].name))
-        return
-    found: dict[str, list[Obj]] = {scope.name: [] for scope in scopes}
-
-    def keep(item: Obj) -> Obj | None:
-        if item["metadata"]["namespace"] not in found:
-            return None
-        # OLM unpacks bundles into large ConfigMaps beside ours.
-        return item if resource != CONFIG_MAP or Ref.of(resource, item) in content else {"metadata": item["metadata"]}
-
-    items = client.list(
-        resource,
-        scopes[0].name if len(scopes) == 1 else "",
-        labels=marks.OLM_CATALOG if resource in (POD, REPLICA_SET) else "",
-        metadata_only=resource == CONFIG_MAP and not content,
-        fresh=True,
-        keep=keep,
+def observe(reader: Reader, spec: Spec, previous: Snapshot | None) -> Snapshot:
+    if previous is None:
+        return _first_snapshot(reader, spec)
+    if previous.resume_at is not None and time.time() < previous.resume_at:
+        return previous
+    # These reads must show our own writes, which a watch may not have delivered yet.
+    reader = reader.live
+    changed = _read(reader, spec, previous.namespaces, previous.to_read, cluster_wide=previous.cluster_wide)
+    snapshot = previous.with_namespaces(changed)
+    registries = _inspect(reader, spec, snapshot) if snapshot.to_inspect else snapshot.registries
+    return replace(
+        snapshot, registries=registries, resume_at=None, to_read=frozenset(), to_inspect=frozenset()
     )
-    for item in items:
-        found[item["metadata"]["namespace"]].append(item)
-    for scope in scopes:
-        scope.set_all(resource, found[scope.name])
 
 
-def _note_failure(scope: Scope, resource: Resource, failure: Failure) -> None:
-    if resource == CATALOG_SOURCE and failure.reason == "ApiMissing":
-        scope.has_crd = False
-    elif resource in _OPTIONAL and failure.reason == "Forbidden" and resource not in scope.objects:
-        scope.forbidden[resource] = failure
-    else:
-        scope.failure = scope.failure or failure
+def _first_snapshot(reader: Reader, spec: Spec) -> Snapshot:
+    catalogs = list(spec.manifests.catalogs.values())
+    names = sorted({catalog.namespace for catalog in catalogs}) if spec.has_manifests else [spec.namespace]
+    namespaces, cluster_wide = _list_namespaces(reader, names)
+    kinds = [kind for kind in KINDS if kind != NAMESPACE or not namespaces]
+    # Without manifests, the stored catalogs must first show which ConfigMaps are content.
+    kinds += [CONFIG_MAP] if spec.has_manifests else []
+    namespaces = namespaces or {name: Namespace(name) for name in names}
+    namespaces = _read(
+        reader, spec, namespaces, set(product(names, kinds)), catalogs, cluster_wide=cluster_wide
+    )
+    existing = {name: existing_catalogs(namespaces[name], spec.manifests.catalogs) for name in names}
+    if not spec.has_manifests:
+        if failure := namespaces[spec.namespace].failure:
+            raise failure
+        catalogs = select_stored(spec, namespaces[spec.namespace], existing[spec.namespace])
+        namespaces = _read(reader, spec, namespaces, {(spec.namespace, CONFIG_MAP)}, catalogs)
+
+    catalogs.sort(key=lambda catalog: catalog.ref)
+    resolver = Resolver(spec, _read_cluster(reader, spec, catalogs, namespaces))
+    registries = [resolver.resolve(catalog, namespaces[catalog.namespace]) for catalog in catalogs]
+    snapshot = Snapshot(namespaces, registries, existing, cluster_wide, warnings=resolver.warnings)
+    # Without ReplicaSets, a check cannot tell which of our pods runs the wanted version.
+    unjudgeable = {
+        one.namespace.name: replace(one.namespace, failure=one.namespace.forbidden[REPLICA_SET])
+        for one in registries
+        if spec.checking and one.runs_here and REPLICA_SET in one.namespace.forbidden
+    }
+    return snapshot.with_namespaces(unjudgeable)
 
 
-def read_events(client: Client, scopes: Iterable[Scope]) -> None:
-    """Events only add words to a diagnosis, so it does without them where they cannot be read."""
+def _list_namespaces(reader: Reader, names: Sequence[str]) -> tuple[dict[str, Namespace], bool]:
+    """The namespaces, if they are many and may be listed, and whether lists of the whole cluster will pay."""
+    listed = (
+        attempt(lambda: reader.list(NAMESPACE, metadata_only=True)) if len(names) > FEW_IN_CLUSTER else None
+    )
+    if listed is None or isinstance(listed, Failure):
+        return {}, False
+    by_name = {obj["metadata"]["name"]: obj for obj in listed}
+    return {name: Namespace(name, by_name.get(name)) for name in names}, len(names) >= len(
+        listed
+    ) * _LARGE_SHARE
 
-    def read(scope: Scope) -> None:
-        events = attempt(lambda: client.list(EVENT, scope.name, fields=_TELLING_EVENTS))
-        if not isinstance(events, Failure):
-            scope.events = {}
-            for event in sorted(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or ""):
-                scope.events.setdefault(event["involvedObject"].get("uid", ""), []).append(event)
 
-    parallel(read, set(scopes), client.connection.concurrency)
+def _read(
+    reader: Reader,
+    spec: Spec,
+    namespaces: Mapping[str, Namespace],
+    reads: Set[Read],
+    catalogs: Iterable[Catalog] = (),
+    *,
+    cluster_wide: bool = False,
+) -> dict[str, Namespace]:
+    """The namespaces in `reads`, brought up to date. Only the ConfigMaps of `catalogs` keep their data."""
+    content = {catalog.content for catalog in catalogs if catalog.config_map and not spec.removing}
+    with_content = {ref.namespace for ref in content}
+
+    def shrink(config_map: Obj) -> Obj:
+        # OLM unpacks bundles into large ConfigMaps beside ours.
+        return (
+            config_map if Ref.of(CONFIG_MAP, config_map) in content else {"metadata": config_map["metadata"]}
+        )
+
+    def read(group: tuple[Resource, list[str]]) -> Mapping[str, Any]:
+        kind, names = group
+        if kind == NAMESPACE:
+            return {name: attempt(partial(reader.get, Ref(NAMESPACE, "", name))) for name in names}
+        options: Obj = _LIST_OPTIONS.get(kind, {})
+        if kind == CONFIG_MAP:
+            options = {"keep": shrink, "metadata_only": with_content.isdisjoint(names)}
+        return reader.list_in(kind, names, **options)
+
+    groups = _group_reads(reads, cluster_wide)
+    changed: dict[str, Namespace] = {}
+    for (kind, _names), answers in zip(groups, parallel(read, groups, spec.concurrency)):
+        for name, answer in answers.items():
+            changed[name] = _with_answer(changed.get(name, namespaces[name]), kind, answer)
+    return changed
 
 
-def look_for_olm(client: Client, *, has_crd: bool) -> OlmPresence:
-    """Being forbidden to look leaves the question open; any other failure ends the run."""
+def _group_reads(reads: Set[Read], cluster_wide: bool) -> list[tuple[Resource, list[str]]]:
+    """A group is one kind in one namespace, or in so many that `Reader.list_in` lists the cluster."""
+    by_kind: dict[Resource, list[str]] = {kind: [] for kind in KINDS}
+    for name, kind in sorted(reads):
+        by_kind.setdefault(kind, []).append(name)
+    groups = []
+    for kind, names in by_kind.items():
+        wide = cluster_wide and len(names) > FEW_IN_CLUSTER and kind not in (NAMESPACE, EVENT)
+        groups += [(kind, names)] if wide else [(kind, [name]) for name in names]
+    return groups
+
+
+def _with_answer(namespace: Namespace, kind: Resource, answer: Any) -> Namespace:
+    if not isinstance(answer, Failure):
+        if kind == NAMESPACE:
+            return replace(namespace, obj=answer)
+        named = {obj["metadata"]["name"]: obj for obj in answer}
+        return replace(namespace, objects={**namespace.objects, kind: named})
+    if kind == EVENT:
+        return namespace  # Events only add words to a diagnosis, so the right to read them is optional.
+    if kind == CATALOG_SOURCE and answer.reason == Reason.API_MISSING:
+        return replace(namespace, has_crd=False)
+    if kind in OPTIONAL_KINDS and answer.reason == Reason.FORBIDDEN and kind not in namespace.objects:
+        return replace(namespace, forbidden={**namespace.forbidden, kind: answer})
+    return replace(namespace, failure=namespace.failure or answer)
+
+
+def _read_cluster(
+    reader: Reader, spec: Spec, catalogs: Sequence[Catalog], namespaces: Mapping[str, Namespace]
+) -> Cluster:
+    """Looks for OLM and asks for the version, but only if the mode of some catalog depends on them."""
+    version = cache(reader.version)
+    if spec.checking or spec.removing:
+        return Cluster(version)
+    readable = [(one, namespaces[one.namespace]) for one in catalogs if not namespaces[one.namespace].failure]
+    modes = {known_mode(spec, catalog, namespace) for catalog, namespace in readable}
+    can_sleep, olm = together(
+        lambda: modes <= {OLM} or can_sleep_before_stop(version()),
+        lambda: (
+            _look_for_olm(reader, has_crd=readable[0][1].has_crd) if modes & {"", STANDALONE} else ("", "")
+        ),
+    )
+    return Cluster(version, can_sleep, *olm)
+
+
+def _look_for_olm(reader: Reader, *, has_crd: bool) -> tuple[str, str]:
+    """What shows that OLM runs, and why we cannot tell. Any failure but a missing right ends the run."""
     signs = [(DEPLOYMENT, "app=catalog-operator", "a Deployment labelled app=catalog-operator")]
     if has_crd:
         signs.append((CLUSTER_VERSION, "", "the CatalogSource API and a ClusterVersion"))
-    answers = parallel(lambda sign: attempt(lambda: client.list(sign[0], labels=sign[1], metadata_only=True)), signs, len(signs))
-    blind = ""
-    for (resource, _labels, words), found in zip(signs, answers):
+    lists = [partial(reader.list, kind, labels=labels, metadata_only=True) for kind, labels, _words in signs]
+    unknown = ""
+    for (kind, _labels, words), found in zip(signs, parallel(attempt, lists, len(lists))):
         if not isinstance(found, Failure):
             if found:
-                return OlmPresence(sign=words)
-        elif found.reason == "Forbidden":
-            blind = blind or (found.message if resource == DEPLOYMENT or client.serves(resource) else "")
-        elif found.reason != "ApiMissing":
+                return words, ""
+        elif found.reason == Reason.FORBIDDEN:
+            unknown = unknown or (found.message if kind == DEPLOYMENT or reader.serves(kind) else "")
+        elif found.reason != Reason.API_MISSING:
             raise found
-    return OlmPresence(blind=blind)
+    return "", unknown
 
 
 def can_sleep_before_stop(version: Obj) -> bool:
     minor = re.match(r"[0-9]+", version["minor"])
-    return minor is None or int(minor[0]) >= _FIRST_WITH_SLEEP_ACTION
+    return minor is None or int(minor[0]) >= _FIRST_MINOR_WITH_SLEEP_ACTION
+
+
+def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot) -> list[Registry]:
+    """All registries, with an `Inspection` on those that asked for one."""
+    asking = [one for one in snapshot.registries if one.catalog.ref in snapshot.to_inspect]
+    services = {one: service_at(one.catalog.address) for one in asking if one.catalog.source_type == ADDRESS}
+    targets = {service.namespace: Namespace(service.namespace) for service in services.values() if service}
+    targets = _read(reader, spec, targets, set(product(targets, (SERVICE, ENDPOINT_SLICE))))
+    silent = [one for one in asking if (found := one.progress.health.diagnosis) and found.unread_log]
+
+    def inspect(registry: Registry) -> Inspection:
+        if registry not in services:
+            return _inspect_pod(reader, registry, read_log=registry in silent[:MAX_LOG_READS])
+        service = services[registry]
+        target = targets[service.namespace] if service else None
+        must_connect = spec.wait and assess_address(registry, target) is None
+        return Inspection(
+            target=target, connect_error=_connect(registry.catalog.address) if must_connect else None
+        )
+
+    inspections = dict(zip(asking, parallel(inspect, asking, spec.concurrency)))
+    return [
+        replace(one, inspection=inspections[one]) if one in inspections else one
+        for one in snapshot.registries
+    ]
+
+
+def _inspect_pod(reader: Reader, registry: Registry, *, read_log: bool) -> Inspection:
+    pod, diagnosis = registry.progress.health.pod, registry.progress.health.diagnosis
+    if pod and diagnosis and read_log:
+        log = attempt(partial(reader.text, Ref.of(POD, pod), "log", log_query(pod, diagnosis.unread_log)))
+        return Inspection(log="" if isinstance(log, Failure) else log)
+    types: dict[Ref, str | Failure | None] = {}
+    if diagnosis and diagnosis.reason == Reason.IMAGE_PULL_FAILED:
+        for name in registry.catalog.pull_secrets:
+            ref = Ref(SECRET, registry.catalog.namespace, name)
+            secret = attempt(partial(reader.get, ref))
+            types[ref] = secret.get("type", "") if isinstance(secret, dict) else secret
+    return Inspection(secret_types=types)
+
+
+def _connect(address: str) -> str:
+    """Why a TCP connection to the address fails; empty if it does not."""
+    try:
+        socket.create_connection(split_address(address), CONNECT_SECONDS).close()
+    except (OSError, UnicodeError) as error:
+        return str(getattr(error, "strerror", None) or error) or type(error).__name__
+    return ""

@@ -1,74 +1,74 @@
-"""Keeps a run that was overtaken from putting older content back.
+"""Keeps a run that another has overtaken from putting older content back.
 
-Manifests carry no version, so the run that writes a catalog's CatalogSource or ConfigMap first wins, and the other stops.
+Manifests carry no version, so the run that first writes a catalog's CatalogSource or ConfigMap wins, and the
+other stops. This needs reads just before a write, so reconcile.py applies it to each plan.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Callable
+from typing import Any
 
 from ..engine.change import CREATED, FAILED, Change
-from ..engine.entry import Run
 from ..engine.parallel import attempt, parallel
+from ..engine.read import Reader
 from ..kube.errors import Failure
+from ..kube.reasons import Reason
 from ..kube.resources import CONFIG_MAP, DEPLOYMENT, Obj, Ref, annotations_of
-from . import marks
-from .applying import apply_plans
-from .image_template import as_olm_writes
-from .job import Job
+from . import metadata
+from .comparing import as_olm_writes, content_digest
 from .model import IMAGE_TEMPLATE
-from .planning.sources import content_digest
+from .snapshot import Registry
+from .spec import Spec
+from .step import Step, StepPlan
 
 
-def apply_sources(run: Run, plans: Mapping[Job, Sequence[Change]]) -> None:
-    """A write's resourceVersion shows that its object is as we read it, so only a second attempt needs a check."""
-    apply_plans(run, {job: [_guarded(run, job, change, []) for change in changes] for job, changes in plans.items()})
+def guard_plan(reader: Reader, spec: Spec, plan: StepPlan) -> StepPlan:
+    if spec.check_mode or all(step.confirm is None for step in plan.steps):
+        return plan
+    return plan.with_steps(parallel(partial(_guard_step, reader), plan.steps, spec.concurrency))
 
 
-def apply_registries(run: Run, plans: Mapping[Job, Sequence[Change]], *, sources_just_written: bool) -> None:
-    """The lists are read side by side, so a run may hold an old CatalogSource and a Deployment that is newer."""
-
-    def checked(job: Job) -> list[Change]:
-        changes, sources = plans[job], _sources(job)
-        replacing = next((change for change in changes if change.writes and change.action != CREATED), None)
-        unconfirmed = [ref for ref in sources if not (sources_just_written and ref in job.written)]
-        if replacing and not run.check_mode and (failure := attempt(partial(_confirm, run, job, unconfirmed))):
-            return [replacing.instead(FAILED, failure.reason, failure.message)]
-        return [_guarded(run, job, change, sources) for change in changes]
-
-    apply_plans(run, dict(zip(plans, parallel(checked, list(plans), run.client.connection.concurrency))))
+def _guard_step(reader: Reader, step: Step) -> Step:
+    """Kinds are listed side by side, so a snapshot may hold an old CatalogSource and a newer Deployment."""
+    registry = step.registry
+    if registry is None or step.confirm is None:
+        return step
+    replacing = next((change for change in step.changes if change.writes and change.action != CREATED), None)
+    if replacing and (failure := _find_overtaken(reader, registry, step.confirm)):
+        return step._replace(changes=[replacing.instead(FAILED, failure.reason, failure.message)])
+    return step._replace(changes=[_guard_retries(reader, registry, change) for change in step.changes])
 
 
-def _sources(job: Job) -> list[Ref]:
-    """The objects that say what the catalog is. Without the CatalogSource API, the Deployment holds the manifest."""
-    catalog = job.catalog
-    return [catalog.ref if job.scope.has_crd else catalog.deployment, *([catalog.content] if catalog.config_map else [])]
+def _guard_retries(reader: Reader, registry: Registry, first: Change) -> Change:
+    """A write that met a conflict is tried again only if the catalog is still the one that we read."""
+    ref, planner = first.ref, first.replan
+    is_user_object = ref in (registry.catalog.ref, registry.catalog.content)
+    others = [] if is_user_object else [source for source in registry.sources if source != ref]
+
+    def guard(change: Change) -> Change:
+        failure = _find_overtaken(reader, registry, others)
+        if not failure and change.before and ref in registry.sources:
+            # A run with the same manifests may have written our version already, which undoes nothing.
+            expected = [_version(ref, first.before), _version(ref, first.current)]
+            failure = None if _version(ref, change.before) in expected else _overtaken(ref)
+        return change.instead(FAILED, failure.reason, failure.message) if failure else change
+
+    return replace(first, replan=lambda live: replace(planner(live), guard=guard)) if planner else first
 
 
-def _guarded(run: Run, job: Job, change: Change, sources: Sequence[Ref]) -> Change:
-    def replan(planner: Callable[[Obj | None], Change], live: Obj | None) -> Change:
-        again = planner(live)
-        if again.writes:
-            _confirm(run, job, [ref for ref in sources if ref != change.ref])
-            # Another run with the same manifests has left nothing that this write would undo.
-            if live and change.ref in _sources(job):
-                found, *expected = (_version(change.ref, obj) for obj in (live, change.before, change.current))
-                if found not in expected:
-                    raise _overtaken(change.ref)
-        return again
-
-    return replace(change, replan=partial(replan, change.replan)) if change.replan else change
-
-
-def _confirm(run: Run, job: Job, sources: Sequence[Ref]) -> None:
+def _find_overtaken(reader: Reader, registry: Registry, sources: Sequence[Ref]) -> Failure | None:
     for ref in sources:
-        known, live = job.scope.get(ref), run.client.get(ref, fresh=True)
-        untouched = known and live and known["metadata"].get("resourceVersion") == live["metadata"]["resourceVersion"]
-        if not untouched and _version(ref, known) != _version(ref, live):
-            raise _overtaken(ref)
+        known, live = registry.namespace.get(ref), attempt(partial(reader.live.get, ref))
+        if isinstance(live, Failure):
+            return live
+        if known and live and known["metadata"].get("resourceVersion") == live["metadata"]["resourceVersion"]:
+            continue
+        if _version(ref, known) != _version(ref, live):
+            return _overtaken(ref)
+    return None
 
 
 def _version(ref: Ref, obj: Obj | None) -> Any:
@@ -79,11 +79,12 @@ def _version(ref: Ref, obj: Obj | None) -> Any:
         return content_digest(obj)
     annotations = annotations_of(obj)
     if ref.resource == DEPLOYMENT:
-        return annotations.get(marks.MANIFEST)
+        return annotations.get(metadata.MANIFEST)
     template = annotations.get(IMAGE_TEMPLATE)
     spec = as_olm_writes({**obj["spec"], "image": template} if template else obj["spec"])
-    return spec, annotations.get(marks.ORIGINAL_SPEC)
+    return spec, annotations.get(metadata.ORIGINAL_SPEC)
 
 
 def _overtaken(ref: Ref) -> Failure:
-    return Failure("Conflict", f"Someone else changed {ref} during this run, and their version stays. Run again to replace it.")
+    words = f"Someone else changed {ref} during this run, and their version stays. Run again to replace it."
+    return Failure(Reason.CONFLICT, words)

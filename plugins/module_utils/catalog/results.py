@@ -7,90 +7,123 @@ from collections.abc import Sequence
 from ..engine.change import Change
 from ..engine.conditions import Condition, condition
 from ..engine.wording import first_few
+from ..kube.reasons import Reason
 from ..kube.resources import Obj
-from .health.diagnosis import NOT_SERVING, STARTING
-from .health.pod_status import image_id
-from .job import Job
-from .model import ADDRESS, CONFIGMAP, INVALID_INTERVAL
+from .model import ADDRESS, CONFIGMAP
+from .rollout import image_id
+from .snapshot import Registry
 
-AVAILABLE, PROGRESSING, DEGRADED = (f"CatalogRegistry{word}" for word in ("Available", "Progressing", "Degraded"))
-NOT_CHECKED = {"type": AVAILABLE, "status": "Unknown", "reason": "NotChecked"}
+AVAILABLE, PROGRESSING, DEGRADED = (
+    f"CatalogRegistry{word}" for word in ("Available", "Progressing", "Degraded")
+)
+NOT_CHECKED = {"type": AVAILABLE, "status": "Unknown", "reason": Reason.NOT_CHECKED}
 _MAX_LINES = 5
 
 
-def catalog_entries(jobs: Sequence[Job], rejected: Sequence[Change]) -> list[Obj]:
+def catalog_entries(registries: Sequence[Registry], rejected: Sequence[Change]) -> list[Obj]:
     blank = {"healthy": False, "address": "", "image": "", "image_id": "", "mode": ""}
     unreadable = [
-        {"name": change.ref.name, "namespace": "", **blank, "reason": change.reason, "message": change.message}
+        {
+            "name": change.ref.name,
+            "namespace": "",
+            **blank,
+            "reason": change.reason,
+            "message": change.message,
+        }
         for change in rejected
     ]
-    return [*unreadable, *map(_entry, jobs)]
+    return [*unreadable, *map(_entry, registries)]
 
 
-def _entry(job: Job) -> Obj:
-    catalog, cause = job.catalog, job.problem or job.health.diagnosis
-    complaint = "" if catalog.problem else catalog.poll.complaint
-    reason, message = (cause.reason, cause.message) if cause else (INVALID_INTERVAL if complaint else "", complaint)
+def _entry(registry: Registry) -> Obj:
+    catalog, cause = registry.catalog, registry.problem or registry.progress.health.diagnosis
+    error = "" if catalog.problem else catalog.poll.error
+    reason, message = (
+        (cause.reason, cause.message) if cause else (Reason.INVALID_INTERVAL_ERROR if error else "", error)
+    )
     return {
         "name": catalog.name,
         "namespace": catalog.namespace,
         "healthy": cause is None,
         "address": catalog.address,
-        "image": _image(job),
-        "image_id": image_id(job.health.pod),
-        "mode": job.mode,
+        "image": _image(registry),
+        "image_id": image_id(registry.progress.health.pod),
+        "mode": registry.mode,
         "reason": reason,
         "message": message,
-        **({} if job.packages is None else {"packages": job.packages}),
+        **({} if registry.packages is None else {"packages": registry.packages}),
     }
 
 
-def _image(job: Job) -> str:
-    if job.catalog.source_type != CONFIGMAP:
-        return "" if job.catalog.source_type == ADDRESS else job.catalog.spec["image"]
-    if job.runs_here:
-        return job.settings.configmap_server_image
-    return job.health.pod["spec"]["containers"][0]["image"] if job.health.pod else ""
+def _image(registry: Registry) -> str:
+    if registry.catalog.source_type != CONFIGMAP:
+        return "" if registry.catalog.source_type == ADDRESS else registry.catalog.spec["image"]
+    if registry.runs_here:
+        return registry.settings.configmap_server_image
+    return (
+        registry.progress.health.pod["spec"]["containers"][0]["image"] if registry.progress.health.pod else ""
+    )
 
 
-def conditions(jobs: Sequence[Job] | None, result: Obj, *, unwell: Sequence[Obj] = ()) -> list[Condition]:
-    """`jobs` is None if the run ended before it could judge them. `result` is the task's, without conditions.
+def conditions(
+    registries: Sequence[Registry] | None, result: Obj, *, unhealthy: Sequence[Obj] = ()
+) -> list[Condition]:
+    """`registries` is None if the run ended before it could judge them. `result` is the task's so far.
 
-    `unwell` are further entries of `catalogs` that count as faults, although they did not fail the task.
+    `unhealthy` are further entries of `catalogs` that count as faults, although they did not fail the task.
     """
-    judged = [job for job in jobs or () if not job.scope.failure]
-    starting = [job for job in judged if not job.problem and job.health.diagnosis and job.health.diagnosis.is_starting]
-    down = [job for job in judged if not job.health.answering]
-    # A catalog that was skipped is no fault as long as it serves.
-    stuck = [_entry(job) for job in judged if (not job.health.answering if job.problem else _shows_fault(job))]
+    judged = [registry for registry in registries or () if not registry.namespace.failure]
+    starting = [
+        registry
+        for registry in judged
+        if not registry.problem
+        and registry.progress.health.diagnosis
+        and registry.progress.health.diagnosis.is_starting
+    ]
+    down = [registry for registry in judged if not registry.progress.health.answering]
+    # A catalog that was skipped does not count as a fault while it still serves.
+    stuck = [
+        _entry(registry)
+        for registry in judged
+        if (not registry.progress.health.answering if registry.problem else _shows_fault(registry))
+    ]
     faults = {
-        f"CatalogSource {one['namespace']}/{one['name']}: {one['reason']}: {one['message']}": one for one in [*stuck, *unwell]
+        f"CatalogSource {one['namespace']}/{one['name']}: {one['reason']}: {one['message']}": one
+        for one in [*stuck, *unhealthy]
     }
 
     if result.get("failed"):
-        reason = result.get("reason") or next(change["reason"] for change in result["changes"] if change["action"] == "failed")
+        reason = result.get("reason") or next(
+            change["reason"] for change in result["changes"] if change["action"] == "failed"
+        )
         degraded = condition(DEGRADED, True, reason, result["msg"])
     elif faults:
-        degraded = condition(DEGRADED, True, next(iter(faults.values()))["reason"], "\n".join(list(faults)[:_MAX_LINES]))
+        degraded = condition(
+            DEGRADED, True, next(iter(faults.values()))["reason"], "\n".join(list(faults)[:_MAX_LINES])
+        )
     else:
         degraded = condition(DEGRADED, False)
-    # OpenShift raises a critical alert on Available=False, so that takes every catalog to be down.
-    if jobs is None or len(down) == len(judged) < len(jobs):
+    # OpenShift raises a critical alert on Available=False, so it is False only if every catalog is down.
+    if registries is None or len(down) == len(judged) < len(registries):
         available = NOT_CHECKED
     elif down and len(down) == len(judged):
-        available = condition(AVAILABLE, False, NOT_SERVING, f"Not serving: {_names(down)}.")
+        available = condition(AVAILABLE, False, Reason.NOT_SERVING, f"Not serving: {_names(down)}.")
     else:
         available = condition(AVAILABLE, True)
     progressing = (
-        condition(PROGRESSING, True, STARTING, f"Starting: {_names(starting)}.") if starting else condition(PROGRESSING, False)
+        condition(PROGRESSING, True, Reason.STARTING, f"Starting: {_names(starting)}.")
+        if starting
+        else condition(PROGRESSING, False)
     )
     # A removal says nothing about whether other catalogs serve.
-    return [progressing, degraded] if jobs == [] else [available, progressing, degraded]
+    return [progressing, degraded] if registries == [] else [available, progressing, degraded]
 
 
-def _names(jobs: Sequence[Job]) -> str:
-    return first_few([f"{job.catalog.namespace}/{job.catalog.name}" for job in jobs])
+def _names(registries: Sequence[Registry]) -> str:
+    return first_few([f"{registry.catalog.namespace}/{registry.catalog.name}" for registry in registries])
 
 
-def _shows_fault(job: Job) -> bool:
-    return job.health.diagnosis is not None and not job.health.diagnosis.is_starting
+def _shows_fault(registry: Registry) -> bool:
+    return (
+        registry.progress.health.diagnosis is not None and not registry.progress.health.diagnosis.is_starting
+    )

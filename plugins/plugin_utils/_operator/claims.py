@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...module_utils.catalog.marks import marked_catalog
+from ...module_utils.catalog.metadata import catalog_of
 from ...module_utils.catalog.model import CATALOG_SOURCE
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.operator_proxy import primary_of
@@ -40,7 +40,7 @@ def ungated_names(resource: CustomResource) -> set[str]:
 
 def _subject(ref: Ref, obj: Obj) -> Ref:
     """What a resource declares to get this object."""
-    return ref if ref.resource == CONFIG_MAP else Ref(CATALOG_SOURCE, ref.namespace, marked_catalog(obj))
+    return ref if ref.resource == CONFIG_MAP else Ref(CATALOG_SOURCE, ref.namespace, catalog_of(obj))
 
 
 class Claims:

@@ -19,7 +19,12 @@ ROOTS = {
     "Pod": "/api/v1/namespaces/{}/pods",
 }
 IN_EVERY_NAMESPACE = {"ServiceAccount/default", "ConfigMap/kube-root-ca.crt"}
-SHARED_OBJECTS = {"Deployment/cat", "Service/cat", "NetworkPolicy/cat-grpc-server", "NetworkPolicy/cat-unpack-bundles"}
+SHARED_OBJECTS = {
+    "Deployment/cat",
+    "Service/cat",
+    "NetworkPolicy/cat-grpc-server",
+    "NetworkPolicy/cat-unpack-bundles",
+}
 IMAGE_OBJECTS = {*SHARED_OBJECTS, "ServiceAccount/cat"}
 CONFIGMAP_OBJECTS = {
     *SHARED_OBJECTS,
@@ -57,9 +62,14 @@ def content_data(*packages):
         for package in packages
     ]
     channels = [
-        {"packageName": package, "channels": [{"name": "stable", "currentCSV": f"{package}.v1.0.0"}]} for package in packages
+        {"packageName": package, "channels": [{"name": "stable", "currentCSV": f"{package}.v1.0.0"}]}
+        for package in packages
     ]
-    return {"customResourceDefinitions": "", "clusterServiceVersions": json.dumps(csvs), "packages": json.dumps(channels)}
+    return {
+        "customResourceDefinitions": "",
+        "clusterServiceVersions": json.dumps(csvs),
+        "packages": json.dumps(channels),
+    }
 
 
 def content(*packages, name="content", namespace=None, **more_data):
@@ -73,14 +83,24 @@ class Place:
         self.api, self.name, self._module, self._defaults = api, name, module, defaults
 
     def ensure(self, *definition, fails=False, check=False, diff=False, **options):
-        args = {"namespace": self.name, **({"definition": definition} if definition else {}), **self._defaults, **options}
+        args = {
+            "namespace": self.name,
+            **({"definition": definition} if definition else {}),
+            **self._defaults,
+            **options,
+        }
         result = self._module("catalog_registry", args, check=check, diff=diff)
         assert result["failed"] == fails, result
         return result
 
     def info(self, *definition, **options):
         connection = {key: value for key, value in self._defaults.items() if key == "kubeconfig"}
-        args = {"namespace": self.name, **({"definition": definition} if definition else {}), **connection, **options}
+        args = {
+            "namespace": self.name,
+            **({"definition": definition} if definition else {}),
+            **connection,
+            **options,
+        }
         result = self._module("catalog_registry_info", args)
         assert not result["failed"], result
         return result
@@ -123,7 +143,9 @@ class Place:
 
     def report_ready(self, catalog="cat"):
         """Plays the kubelet for the catalog's one pod that is not ready yet."""
-        (pod,) = wait_for(lambda: [pod for pod in self.pods(catalog) if pod["status"]["phase"] == "Pending"], "a new pod")
+        (pod,) = wait_for(
+            lambda: [pod for pod in self.pods(catalog) if pod["status"]["phase"] == "Pending"], "a new pod"
+        )
         status = {
             "phase": "Running",
             "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}],
@@ -133,7 +155,12 @@ class Place:
 
 def owned_by_catalog(place, manifest):
     stored = place["CatalogSource/cat"]
-    owner = {"apiVersion": stored["apiVersion"], "kind": "CatalogSource", "name": "cat", "uid": stored["metadata"]["uid"]}
+    owner = {
+        "apiVersion": stored["apiVersion"],
+        "kind": "CatalogSource",
+        "name": "cat",
+        "uid": stored["metadata"]["uid"],
+    }
     return place.add({**manifest, "metadata": {**manifest["metadata"], "ownerReferences": [owner]}})
 
 
@@ -141,10 +168,18 @@ def run_as_olm_would(place, image=IMAGE, name="cat-olm", **labels):
     selector = {"olm.catalogSource": "cat", "olm.managed": "true"}
     if "Service/cat" not in place.objects():
         spec = {"selector": selector, "ports": [{"port": 50051}]}
-        owned_by_catalog(place, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": spec})
+        owned_by_catalog(
+            place, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "cat"}, "spec": spec}
+        )
     spec = {"containers": [{"name": "registry-server", "image": image}]}
     owned_by_catalog(
-        place, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {**selector, **labels}}, "spec": spec}
+        place,
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "labels": {**selector, **labels}},
+            "spec": spec,
+        },
     )
     place.report_ready()
 
@@ -154,7 +189,11 @@ def actions(result):
 
 
 def failures(result):
-    return {change["name"]: (change["reason"], change["message"]) for change in result["changes"] if change["action"] == "failed"}
+    return {
+        change["name"]: (change["reason"], change["message"])
+        for change in result["changes"]
+        if change["action"] == "failed"
+    }
 
 
 def conditions(result):

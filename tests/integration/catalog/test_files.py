@@ -1,4 +1,4 @@
-"""Manifests as people keep them: beside other kinds, in folders, and with slips that would drop a part of them."""
+"""Manifests as people keep them: beside other kinds, in folders, and with slips that would drop a part."""
 
 import json
 
@@ -10,7 +10,11 @@ from testbed.manifests import secret
 
 pytestmark = pytest.mark.one_way
 FROM_CONTENT = source(configMap="content")
-SUBSCRIPTION = {"apiVersion": "operators.coreos.com/v1alpha1", "kind": "Subscription", "metadata": {"name": "widget"}}
+SUBSCRIPTION = {
+    "apiVersion": "operators.coreos.com/v1alpha1",
+    "kind": "Subscription",
+    "metadata": {"name": "widget"},
+}
 
 
 def names(result):
@@ -21,7 +25,10 @@ def names(result):
     ("text", "words"),
     [
         (yaml.safe_dump(source()) + yaml.safe_dump(source("dog")), "duplicate key 'apiVersion' at line 8"),
-        (json.dumps(source()).replace('"image"', '"image": "other:v1",\n"image"'), "duplicate key 'image' at line 2"),
+        (
+            json.dumps(source()).replace('"image"', '"image": "other:v1",\n"image"'),
+            "duplicate key 'image' at line 2",
+        ),
     ],
     ids=["missing separator", "json"],
 )
@@ -35,8 +42,16 @@ def test_a_duplicate_key_is_refused_with_its_line(place, tmp_path, text, words):
 @pytest.mark.parametrize(
     ("packages", "reason", "words"),
     [
-        ("- packageName: a\n  CHANNELS\n  packageName: b\n  CHANNELS", "ConfigMapError", "duplicate key 'packageName' at line 3"),
-        ("- packageName: a\n  CHANNELS\n---\n- packageName: b\n  CHANNELS", "ConfigMapError", "more than one YAML document"),
+        (
+            "- packageName: a\n  CHANNELS\n  packageName: b\n  CHANNELS",
+            "ConfigMapError",
+            "duplicate key 'packageName' at line 3",
+        ),
+        (
+            "- packageName: a\n  CHANNELS\n---\n- packageName: b\n  CHANNELS",
+            "ConfigMapError",
+            "more than one YAML document",
+        ),
         ("# - packageName: a", "Empty", "no package to serve"),
         ("- name: a\n  CHANNELS", "Empty", "packageName is missing"),
     ],
@@ -46,7 +61,9 @@ def test_content_that_would_lose_its_packages_never_replaces_what_serves(place, 
     place.ensure(FROM_CONTENT, content())
     before = place["ConfigMap/content"], place.template()
     lossy = content()
-    lossy["data"]["packages"] = packages.replace("CHANNELS", "channels: [{name: stable, currentCSV: widget.v1.0.0}]")
+    lossy["data"]["packages"] = packages.replace(
+        "CHANNELS", "channels: [{name: stable, currentCSV: widget.v1.0.0}]"
+    )
     found = failures(place.ensure(FROM_CONTENT, lossy, fails=True))["cat"]
     assert found[0] == reason and words in found[1]
     assert (place["ConfigMap/content"], place.template()) == before
@@ -56,13 +73,19 @@ def test_content_that_would_lose_its_packages_never_replaces_what_serves(place, 
 
 def test_other_kinds_are_passed_over_with_one_warning_and_no_secret(place):
     login = secret(place.name, "login", {}) | {"stringData": {"password": "hunter2"}}
-    text = yaml.safe_dump_all([{"kind": "Namespace", "metadata": {"name": place.name}}, source(), SUBSCRIPTION, login])
+    text = yaml.safe_dump_all(
+        [{"kind": "Namespace", "metadata": {"name": place.name}}, source(), SUBSCRIPTION, login]
+    )
     result = place.ensure(text, diff=True)
     (warning,) = result["warnings"]
-    assert names(result) == ["cat"] and f"Namespace {place.name}, Subscription widget, Secret login" in warning
+    assert (
+        names(result) == ["cat"] and f"Namespace {place.name}, Subscription widget, Secret login" in warning
+    )
     damaged = place.ensure('{"kind":"Secret", "data": {"password": !hunter2 x}}', fails=True)
     assert "hunter2" not in json.dumps([result, damaged])
-    assert "CatalogSorce" in place.ensure(source(), {**source("dog"), "kind": "CatalogSorce"}, fails=True)["msg"]
+    assert (
+        "CatalogSorce" in place.ensure(source(), {**source("dog"), "kind": "CatalogSorce"}, fails=True)["msg"]
+    )
 
 
 @pytest.mark.parametrize("in_process", [True, False])
@@ -70,7 +93,9 @@ def test_src_may_be_a_folder_with_json_objects_that_follow_each_other(place, pla
     folder = tmp_path / "files/catalogs"
     folder.mkdir(parents=True)
     (folder / "cat.yaml").write_text(yaml.safe_dump(FROM_CONTENT))
-    (folder / "more.json").write_text("\n".join(json.dumps(one, indent=2) for one in (content(), source("dog"))))
+    (folder / "more.json").write_text(
+        "\n".join(json.dumps(one, indent=2) for one in (content(), source("dog")))
+    )
     (folder / "README.md").write_text("Not: a: manifest")
     task = {"reconcile.kube.catalog_registry": {"src": "catalogs", "namespace": place.name, "wait": False}}
     run = playbook([task], in_process=in_process)

@@ -32,7 +32,9 @@ def test_in_olm_mode_the_image_is_olms(cluster, place, filled):
     run_as_olm_would(place, edit["image"])
     with cluster.requests() as seen:
         for definition in ([manifest], []):
-            assert place.ensure(*definition, wait=True, wait_timeout=5)["catalogs"][0]["image"] == edit["image"]
+            assert (
+                place.ensure(*definition, wait=True, wait_timeout=5)["catalogs"][0]["image"] == edit["image"]
+            )
             assert place.verdict(*definition)["healthy"]
     assert seen.writes == []
     place.ensure(source())
@@ -68,15 +70,26 @@ def test_a_source_that_is_taken_from_olm_loses_its_template(place, filled):
 
 
 def test_a_mistyped_template_is_named(place):
-    message = failures(place.ensure(source(annotations={TEMPLATE: "catalog:{kube_minor}"}), fails=True))["cat"][1]
+    message = failures(place.ensure(source(annotations={TEMPLATE: "catalog:{kube_minor}"}), fails=True))[
+        "cat"
+    ][1]
     assert "{kube_minor_version}" in message and place.objects() == set()
 
 
 def test_the_default_servers_are_releases(place):
-    place.ensure(source(configMap="content"), content(), source("dog", grpcPodConfig={"extractContent": {"catalogDir": "/c"}}))
+    place.ensure(
+        source(configMap="content"),
+        content(),
+        source("dog", grpcPodConfig={"extractContent": {"catalogDir": "/c"}}),
+    )
     extracting = place.template("dog")["spec"]
-    assert [image_of(place), extracting["containers"][0]["image"], extracting["initContainers"][0]["image"]] == [
-        f"quay.io/operator-framework/{name}" for name in ("configmap-operator-registry:v1.73.0", "opm:v1.73.0", "olm:v0.46.0")
+    assert [
+        image_of(place),
+        extracting["containers"][0]["image"],
+        extracting["initContainers"][0]["image"],
+    ] == [
+        f"quay.io/operator-framework/{name}"
+        for name in ("configmap-operator-registry:v1.73.0", "opm:v1.73.0", "olm:v0.46.0")
     ]
 
 
@@ -85,25 +98,42 @@ def test_a_repair_run_keeps_the_tag_latest_only_if_someone_chose_it(place):
     place.ensure(source(configMap="content"), content(), source("dog"), configmap_server_image=latest)
     assert not place.ensure()["changed"]
     for name in ("cat", "dog"):  # As release 0.1.0 stored its defaults.
-        settings = json.loads(place[f"Deployment/{name}"]["metadata"]["annotations"]["reconcile.kube/settings"])
+        settings = json.loads(
+            place[f"Deployment/{name}"]["metadata"]["annotations"]["reconcile.kube/settings"]
+        )
         settings.pop("version", None)
-        place.patch(f"Deployment/{name}", {"metadata": {"annotations": {"reconcile.kube/settings": json.dumps(settings)}}})
+        place.patch(
+            f"Deployment/{name}",
+            {"metadata": {"annotations": {"reconcile.kube/settings": json.dumps(settings)}}},
+        )
     assert actions(place.ensure()) == {"Deployment/cat": "updated"}
     assert image_of(place).endswith(":v1.73.0")
 
 
 def test_a_failed_pull_names_the_secrets_at_fault(cluster, place):
     place.add(secret(place.name, "opaque", {"password": "hunter2"}))
-    place.add(secret(place.name, "good", {".dockerconfigjson": "{}"}) | {"type": "kubernetes.io/dockerconfigjson"})
+    place.add(
+        secret(place.name, "good", {".dockerconfigjson": "{}"}) | {"type": "kubernetes.io/dockerconfigjson"}
+    )
     place.ensure(source(secrets=["missing", "opaque", "good"]))
     (pod,) = wait_for(place.pods, "the pod")
     waiting = {"waiting": {"reason": "ErrImagePull", "message": "401 Unauthorized"}}
-    status = {"name": "registry-server", "image": IMAGE, "imageID": "", "ready": False, "restartCount": 0, "state": waiting}
+    status = {
+        "name": "registry-server",
+        "image": IMAGE,
+        "imageID": "",
+        "ready": False,
+        "restartCount": 0,
+        "state": waiting,
+    }
     place.patch(f"Pod/{pod['metadata']['name']}/status", {"status": {"containerStatuses": [status]}})
     for message in (place.verdict()["message"], failures(place.ensure(wait=True, fails=True))["cat"][1]):
         assert "/missing does not exist" in message and "/opaque has the type Opaque" in message
         assert "401" in message and "/good" not in message and "hunter2" not in message
     groups = ("apps", "operators.coreos.com", "networking.k8s.io", "rbac.authorization.k8s.io")
-    rules = [rule("get list", "namespaces pods services configmaps serviceaccounts"), *(rule("list", "*", one) for one in groups)]
+    rules = [
+        rule("get list", "namespaces pods services configmaps serviceaccounts"),
+        *(rule("list", "*", one) for one in groups),
+    ]
     reader = cluster.user(roles={place.name: rules})
     assert "/opaque exists and has the type" in place.verdict(kubeconfig=reader.kubeconfig)["message"]

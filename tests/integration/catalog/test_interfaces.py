@@ -1,4 +1,4 @@
-"""Files as users save them, the documented examples and rights, and clusters that rewrite what they are sent."""
+"""Files as users save them, the documented examples and rights, and webhooks that rewrite objects."""
 
 import base64
 import contextlib
@@ -29,21 +29,33 @@ def test_a_file_from_windows_is_the_same_catalog(place, tmp_path):
 @pytest.mark.one_way
 def test_what_kubectl_get_prints_can_be_applied_again(cluster, place):
     place.ensure(source(configMap="content", labels={"a": "b"}), content())
-    listing = {"apiVersion": "v1", "kind": "List", "items": [place["CatalogSource/cat"], place["ConfigMap/content"]]}
+    listing = {
+        "apiVersion": "v1",
+        "kind": "List",
+        "items": [place["CatalogSource/cat"], place["ConfigMap/content"]],
+    }
     with cluster.requests() as seen:
         place.ensure(yaml.safe_dump(listing))
     assert seen.writes == []
 
 
 def test_one_invalid_catalog_does_not_stop_the_others(place):
-    others = [source("typo", imag="x"), source("lost", namespace="no-such-namespace"), source("empty", configMap="absent")]
-    result = place.ensure(source(), *others, {"kind": "Secret", "stringData": {"token": "hunter2"}}, fails=True)
+    others = [
+        source("typo", imag="x"),
+        source("lost", namespace="no-such-namespace"),
+        source("empty", configMap="absent"),
+    ]
+    result = place.ensure(
+        source(), *others, {"kind": "Secret", "stringData": {"token": "hunter2"}}, fails=True
+    )
     assert {name: reason for name, (reason, _) in failures(result).items()} == {
         "typo": "SpecInvalidError",
         "lost": "RegistryServerError",
         "empty": "ConfigMapError",
     }
-    assert "spec.imag: is not a field. Did you mean image?" in result["msg"] and "hunter2" not in json.dumps(result)
+    assert "spec.imag: is not a field. Did you mean image?" in result["msg"] and "hunter2" not in json.dumps(
+        result
+    )
     assert {name.partition("/")[2].partition("-")[0] for name in place.objects()} == {"cat"}
 
 
@@ -74,7 +86,9 @@ def test_bad_options_are_refused_and_never_count_as_healthy(place, options, word
 @pytest.mark.one_way
 def test_the_documented_rights_are_enough(cluster, place):
     rules = page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]
-    read_only = [{**rule, "verbs": verbs} for rule in rules if (verbs := sorted({"get", "list"} & set(rule["verbs"])))]
+    read_only = [
+        {**rule, "verbs": verbs} for rule in rules if (verbs := sorted({"get", "list"} & set(rule["verbs"])))
+    ]
     writer, reader = (cluster.user(roles={place.name: granted}) for granted in (rules, read_only))
     with cluster.requests() as seen:
         place.ensure(source(configMap="content"), content(), mode="standalone", kubeconfig=writer.kubeconfig)
@@ -98,7 +112,12 @@ def test_the_examples_and_the_role_run(place, playbook, tmp_path):
     unchanged = {"ansible.builtin.assert": {"that": "catalog_registry_result.summary.unchanged == 9"}}
     defaults = {"reconcile.kube.catalog_registry": {"wait": False}}
     (tmp_path / "catalogs.yaml").write_text(EXAMPLE.read_text())
-    play = {"hosts": "localhost", "gather_facts": False, "module_defaults": defaults, "tasks": [*tasks, role, unchanged]}
+    play = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "module_defaults": defaults,
+        "tasks": [*tasks, role, unchanged],
+    }
     variables = {
         "catalog_registry_src": "catalogs.yaml",
         "catalog_registry_namespace": place.name,
@@ -123,7 +142,12 @@ def image_mirroring_webhook(cluster, namespace):
                 }
             ]
             encoded = base64.b64encode(json.dumps(patch).encode()).decode()
-            response = {"uid": review.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
+            response = {
+                "uid": review.pop("request")["uid"],
+                "allowed": True,
+                "patchType": "JSONPatch",
+                "patch": encoded,
+            }
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -140,7 +164,12 @@ def image_mirroring_webhook(cluster, namespace):
             "sideEffects": "None",
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
             "rules": [
-                {"operations": ["CREATE", "UPDATE"], "apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"]}
+                {
+                    "operations": ["CREATE", "UPDATE"],
+                    "apiGroups": ["apps"],
+                    "apiVersions": ["v1"],
+                    "resources": ["deployments"],
+                }
             ],
             "clientConfig": {
                 "url": f"https://127.0.0.1:{server.server_port}/",
@@ -164,7 +193,10 @@ def test_what_a_webhook_rewrites_is_not_drift(cluster, api, place):
         return deployment["spec"]["template"]["spec"]["containers"][0]["image"].startswith("mirror.")
 
     with image_mirroring_webhook(cluster, place.name):
-        wait_for(lambda: mirrored(api.patch(place.path("Deployment/cat"), {}, dryRun="All")), "the webhook to be in force")
+        wait_for(
+            lambda: mirrored(api.patch(place.path("Deployment/cat"), {}, dryRun="All")),
+            "the webhook to be in force",
+        )
         place.ensure(source())
         assert mirrored(place["Deployment/cat"])
         with cluster.requests() as seen:

@@ -41,7 +41,11 @@ def test_the_check_names_what_is_missing(place):
 
 
 def test_check_mode_predicts_each_step_and_writes_nothing(cluster, place):
-    steps = [([FROM_CONTENT, content()], {}), ([FROM_CONTENT, content("gadget")], {}), ([source()], {"state": "absent"})]
+    steps = [
+        ([FROM_CONTENT, content()], {}),
+        ([FROM_CONTENT, content("gadget")], {}),
+        ([source()], {"state": "absent"}),
+    ]
     for definition, options in steps:
         with cluster.requests() as seen:
             predicted = place.ensure(*definition, check=True, diff=True, **options)
@@ -51,7 +55,10 @@ def test_check_mode_predicts_each_step_and_writes_nothing(cluster, place):
 
 
 def container(**fields):
-    return [{"op": "add", "path": f"/spec/template/spec/containers/0/{key}", "value": value} for key, value in fields.items()]
+    return [
+        {"op": "add", "path": f"/spec/template/spec/containers/0/{key}", "value": value}
+        for key, value in fields.items()
+    ]
 
 
 EDITS = [
@@ -63,9 +70,18 @@ EDITS = [
     ("Deployment/cat", {"metadata": {"labels": None, "annotations": None}}),
     ("Service/cat", {"spec": {"selector": {"app": "other"}}}),
     ("Service/cat", {"spec": {"type": "NodePort"}}),
-    ("Service/cat", {"metadata": {"labels": {"app.kubernetes.io/managed-by": None}, "ownerReferences": None}}),
-    ("Role/cat-configmap-reader", {"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]}),
-    ("RoleBinding/cat-server-configmap-reader", {"subjects": [{"kind": "ServiceAccount", "name": "default"}]}),
+    (
+        "Service/cat",
+        {"metadata": {"labels": {"app.kubernetes.io/managed-by": None}, "ownerReferences": None}},
+    ),
+    (
+        "Role/cat-configmap-reader",
+        {"rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}]},
+    ),
+    (
+        "RoleBinding/cat-server-configmap-reader",
+        {"subjects": [{"kind": "ServiceAccount", "name": "default"}]},
+    ),
     ("ServiceAccount/cat-configmap-server", {"automountServiceAccountToken": False}),
     ("NetworkPolicy/cat-grpc-server", {"spec": {"ingress": []}}),
     ("NetworkPolicy/cat-unpack-bundles", {"spec": {"egress": []}}),
@@ -81,7 +97,11 @@ def test_every_edit_is_found_and_repaired(place):
     for target, patch in EDITS:
         place.patch(target, patch)
         verdict = place.verdict(FROM_CONTENT, content())
-        assert verdict["reason"] == "Drifted" and target.partition("/")[0] in verdict["message"], (target, patch, verdict)
+        assert verdict["reason"] == "Drifted" and target.partition("/")[0] in verdict["message"], (
+            target,
+            patch,
+            verdict,
+        )
         assert actions(place.ensure(FROM_CONTENT, content())) == {target: "updated"}
         assert place.verdict(FROM_CONTENT, content())["reason"] == "Starting"
 
@@ -92,7 +112,10 @@ def test_every_deletion_is_found_and_repaired(place):
     for target in sorted(CONFIGMAP_OBJECTS | {"ConfigMap/content"}):
         place.delete(target)
         for verdict in (place.verdict(FROM_CONTENT, content()), place.verdict()):
-            assert verdict["reason"] == "ObjectMissing" and target.replace("/", f" {place.name}/") in verdict["message"]
+            assert (
+                verdict["reason"] == "ObjectMissing"
+                and target.replace("/", f" {place.name}/") in verdict["message"]
+            )
         assert actions(place.ensure(FROM_CONTENT, content())) == {target: "created"}
     place.delete("CatalogSource/cat")
     wait_for(lambda: place.objects() == {"ConfigMap/content"}, "garbage collection")
@@ -109,7 +132,10 @@ def test_fields_that_cannot_be_updated_are_repaired_by_recreating(place):
         place.delete(f"{replacement['kind']}/{replacement['metadata']['name']}")
         del replacement["metadata"]["resourceVersion"]
         place.add(replacement)
-    assert [change.get("recreated") for change in place.ensure(FROM_CONTENT, content())["changes"]] == [True, True]
+    assert [change.get("recreated") for change in place.ensure(FROM_CONTENT, content())["changes"]] == [
+        True,
+        True,
+    ]
     assert not place.ensure(FROM_CONTENT, content())["changed"]
 
 
@@ -118,7 +144,9 @@ def test_only_a_change_of_content_rolls_the_pod(place):
     place.add(content())
     place.ensure(FROM_CONTENT)
     template = place.template()
-    edited = place.patch("ConfigMap/content", {"metadata": {"annotations": {"a": "b"}}, "data": {"README": "unread"}})
+    edited = place.patch(
+        "ConfigMap/content", {"metadata": {"annotations": {"a": "b"}}, "data": {"README": "unread"}}
+    )
     assert not place.ensure(FROM_CONTENT)["changed"]
     assert place.template() == template
     assert place.status()["configMapReference"]["resourceVersion"] == edited["metadata"]["resourceVersion"]
@@ -133,7 +161,10 @@ def test_only_a_change_of_content_rolls_the_pod(place):
 def test_restoring_edited_content_rolls_a_pod_that_may_have_loaded_it(place):
     place.ensure(FROM_CONTENT, content())
     place.patch("ConfigMap/content", {"data": content_data("by-hand")})
-    assert actions(place.ensure(FROM_CONTENT, content())) == {"ConfigMap/content": "updated", "Deployment/cat": "updated"}
+    assert actions(place.ensure(FROM_CONTENT, content())) == {
+        "ConfigMap/content": "updated",
+        "Deployment/cat": "updated",
+    }
     template = place.template()
     place.patch("ConfigMap/content", {"metadata": {"annotations": None}})
     place.ensure(FROM_CONTENT, content())
@@ -178,7 +209,10 @@ def test_the_old_version_keeps_what_it_needs_until_the_new_one_serves(place):
     assert actions(place.ensure(*moved))["ConfigMap/content"] == "skipped"
     assert place["Role/cat-configmap-reader"]["rules"][0]["resourceNames"] == ["next", "content"]
     place.report_ready()
-    assert actions(place.ensure(*moved)) == {"ConfigMap/content": "deleted", "Role/cat-configmap-reader": "updated"}
+    assert actions(place.ensure(*moved)) == {
+        "ConfigMap/content": "deleted",
+        "Role/cat-configmap-reader": "updated",
+    }
     assert place["Role/cat-configmap-reader"]["rules"][0]["resourceNames"] == ["next"]
 
 
@@ -204,7 +238,8 @@ def test_metadata_follows_the_manifest_and_other_writers_keep_theirs(place):
     for target in ("CatalogSource/cat", "Service/cat", "Deployment/cat"):
         place.patch(target, {"metadata": {"labels": {"theirs": "1"}, "annotations": {"theirs": "1"}}})
     place.patch(
-        "Deployment/cat", {"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}}
+        "Deployment/cat",
+        {"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}},
     )
     assert not place.ensure()["changed"]
     place.ensure(source())
@@ -223,7 +258,10 @@ def test_pod_settings_reach_a_configmap_source_and_the_check_remembers_them(plac
     spec = place.template()["spec"]
     (server,) = spec["containers"]
     assert "nodeSelector" not in spec
-    assert (server["image"], server["resources"]["requests"]["memory"]) == ("mirror.example/server:v2", "1536Mi")
+    assert (server["image"], server["resources"]["requests"]["memory"]) == (
+        "mirror.example/server:v2",
+        "1536Mi",
+    )
     assert server["startupProbe"]["periodSeconds"] * server["startupProbe"]["failureThreshold"] == 30
     assert place.verdict()["reason"] == "Starting"
     assert place.verdict(configmap_server_image="mirror.example/server:v3")["reason"] == "Drifted"
@@ -262,7 +300,11 @@ def test_waiting_ends_at_the_timeout_with_what_is_known(place):
     result = place.ensure(source(), wait=True, wait_timeout=1, fails=True)
     reason, message = failures(result)["cat"]
     assert reason == "Starting" and "wait_timeout (1 s)" in message
-    assert result["changed"] and conditions(result) == {"Available": "False", "Progressing": "False", "Degraded": "True"}
+    assert result["changed"] and conditions(result) == {
+        "Available": "False",
+        "Progressing": "False",
+        "Degraded": "True",
+    }
 
 
 @pytest.mark.one_way
@@ -273,14 +315,21 @@ def test_waiting_fails_while_an_earlier_version_still_answers(place):
     newer = source(image="registry.example/catalog:v2")
     place.ensure(newer)
     place.report_ready()
-    assert "earlier version still answers" in failures(place.ensure(newer, wait=True, wait_timeout=1, fails=True))["cat"][1]
+    assert (
+        "earlier version still answers"
+        in failures(place.ensure(newer, wait=True, wait_timeout=1, fails=True))["cat"][1]
+    )
     place.patch(old, {"metadata": {"finalizers": None}})
     assert place.ensure(newer, wait=True)["catalogs"][0]["healthy"]
 
 
 @pytest.mark.one_way
 def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
-    manifests = [item for n in range(100) for item in (source(f"c{n}", configMap=f"c{n}"), content(f"p{n}", name=f"c{n}"))]
+    manifests = [
+        item
+        for n in range(100)
+        for item in (source(f"c{n}", configMap=f"c{n}"), content(f"p{n}", name=f"c{n}"))
+    ]
     assert place.ensure(*manifests)["summary"]["created"] == 900
     wait_for(lambda: len(place["Pod"]["items"]) == 100, "a pod for each")
     for call in (place.info, place.ensure):
@@ -290,7 +339,9 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
 
 
 def test_a_repair_run_keeps_the_server_image_that_a_registry_was_given(place):
-    place.ensure(FROM_CONTENT, content(), configmap_server_image="mirror.example/server:1", startup_timeout=900)
+    place.ensure(
+        FROM_CONTENT, content(), configmap_server_image="mirror.example/server:1", startup_timeout=900
+    )
 
     assert not place.ensure()["changed"]
     assert actions(place.ensure(FROM_CONTENT, content())) == {"Deployment/cat": "updated"}

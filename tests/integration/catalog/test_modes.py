@@ -29,7 +29,9 @@ CLUSTER_VERSIONS = {
         "group": "config.openshift.io",
         "scope": "Cluster",
         "names": {"plural": "clusterversions", "kind": "ClusterVersion"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+        "versions": [
+            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+        ],
     },
 }
 
@@ -56,7 +58,9 @@ def test_the_mode_follows_the_cluster_as_olm_arrives(fresh_cluster, module):
     # With no CatalogSource API, the registry's own objects remember the catalog.
     labelled = source(configMap="content", labels={"tier": "a"})
     place.ensure(labelled, content(), source("dog"))
-    assert {name for name in place.objects() if "dog" not in name} == CONFIGMAP_OBJECTS | {"ConfigMap/content"}
+    assert {name for name in place.objects() if "dog" not in name} == CONFIGMAP_OBJECTS | {
+        "ConfigMap/content"
+    }
     place.delete("Deployment/cat")
     assert place.verdict(label_selector="tier=a")["reason"] == "ObjectMissing"
     assert actions(place.ensure()) == {"Deployment/cat": "created"}
@@ -76,14 +80,18 @@ def test_the_mode_follows_the_cluster_as_olm_arrives(fresh_cluster, module):
 
     cluster.api.install_crd(CLUSTER_VERSIONS)
     assert mode("new") == "standalone"
-    cluster.api.add({"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": {"name": "version"}})
+    cluster.api.add(
+        {"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": {"name": "version"}}
+    )
     assert mode("new") == "olm"
     assert "ClusterVersion" in failures(place.ensure(source("new"), mode="standalone", fails=True))["new"][1]
 
 
 def test_a_user_who_cannot_look_for_olm_is_asked_for_the_mode_once(cluster, place):
     user = cluster.user(roles={place.name: [rule("*", "*", "*")]})
-    assert failures(place.ensure(source(), kubeconfig=user.kubeconfig, fails=True))["cat"][1].startswith("mode: set it")
+    assert failures(place.ensure(source(), kubeconfig=user.kubeconfig, fails=True))["cat"][1].startswith(
+        "mode: set it"
+    )
     place.ensure(source(), kubeconfig=user.kubeconfig, mode="standalone")
     assert not place.ensure(source(), kubeconfig=user.kubeconfig)["changed"]
 
@@ -91,11 +99,19 @@ def test_a_user_who_cannot_look_for_olm_is_asked_for_the_mode_once(cluster, plac
 @pytest.mark.core
 def test_beside_olm_stores_an_address_and_remembers_the_rest(cluster, place):
     icon = {"base64data": "aWNvbg==", "mediatype": "image/png"}
-    original = source(displayName="Cat", icon=icon, priority=3, updateStrategy={"registryPoll": {"interval": "1h"}})
+    original = source(
+        displayName="Cat", icon=icon, priority=3, updateStrategy={"registryPoll": {"interval": "1h"}}
+    )
     place.ensure(original, mode="beside_olm")
     stored = place["CatalogSource/cat"]
     address = f"cat.{place.name}.svc:50051"
-    assert stored["spec"] == {"sourceType": "grpc", "address": address, "displayName": "Cat", "icon": icon, "priority": 3}
+    assert stored["spec"] == {
+        "sourceType": "grpc",
+        "address": address,
+        "displayName": "Cat",
+        "icon": icon,
+        "priority": 3,
+    }
     assert "status" not in stored and place.objects() == IMAGE_OBJECTS | {"CatalogSource/cat"}
     with cluster.requests() as seen:
         for definition in ([], [original], [json.dumps(stored)]):
@@ -121,11 +137,15 @@ def test_the_check_sees_a_spec_that_differs_behind_many_labels(place):
 
 
 def test_olm_mode_stores_the_manifests_and_nothing_else(place):
-    place.ensure({**FROM_CONTENT, "spec": {**FROM_CONTENT["spec"], "updateStrategy": {}}}, content(), mode="olm")
+    place.ensure(
+        {**FROM_CONTENT, "spec": {**FROM_CONTENT["spec"], "updateStrategy": {}}}, content(), mode="olm"
+    )
     assert place.objects() == {"CatalogSource/cat", "ConfigMap/content"}
     assert place["CatalogSource/cat"]["spec"] == FROM_CONTENT["spec"] and not place.status()
     assert place["ConfigMap/content"]["metadata"]["labels"]["olm.managed"] == "true"
-    assert "95Mi" in failures(place.ensure(source(grpcPodConfig={"memoryTarget": "100M"}), fails=True))["cat"][1]
+    assert (
+        "95Mi" in failures(place.ensure(source(grpcPodConfig={"memoryTarget": "100M"}), fails=True))["cat"][1]
+    )
 
 
 def test_a_handover_to_olm_and_back_keeps_a_server_until_the_other_is_ready(place):
@@ -147,13 +167,17 @@ def test_the_check_judges_olms_pod_of_the_wanted_version_with_read_rights_alone(
     place.add(source())
     run_as_olm_would(place)
     rules = [rule("get list", "namespaces pods services configmaps"), rule("list", "deployments", "apps")]
-    reader = cluster.user(roles={place.name: [*rules, rule("list", "catalogsources", "operators.coreos.com")]})
+    reader = cluster.user(
+        roles={place.name: [*rules, rule("list", "catalogsources", "operators.coreos.com")]}
+    )
     assert place.verdict(source(), kubeconfig=reader.kubeconfig)["healthy"]
 
     place.patch("CatalogSource/cat/status", {"status": {"connectionState": {"lastObservedState": "READY"}}})
     place.patch("CatalogSource/cat", {"spec": {"image": "registry.example/catalog:v2"}})
     assert place.verdict()["reason"] == "Drifted"
-    refusal = 'error creating new pod: cat-: pods "cat-" is forbidden: no PriorityClass with name nope was found'
+    refusal = (
+        'error creating new pod: cat-: pods "cat-" is forbidden: no PriorityClass with name nope was found'
+    )
     place.patch("CatalogSource/cat/status", {"status": {"reason": "RegistryServerError", "message": refusal}})
     assert failures(place.ensure(wait=True, fails=True))["cat"] == ("PodRejected", f"OLM reports: {refusal}")
 
@@ -163,7 +187,11 @@ def test_the_check_says_when_olm_has_missed_an_edit_or_cannot_connect(place):
     place.add(FROM_CONTENT)
     run_as_olm_would(place, **{"olm.configMapResourceVersion": version})
     assert place.verdict()["healthy"]
-    connection = {"lastObservedState": "TRANSIENT_FAILURE", "lastConnect": "2020-01-01T00:00:00Z", "address": "cat.olm.svc:50051"}
+    connection = {
+        "lastObservedState": "TRANSIENT_FAILURE",
+        "lastConnect": "2020-01-01T00:00:00Z",
+        "address": "cat.olm.svc:50051",
+    }
     place.patch("CatalogSource/cat/status", {"status": {"connectionState": connection}})
     assert "is ready, but OLM cannot reach" in place.verdict()["message"]
     place.patch("ConfigMap/content", {"data": content("gadget")["data"]})

@@ -17,7 +17,11 @@ def version(number):
 
 
 def stored(place):
-    return place["CatalogSource/cat"]["spec"], place.template(), [one.get("data") for one in place["ConfigMap"]["items"]]
+    return (
+        place["CatalogSource/cat"]["spec"],
+        place.template(),
+        [one.get("data") for one in place["ConfigMap"]["items"]],
+    )
 
 
 @pytest.mark.parametrize("mode", ["standalone", "beside_olm"])
@@ -40,8 +44,12 @@ def test_a_run_that_is_overtaken_before_a_write_puts_nothing_back(cluster, place
         newest.append(stored(place))
 
     with FaultProxy(cluster) as proxy:
-        proxy.inject(faults.first(overtake), lambda request: request.is_write and request.resource == resource, times=1)
-        assert "during this run" in place.ensure(*manifests(2), kubeconfig=proxy.kubeconfig, fails=True)["msg"]
+        proxy.inject(
+            faults.first(overtake), lambda request: request.is_write and request.resource == resource, times=1
+        )
+        assert (
+            "during this run" in place.ensure(*manifests(2), kubeconfig=proxy.kubeconfig, fails=True)["msg"]
+        )
     assert [stored(place)] == newest
 
 
@@ -69,7 +77,9 @@ def test_two_runs_with_the_same_manifests_both_succeed(cluster, place):
     place.ensure(FROM_CONTENT, content("one"))
     manifests = [source(configMap="content", priority=1), content("two")]
     with FaultProxy(cluster) as proxy:
-        proxy.inject(faults.first(lambda _request: place.ensure(*manifests)), lambda request: request.is_write, times=1)
+        proxy.inject(
+            faults.first(lambda _request: place.ensure(*manifests)), lambda request: request.is_write, times=1
+        )
         place.ensure(*manifests, kubeconfig=proxy.kubeconfig)
     assert not place.ensure(*manifests)["changed"]
 
@@ -95,5 +105,8 @@ def test_content_that_a_webhook_rewrites_is_written_once(cluster, place):
         for package in ("one", "two"):
             assert place.ensure(FROM_CONTENT, content(package))["changed"]
             with cluster.requests() as seen:
-                assert not place.ensure(FROM_CONTENT, content(package))["changed"] and not place.ensure()["changed"]
+                assert (
+                    not place.ensure(FROM_CONTENT, content(package))["changed"]
+                    and not place.ensure()["changed"]
+                )
             assert seen.writes == [] and package in place["ConfigMap/content"]["data"]["packages"]

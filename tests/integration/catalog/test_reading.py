@@ -1,7 +1,7 @@
 """What a task selects, how it reads many namespaces, and what it says of a right that it lacks."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.observe import FEW_NAMESPACES
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import FEW_IN_CLUSTER
 from kubernetes.utils import parse_quantity
 
 from integration.catalog.helpers import Place, conditions, content, source
@@ -11,7 +11,7 @@ from testbed.cluster import Cluster
 from testbed.examples import page_examples
 
 pytestmark = pytest.mark.one_way
-TENANTS = [f"tenant-{number}" for number in range(FEW_NAMESPACES + 1)]
+TENANTS = [f"tenant-{number}" for number in range(FEW_IN_CLUSTER + 1)]
 
 
 def documented_rules():

@@ -28,44 +28,73 @@ def as_we_differ(case, objects, status):
     """Applies the remaining named differences to the recording."""
     pod = objects.get("Pod", {})
     # Another tool's record of the CatalogSource does not reach the pod.
-    pod.get("metadata", {}).get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    pod.get("metadata", {}).get("annotations", {}).pop(
+        "kubectl.kubernetes.io/last-applied-configuration", None
+    )
     if case == "grpc-memory-decimal":  # Go aborts on 100MB.
         pod["spec"]["containers"][0]["env"][0]["value"] = "100000000B"
-    if case == "grpc-extract-content-restricted-uid":  # The user is fixed only where the namespace demands it.
+    if (
+        case == "grpc-extract-content-restricted-uid"
+    ):  # The user is fixed only where the namespace demands it.
         del pod["spec"]["securityContext"]["runAsUser"], pod["spec"]["securityContext"]["runAsNonRoot"]
     if case in ("grpc-image-and-address", "configmap-with-address"):  # The address is ignored, as documented.
         status["connectionState"]["address"] = f"cat.{case}.svc:50051"
 
 
 def comparable(value):
-    """Without our marks, OLM's hashes, and the token volume. No owner blocks deletion, and the pod's is a ReplicaSet."""
+    """Without our labels and annotations, OLM's hashes, and the token volume.
+
+    No owner blocks deletion, and the pod's owner is a ReplicaSet.
+    """
     if isinstance(value, list):
-        return [comparable(item) for item in value if not str(isinstance(item, dict) and item.get("name")).startswith("kube-api")]
+        return [
+            comparable(item)
+            for item in value
+            if not str(isinstance(item, dict) and item.get("name")).startswith("kube-api")
+        ]
     if not isinstance(value, dict):
         return value
     dropped = {*OLM_ONLY_LABELS, *OUR_CONTAINER_FIELDS, "app.kubernetes.io/managed-by", "pod-template-hash"}
-    return {key: comparable(item) for key, item in value.items() if key not in dropped and not key.startswith("reconcile.kube/")}
+    return {
+        key: comparable(item)
+        for key, item in value.items()
+        if key not in dropped and not key.startswith("reconcile.kube/")
+    }
 
 
 def view(kind, obj):
     metadata = obj["metadata"]
-    body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")}
+    body = {
+        key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata", "status")
+    }
     if kind == "Service":
         body["spec"] = {key: body["spec"][key] for key in ("ports", "selector", "type")}
-    owners = [] if kind == "Pod" else [(owner["kind"], owner["name"]) for owner in metadata["ownerReferences"]]
+    owners = (
+        [] if kind == "Pod" else [(owner["kind"], owner["name"]) for owner in metadata["ownerReferences"]]
+    )
     return pruned(
-        comparable({**body, "labels": metadata.get("labels"), "annotations": metadata.get("annotations"), "owners": owners})
+        comparable(
+            {
+                **body,
+                "labels": metadata.get("labels"),
+                "annotations": metadata.get("annotations"),
+                "owners": owners,
+            }
+        )
     )
 
 
 def matches(ours, theirs, namespaces):
     if isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(matches(ours[key], theirs[key], namespaces) for key in theirs)
+        return ours.keys() == theirs.keys() and all(
+            matches(ours[key], theirs[key], namespaces) for key in theirs
+        )
     return bool(ours) if theirs.startswith("<") else ours == theirs.replace(*namespaces)
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.core] * name.endswith(("basic", "cache"))) for name in CASES]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.core] * name.endswith(("basic", "cache"))) for name in CASES],
 )
 def test_a_recorded_case(name, api, namespace, module):
     case = recorded()["cases"][name]
@@ -76,7 +105,9 @@ def test_a_recorded_case(name, api, namespace, module):
         "opm_image": flags["opmImage"],
         "util_image": flags["util-image"],
     }
-    place = Place(api, namespace(labels=case["namespaceLabels"]), module, wait=False, mode="standalone", **images)
+    place = Place(
+        api, namespace(labels=case["namespaceLabels"]), module, wait=False, mode="standalone", **images
+    )
     catalog, status = case["catalogSource"]["metadata"]["name"], case["status"]
     if case["configMap"]:
         place.add({**case["configMap"], "data": RECORDED["content"]})
@@ -93,7 +124,11 @@ def test_a_recorded_case(name, api, namespace, module):
         admitted = name == "grpc-priority-class-unknown"
         place.ensure(fails=True, wait=admitted)
         assert place.status(catalog)["reason"] == reason
-        assert "no PriorityClass with name nope" in place.status(catalog)["message"] if admitted else place.objects() == before
+        assert (
+            "no PriorityClass with name nope" in place.status(catalog)["message"]
+            if admitted
+            else place.objects() == before
+        )
         return
 
     place.ensure()

@@ -1,4 +1,7 @@
-"""Beside OLM's real catalog operator. RECONCILE_KUBE_OLM_CATALOG names its binary, RECONCILE_KUBE_OLM_CRDS its folder of CRDs."""
+"""Beside OLM's real catalog operator.
+
+RECONCILE_KUBE_OLM_CATALOG names its binary, RECONCILE_KUBE_OLM_CRDS its folder of CRDs.
+"""
 
 import os
 import time
@@ -15,7 +18,9 @@ from testbed.processes import Server, wait_for
 BINARY, CRDS = (os.environ.get(f"RECONCILE_KUBE_OLM_{name}") for name in ("CATALOG", "CRDS"))
 pytestmark = [
     pytest.mark.one_way,
-    pytest.mark.skipif(not (BINARY and CRDS), reason="needs RECONCILE_KUBE_OLM_CATALOG and RECONCILE_KUBE_OLM_CRDS"),
+    pytest.mark.skipif(
+        not (BINARY and CRDS), reason="needs RECONCILE_KUBE_OLM_CATALOG and RECONCILE_KUBE_OLM_CRDS"
+    ),
 ]
 FROM_CONTENT = source(configMap="content")
 QUIET_SECONDS = 5
@@ -27,7 +32,14 @@ def olm(cluster, api, namespace):
     for path in Path(CRDS).glob("operators.coreos.com_*.yaml"):
         api.install_crd(yaml.load(path.read_bytes(), yaml.CSafeLoader))
     user = cluster.user(cluster_rules=[manifests.rule("*", "*", "*")])
-    command = [BINARY, "--kubeconfig", user.kubeconfig, "--namespace", namespace("global"), "--set-workload-user-id"]
+    command = [
+        BINARY,
+        "--kubeconfig",
+        user.kubeconfig,
+        "--namespace",
+        namespace("global"),
+        "--set-workload-user-id",
+    ]
     server = Server(command, cluster.directory / "olm.log").start()
     yield server, user.name
     server.stop()

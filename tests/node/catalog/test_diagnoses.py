@@ -1,7 +1,7 @@
 """Each diagnosis of a pod, from a real failure."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.planning import retrying
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog import plan_wait
 
 from integration.catalog.helpers import conditions, failures, source
 from testbed.examples import page_examples
@@ -14,13 +14,17 @@ pytestmark = pytest.mark.one_way
 
 def test_each_failure_is_named_long_before_the_timeout(cluster, namespace, place):
     def behaving(behaviour, **more):
-        return source(behaviour, image=cluster.push_catalog(f"{place.name}:{behaviour}", behaviour=behaviour)[0], **more)
+        return source(
+            behaviour, image=cluster.push_catalog(f"{place.name}:{behaviour}", behaviour=behaviour)[0], **more
+        )
 
     limited = namespace("limited")
     cluster.limit_memory(limited)
     good = behaving("serve")
     image = good["spec"]["image"]
-    cluster.registry.push(f"{place.name}:usage", images.busybox().plus({}, Cmd=["sh", "-c", "echo usage: opm COMMAND"]))
+    cluster.registry.push(
+        f"{place.name}:usage", images.busybox().plus({}, Cmd=["sh", "-c", "echo usage: opm COMMAND"])
+    )
     expected = {
         "clean-exit": ("CrashLooping", "exited with code 0; last log lines:\nusage: opm COMMAND"),
         "crash": ("CrashLooping", "exited with code 1; last log lines:"),
@@ -43,12 +47,16 @@ def test_each_failure_is_named_long_before_the_timeout(cluster, namespace, place
     place.ensure(impatient, startup_timeout=2, wait=False)
 
     result = place.ensure(*manifests, fails=True)
-    checked = {entry["name"]: (entry["reason"], entry["message"]) for entry in place.info(*manifests)["catalogs"]}
+    checked = {
+        entry["name"]: (entry["reason"], entry["message"]) for entry in place.info(*manifests)["catalogs"]
+    }
     assert checked.pop("serve") == ("", "")
     for found in (failures(result), checked):
         assert found.keys() == expected.keys()
         for name, (reason, words) in expected.items():
-            assert found[name][0] == reason and words in found[name][1] and "wait_timeout" not in found[name][1], found[name]
+            assert (
+                found[name][0] == reason and words in found[name][1] and "wait_timeout" not in found[name][1]
+            ), found[name]
     assert place.status("no-such-tag")["message"].startswith("ImagePullFailed: ")
     with cluster.requests() as seen:
         assert conditions(place.ensure(*manifests, wait=False))["Degraded"] == "True"
@@ -69,7 +77,7 @@ def test_a_run_after_the_fix_does_not_report_the_old_cause(cluster, api, place, 
     assert len(failures(place.ensure(*manifests, fails=True))) == 2
     cluster.push_catalog(f"{place.name}:late")
     api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": place.name}, "value": 1})
-    monkeypatch.setattr(retrying, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(plan_wait, "RETRY_SECONDS", 0)
     assert not place.ensure(*manifests)["changed"]
 
 
@@ -91,7 +99,16 @@ def test_a_registry_without_a_package_is_not_healthy(cluster, place):
 def test_a_refused_login_names_the_secret_even_to_a_user_who_may_not_read_it(cluster, place):
     private = cluster.push_catalog(f"{place.name}:v1")[0].replace(registry.HOST, registry.PRIVATE_HOST)
     place.add(secret(place.name, "opaque", {"password": "x"}))
-    reason, message = failures(place.ensure(source(image=private, secrets=["missing", "opaque"]), fails=True))["cat"]
-    assert reason == "ImagePullFailed" and "/missing does not exist" in message and "/opaque has the type Opaque" in message
+    reason, message = failures(
+        place.ensure(source(image=private, secrets=["missing", "opaque"]), fails=True)
+    )["cat"]
+    assert (
+        reason == "ImagePullFailed"
+        and "/missing does not exist" in message
+        and "/opaque has the type Opaque" in message
+    )
     user = cluster.user(roles={place.name: page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]})
-    wait_for(lambda: "/missing does not exist" in place.verdict(kubeconfig=user.kubeconfig)["message"], "the kubelet's event")
+    wait_for(
+        lambda: "/missing does not exist" in place.verdict(kubeconfig=user.kubeconfig)["message"],
+        "the kubelet's event",
+    )

@@ -1,7 +1,7 @@
 """Real pods: updates lose no call, and a bad version never replaces a good one."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import ensure
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog import observe
 
 from integration.catalog.helpers import IMAGE_OBJECTS, actions, conditions, content, failures, source
 from testbed.node import registry
@@ -12,11 +12,15 @@ pytestmark = pytest.mark.one_way
 
 
 def packages(place):
-    return {entry["name"]: entry["packages"] for entry in place.info(query=True)["catalogs"] if entry["healthy"]}
+    return {
+        entry["name"]: entry["packages"] for entry in place.info(query=True)["catalogs"] if entry["healthy"]
+    }
 
 
 def pod_ids(place):
-    return {pod["metadata"]["uid"] for pod in place["Pod"]["items"] if "deletionTimestamp" not in pod["metadata"]}
+    return {
+        pod["metadata"]["uid"] for pod in place["Pod"]["items"] if "deletionTimestamp" not in pod["metadata"]
+    }
 
 
 def test_no_call_is_lost_through_good_and_bad_updates(cluster, place):
@@ -43,9 +47,13 @@ def test_no_call_is_lost_through_good_and_bad_updates(cluster, place):
         # One catalog changes its type while the other gets a version that never starts.
         result = place.ensure(source(image=first), source("img", image=broken), fails=True)
         ((reason, message),) = failures(result).values()
-        assert reason == "CrashLooping" and "fatal: told to crash" in message and "wait_timeout" not in message
+        assert (
+            reason == "CrashLooping" and "fatal: told to crash" in message and "wait_timeout" not in message
+        )
         assert conditions(result) == {"Available": "True", "Progressing": "False", "Degraded": "True"}
-        assert {name for name in place.objects() if "img" not in name} == IMAGE_OBJECTS | {"CatalogSource/cat"}
+        assert {name for name in place.objects() if "img" not in name} == IMAGE_OBJECTS | {
+            "CatalogSource/cat"
+        }
         assert [list_packages(address) for address in addresses] == [["one"], ["two"]]
         assert place.verdict(name="img")["reason"] == "CrashLooping"
         assert place.ensure(source("img", image=second))["catalogs"][0]["healthy"]
@@ -61,7 +69,10 @@ def test_no_call_is_lost_through_good_and_bad_updates(cluster, place):
 
 
 def test_a_poll_follows_the_tag_and_leaves_an_unchanged_registry_alone(cluster, api, place):
-    api.patch(f"/api/v1/namespaces/{place.name}", {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    api.patch(
+        f"/api/v1/namespaces/{place.name}",
+        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}},
+    )
     image, _ = cluster.push_catalog(f"{place.name}:latest", ["one"])
     cluster.add_pull_secret(place.name, "login")
     hourly = {"updateStrategy": {"registryPoll": {"interval": "1h"}}}
@@ -74,7 +85,9 @@ def test_a_poll_follows_the_tag_and_leaves_an_unchanged_registry_alone(cluster, 
 
     def make_due():
         place.patch("CatalogSource/cat/status", {"status": {"latestImageRegistryPoll": long_ago}})
-        place.patch("Deployment/beside", {"metadata": {"annotations": {"reconcile.kube/polled-at": long_ago}}})
+        place.patch(
+            "Deployment/beside", {"metadata": {"annotations": {"reconcile.kube/polled-at": long_ago}}}
+        )
 
     serving = pod_ids(place)
     make_due()
@@ -109,7 +122,10 @@ def test_a_damaged_pod_is_replaced_without_waiting_out_its_back_off(cluster, pla
     place.delete(f"Pod/{place.pods()[0]['metadata']['name']}")
     edit = [{"op": "replace", "path": "/spec/containers/0/image", "value": other}]
     place.patch(f"Pod/{place.pods('img')[0]['metadata']['name']}", edit)
-    wait_for(lambda: "CrashLooping" in place.verdict(name="cat")["message"], "the new pod to be refused its content")
+    wait_for(
+        lambda: "CrashLooping" in place.verdict(name="cat")["message"],
+        "the new pod to be refused its content",
+    )
     assert place.verdict(name="img")["reason"] == "Drifted"
 
     place.ensure(*manifests)
@@ -118,7 +134,7 @@ def test_a_damaged_pod_is_replaced_without_waiting_out_its_back_off(cluster, pla
 
 @pytest.mark.one_way("in-process")
 def test_no_call_is_lost_on_a_cluster_without_the_sleep_action(cluster, place, monkeypatch):
-    monkeypatch.setattr(ensure, "can_sleep_before_stop", lambda _version: False)
+    monkeypatch.setattr(observe, "can_sleep_before_stop", lambda _version: False)
     place.ensure(source(configMap="content"), content("one"))
     assert "exec" in place.template()["spec"]["containers"][0]["lifecycle"]["preStop"]
     with Traffic(cluster.service_address(place.name, "cat")) as traffic:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health.query import list_packages
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.query import list_packages
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.client import Client
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure

@@ -10,7 +10,16 @@ GRAMMAR = re.compile(r"[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("0", 0), ("-0", 0), ("45s", 45), ("1h30m", 5400), ("1.5h", 5400), (".5s", 0.5), ("5.s", 5), ("-2m", -120)],
+    [
+        ("0", 0),
+        ("-0", 0),
+        ("45s", 45),
+        ("1h30m", 5400),
+        ("1.5h", 5400),
+        (".5s", 0.5),
+        ("5.s", 5),
+        ("-2m", -120),
+    ],
 )
 def test_go_durations_are_read(text, seconds):
     assert parse_duration(text) == seconds
@@ -39,7 +48,9 @@ def test_a_duration_is_the_sum_of_its_terms():
     for _ in range(1000):
         terms = [(rng.randrange(10**5) / 100, rng.choice(list(UNITS))) for _ in range(rng.randint(1, 4))]
         text = "".join(f"{number}{unit}" for number, unit in terms)
-        assert parse_duration(text) == pytest.approx(sum(number * UNITS[unit] for number, unit in terms), abs=1e-8)
+        assert parse_duration(text) == pytest.approx(
+            sum(number * UNITS[unit] for number, unit in terms), abs=1e-8
+        )
 
 
 def test_random_text_is_accepted_exactly_when_it_fits_the_grammar():

@@ -3,7 +3,7 @@ import socket
 import sys
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.health import query
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog import query
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
 
 from testbed.node import stand_in_catalog
@@ -38,20 +38,28 @@ def test_a_closed_port_and_a_silent_one_are_told_apart():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
-        assert "NotServing: The call to the registry failed (UNAVAILABLE" in failure_of(query.list_packages, address, 60)
+        assert "NotServing: The call to the registry failed (UNAVAILABLE" in failure_of(
+            query.list_packages, address, 60
+        )
         listener.listen()
-        assert failure_of(query.list_packages, address, 0.2) == "NotServing: The registry gave no full answer in 0.2 s."
+        assert (
+            failure_of(query.list_packages, address, 0.2)
+            == "NotServing: The registry gave no full answer in 0.2 s."
+        )
 
 
 def test_replies_past_the_limits_are_refused(registry, monkeypatch):
-    assert "RESOURCE_EXHAUSTED" in failure_of(query.list_packages, registry(["x" * query.MAX_REPLY_BYTES]), 60)
+    assert "RESOURCE_EXHAUSTED" in failure_of(
+        query.list_packages, registry(["x" * query.MAX_REPLY_BYTES]), 60
+    )
     monkeypatch.setattr(query, "MAX_PACKAGES", 2)
     assert "limit of 2 packages" in failure_of(query.list_packages, registry("abc"), 60)
 
 
 def test_a_missing_grpcio_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "grpc", None)
-    assert failure_of(query.list_packages, "127.0.0.1:1", 1).startswith("LibraryMissing: query needs the Python package grpcio")
+    failure = failure_of(query.list_packages, "127.0.0.1:1", 1)
+    assert failure.startswith("LibraryMissing: ") and "query needs the Python package grpcio" in failure
 
 
 def varint(number):

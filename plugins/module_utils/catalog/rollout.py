@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...kube.resources import Obj, annotations_of, labels_of
-from .. import marks
-from ..clock import seconds_since
-from ..comparing import alike, pruned
-from ..image_template import olms_image
-from ..model import CONFIGMAP, Catalog
-from ..scope import Scope
-from .pod_status import condition_of, container_statuses, is_leaving, is_ready, is_serving
+from ..engine.pods import condition_of, container_statuses, is_leaving, is_ready, is_serving, seconds_since
+from ..kube.resources import Obj, annotations_of, labels_of
+from . import metadata
+from .comparing import alike, olms_image, pruned
+from .model import CONFIGMAP, Catalog
+from .snapshot import Namespace, Registry
 
 OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
 _TEMPLATE_HASH = "pod-template-hash"
@@ -25,8 +23,11 @@ class Rollout(NamedTuple):
 
     @property
     def pod(self) -> Obj | None:
-        """The pod to judge: one that stays before one that goes, a ready one before others, then the newest."""
-        ranked = sorted(self.current, key=lambda pod: (not is_leaving(pod), is_ready(pod), pod["metadata"]["creationTimestamp"]))
+        """The pod to judge. It prefers one that is not terminating, then a ready one, then the newest."""
+        ranked = sorted(
+            self.current,
+            key=lambda pod: (not is_leaving(pod), is_ready(pod), pod["metadata"]["creationTimestamp"]),
+        )
         return ranked[-1] if ranked else None
 
     def rejected_for(self, now: float) -> float:
@@ -43,14 +44,16 @@ class Rollout(NamedTuple):
         return [pod for pod in self.others if is_ready(pod)]
 
 
-def our_rollout(catalog: Catalog, scope: Scope, deployment: Obj | None) -> Rollout:
-    """The current pods are those of the ReplicaSet with the Deployment's template, whatever either's status says so far."""
-    owned = (candidate for candidate in scope.replica_sets(catalog.name) if marks.is_owned_by(candidate, deployment))
-    replica_set = next((candidate for candidate in owned if deployment and _has_template(candidate, deployment)), None)
-    pods = scope.pods(catalog.name)
-    current = [pod for pod in pods if marks.is_owned_by(pod, replica_set)]
-    others = [pod for pod in pods if not marks.is_owned_by(pod, replica_set)]
-    return Rollout(current, others, replica_set, annotations_of(deployment).get(marks.RETRIED_AT, ""))
+def our_rollout(registry: Registry, deployment: Obj | None) -> Rollout:
+    """The current pods are those of the ReplicaSet that has the Deployment's template. A status may lag."""
+    owned = (candidate for candidate in registry.replica_sets if metadata.is_owned_by(candidate, deployment))
+    replica_set = next(
+        (candidate for candidate in owned if deployment and _has_template(candidate, deployment)), None
+    )
+    pods = registry.pods
+    current = [pod for pod in pods if metadata.is_owned_by(pod, replica_set)]
+    others = [pod for pod in pods if not metadata.is_owned_by(pod, replica_set)]
+    return Rollout(current, others, replica_set, annotations_of(deployment).get(metadata.RETRIED_AT, ""))
 
 
 def _has_template(replica_set: Obj, deployment: Obj) -> bool:
@@ -61,40 +64,48 @@ def _has_template(replica_set: Obj, deployment: Obj) -> bool:
     return alike(theirs["spec"], ours["spec"])
 
 
-def olm_rollout(catalog: Catalog, scope: Scope) -> Rollout:
-    pods = scope.pods(catalog.name)
-    current = [pod for pod in pods if not is_our_pod(pod) and _fits_for_olm(pod, catalog, scope)]
+def olm_rollout(registry: Registry) -> Rollout:
+    pods = registry.pods
+    current = [
+        pod
+        for pod in pods
+        if not is_our_pod(pod) and _fits_for_olm(pod, registry.catalog, registry.namespace)
+    ]
     return Rollout(current, [pod for pod in pods if pod not in current])
 
 
 def is_our_pod(pod: Obj) -> bool:
-    return marks.CATALOG in labels_of(pod)
+    return metadata.CATALOG in labels_of(pod)
 
 
-def _fits_for_olm(pod: Obj, catalog: Catalog, scope: Scope) -> bool:
-    """OLM's own test is a hash of Go's making. This one looks at what the catalog asks for, to which admission may add."""
+def _fits_for_olm(pod: Obj, catalog: Catalog, namespace: Namespace) -> bool:
+    """Whether OLM's pod has what the catalog asks for. OLM compares a hash that only Go can compute."""
     spec, config = pod["spec"], catalog.pod_config
     if catalog.source_type == CONFIGMAP:
-        content = scope.get(catalog.content) or {"metadata": {}}
+        content = namespace.get(catalog.content) or {"metadata": {}}
         return labels_of(pod).get(OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
     return (
-        (olms_image(catalog, scope.get(catalog.ref)) or catalog.spec.get("image")) in images(spec)
+        (olms_image(catalog, namespace.get(catalog.ref)) or catalog.spec.get("image")) in images(spec)
         and ("extractContent" in config) <= bool(spec.get("initContainers"))
         and config.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items()
-        and all(pruned(toleration) in spec.get("tolerations", []) for toleration in config.get("tolerations", []))
+        and all(
+            pruned(toleration) in spec.get("tolerations", []) for toleration in config.get("tolerations", [])
+        )
     )
 
 
 def images(pod_spec: Obj) -> list[str]:
-    return [container["image"] for container in [*pod_spec.get("initContainers", []), *pod_spec["containers"]]]
+    return [
+        container["image"] for container in [*pod_spec.get("initContainers", []), *pod_spec["containers"]]
+    ]
 
 
 def was_edited(rollout: Rollout) -> bool:
-    """Whether someone gave the running pod another image. A webhook that rewrites images does so before the pod starts."""
+    """Whether someone gave the running pod another image. A webhook would do so before the pod starts."""
     pod, replica_set = rollout.pod, rollout.replica_set
     if not pod or not replica_set or is_leaving(pod):
         return False
-    # Before Kubernetes 1.33 a pod has no generation, and the only trace of an edit is the restart that it causes.
+    # Before Kubernetes 1.33 a pod has no generation, and an edit shows only in the restart that it causes.
     restarted = is_ready(pod) and any(status.get("restartCount") for status in container_statuses(pod))
     if pod["metadata"].get("generation", 2 if restarted else 1) == 1:
         return False
@@ -112,4 +123,11 @@ def template_of(deployment: Obj | None) -> Obj | None:
 
 
 def served_content(deployment: Obj | None) -> str:
-    return annotations_of(template_of(deployment)).get(marks.CONTENT, "")
+    return annotations_of(template_of(deployment)).get(metadata.CONTENT, "")
+
+
+def image_id(pod: Obj | None) -> str:
+    """The imageID of the container that brings the catalog; empty until the kubelet has created it."""
+    by_name = {status["name"]: status.get("imageID", "") for status in container_statuses(pod or {})}
+    names = ("extract-content", "registry-server", "configmap-registry-server")
+    return next((by_name[name] for name in names if name in by_name), "")

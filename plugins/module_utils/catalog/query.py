@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
-from ...engine.entry import Run
-from ...kube.errors import Failure
-from ...kube.portforward import forward
-from ..job import Job
-from ..model import ADDRESS
-from .diagnosis import DRIFTED, EMPTY, NOT_SERVING, STALE_CONTENT, Diagnosis
+from ..kube.client import Client
+from ..kube.errors import Failure, library_missing
+from ..kube.portforward import forward
+from ..kube.reasons import Reason
+from .model import ADDRESS
+from .snapshot import Registry
 
 MAX_PACKAGES = 100_000
 MAX_REPLY_BYTES = 4096
@@ -25,39 +25,33 @@ _OPTIONS = (
 )
 
 
-def add_packages(run: Run, job: Job) -> None:
-    """Sets the job's packages, or its diagnosis if the registry does not give them."""
-    health, timeout = job.health, run.client.connection.timeout
-    job.packages = []
-    reachable = health.endpoint or job.catalog.source_type == ADDRESS
-    if job.catalog.problem or not (reachable and health.answering):
-        return
-    if health.diagnosis and health.diagnosis.reason not in (DRIFTED, STALE_CONTENT):
-        return
+def query_packages(client: Client, registry: Registry) -> list[str] | Failure | None:
+    """The packages that the registry serves, or why it did not say. None if its health rules out asking."""
+    health, timeout = registry.progress.health, client.connection.timeout
+    reachable = health.endpoint or registry.catalog.source_type == ADDRESS
+    if registry.catalog.problem or not (reachable and health.answering):
+        return None
+    if health.diagnosis and health.diagnosis.reason not in (Reason.DRIFTED, Reason.STALE_CONTENT):
+        return None
     try:
-        with ExitStack() as stack:
-            port = stack.enter_context(forward(run.client, *health.endpoint, timeout)) if health.endpoint else None
-            job.packages = list_packages(f"127.0.0.1:{port}" if port else job.catalog.address, timeout)
+        if not health.endpoint:
+            return list_packages(registry.catalog.address, timeout)
+        with forward(client, *health.endpoint, timeout) as port:
+            return list_packages(f"127.0.0.1:{port}", timeout)
     except Failure as failure:
-        if failure.reason in ("Forbidden", "LibraryMissing", "Unauthorized", "Unreachable"):
-            run.failures.append(failure)
-            job.problem = job.problem or failure
-        elif not health.diagnosis:
-            job.health = health._replace(diagnosis=Diagnosis(NOT_SERVING, failure.message), answering=False)
-        return
-    if not any(job.packages):
-        also = f" Also {health.diagnosis.reason}: {health.diagnosis.message}" if health.diagnosis else ""
-        words = f"The registry answers, but serves no package. In a file-based catalog, check each entry's schema.{also}"
-        job.health = health._replace(diagnosis=Diagnosis(EMPTY, words, certain=True), answering=False)
+        return failure
 
 
 def list_packages(address: str, timeout: float) -> list[str]:
-    """The sorted names of the packages at `address` (host:port). Raises `Failure`: NotServing or LibraryMissing."""
+    """The sorted package names at `address` (host:port). Raises `Failure`: NotServing or LibraryMissing."""
     names: list[str] = []
     with _channel(address, timeout) as channel:
         for reply in channel.unary_stream("/api.Registry/ListPackages")(b"", timeout=timeout):
             if len(names) == MAX_PACKAGES:
-                raise Failure(NOT_SERVING, f"The registry lists more than the limit of {MAX_PACKAGES:,} packages.")
+                raise Failure(
+                    Reason.NOT_SERVING,
+                    f"The registry lists more than the limit of {MAX_PACKAGES:,} packages.",
+                )
             names.append(read_field(reply, 1).decode(errors="replace"))
     return sorted(names)
 
@@ -67,16 +61,18 @@ def _channel(address: str, timeout: float) -> Iterator[Any]:
     try:
         import grpc
     except ImportError:
-        raise Failure("LibraryMissing", "query needs the Python package grpcio where this task runs.") from None
+        raise library_missing("query", "grpcio") from None
     # Naming the resolver keeps a host called "unix" from being taken for a scheme.
     with grpc.insecure_channel(f"dns:///{address}", _OPTIONS) as channel:
         try:
             yield channel
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-                raise Failure(NOT_SERVING, f"The registry gave no full answer in {timeout:g} s.") from None
+                raise Failure(
+                    Reason.NOT_SERVING, f"The registry gave no full answer in {timeout:g} s."
+                ) from None
             cause = f"{error.code().name}: {(error.details() or '').rstrip('.')}"
-            raise Failure(NOT_SERVING, f"The call to the registry failed ({cause}).") from None
+            raise Failure(Reason.NOT_SERVING, f"The call to the registry failed ({cause}).") from None
 
 
 def read_field(message: bytes, number: int) -> bytes:
@@ -88,7 +84,9 @@ def read_field(message: bytes, number: int) -> bytes:
         if wire_type == _VARINT:
             position = _varint(message, position)[1]
             continue
-        size, start = _varint(message, position) if wire_type == _BYTES else (_FIXED_SIZES.get(wire_type), position)
+        size, start = (
+            _varint(message, position) if wire_type == _BYTES else (_FIXED_SIZES.get(wire_type), position)
+        )
         if size is None or start + size > len(message):
             raise _malformed()
         position = start + size
@@ -108,4 +106,6 @@ def _varint(message: bytes, start: int) -> tuple[int, int]:
 
 
 def _malformed() -> Failure:
-    return Failure(NOT_SERVING, "The server's reply is not a protobuf message; is it a catalog registry?")
+    return Failure(
+        Reason.NOT_SERVING, "The server's reply is not a protobuf message; is it a catalog registry?"
+    )

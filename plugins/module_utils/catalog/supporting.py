@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Callable, Optional
 
-from ...kube.resources import Obj, Ref, annotations_of
-from .. import marks
-from ..model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
-from .converge import Wanted
+from ..kube.resources import Obj, Ref, annotations_of
+from . import metadata
+from .changes import Wanted
+from .model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
 
 Builder = Callable[[Optional[Obj]], Wanted]
 
@@ -21,7 +21,7 @@ _ASSIGNED_TO_SERVICES = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolic
 
 
 def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref, Builder]:
-    """Each builder takes the live object. `config_maps` are those that the catalog's pods must be able to read."""
+    """Each builder takes the live object. `config_maps` are those that the catalog's pods must read."""
     if catalog.source_type == ADDRESS:
         return {}
     builders: dict[Ref, Builder] = {
@@ -38,21 +38,21 @@ def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref
 
 def _server_policy(catalog: Catalog, *, reaches_api: bool) -> Wanted:
     spec = {
-        "podSelector": {"matchLabels": {marks.OLM_CATALOG: catalog.name, marks.OLM_MANAGED: "true"}},
+        "podSelector": {"matchLabels": {metadata.OLM_CATALOG: catalog.name, metadata.OLM_MANAGED: "true"}},
         "policyTypes": _BOTH_WAYS,
         "ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}],
         **({"egress": _OPEN_EGRESS} if reaches_api else {}),
     }
-    return Wanted({"spec": spec}, {marks.OLM_CATALOG: catalog.name})
+    return Wanted({"spec": spec}, {metadata.OLM_CATALOG: catalog.name})
 
 
 def _unpack_policy(catalog: Catalog) -> Wanted:
     unpackers = [
         {"key": "operatorframework.io/bundle-unpack-ref", "operator": "Exists"},
-        {"key": marks.OLM_MANAGED, "operator": "In", "values": ["true"]},
+        {"key": metadata.OLM_MANAGED, "operator": "In", "values": ["true"]},
     ]
     spec = {"podSelector": {"matchExpressions": unpackers}, "policyTypes": _BOTH_WAYS, "egress": _OPEN_EGRESS}
-    return Wanted({"spec": spec}, {marks.OLM_CATALOG: catalog.name})
+    return Wanted({"spec": spec}, {metadata.OLM_CATALOG: catalog.name})
 
 
 def pull_secret_names(holder: Obj | None) -> list[str]:
@@ -60,11 +60,11 @@ def pull_secret_names(holder: Obj | None) -> list[str]:
 
 
 def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
-    ours = {*catalog.pull_secrets, *annotations_of(live).get(marks.PULL_SECRETS, "").split(",")}
+    ours = {*catalog.pull_secrets, *annotations_of(live).get(metadata.PULL_SECRETS, "").split(",")}
     names = pull_secret_names(live)
     if [name for name in names if name in ours] != catalog.pull_secrets:
         names = catalog.pull_secrets + [name for name in names if name not in ours]
-    annotations = {marks.PULL_SECRETS: ",".join(catalog.pull_secrets)} if catalog.pull_secrets else {}
+    annotations = {metadata.PULL_SECRETS: ",".join(catalog.pull_secrets)} if catalog.pull_secrets else {}
     fields: Obj = {"imagePullSecrets": [{"name": name} for name in names] or None}
     if catalog.source_type == CONFIGMAP:
         fields["automountServiceAccountToken"] = None  # The server reads its content with that token.
@@ -73,14 +73,25 @@ def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
 
 def _role(config_maps: Sequence[str]) -> Wanted:
     return Wanted(
-        {"rules": [{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [*config_maps], "verbs": ["get"]}]}
+        {
+            "rules": [
+                {
+                    "apiGroups": [""],
+                    "resources": ["configmaps"],
+                    "resourceNames": [*config_maps],
+                    "verbs": ["get"],
+                }
+            ]
+        }
     )
 
 
 def _role_binding(catalog: Catalog, live: Obj | None) -> Wanted:
     role = {"apiGroup": _RBAC, "kind": "Role", "name": catalog.role.name}
     subjects = [{"kind": "ServiceAccount", "name": catalog.account_name, "namespace": catalog.namespace}]
-    return Wanted({"roleRef": role, "subjects": subjects}, recreate=live is not None and live["roleRef"] != role)
+    return Wanted(
+        {"roleRef": role, "subjects": subjects}, recreate=live is not None and live["roleRef"] != role
+    )
 
 
 def _service(catalog: Catalog, live: Obj | None) -> Wanted:
@@ -89,8 +100,8 @@ def _service(catalog: Catalog, live: Obj | None) -> Wanted:
     spec = {
         "type": "ClusterIP",
         "selector": {
-            marks.OLM_CATALOG: catalog.name,
-            **({} if catalog.source_type == CONFIGMAP else {marks.OLM_MANAGED: "true"}),
+            metadata.OLM_CATALOG: catalog.name,
+            **({} if catalog.source_type == CONFIGMAP else {metadata.OLM_MANAGED: "true"}),
         },
         "ports": [{"name": "grpc", "port": PORT, "targetPort": PORT, "protocol": "TCP"}],
         "sessionAffinity": "None",

@@ -1,4 +1,4 @@
-"""The labels and annotations through which the cluster remembers what is ours and why. docs/catalogs.md lists them."""
+"""The labels and annotations that this module stores. docs/catalogs.md lists them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ CATALOG = PREFIX + "catalog"
 PLACE = PREFIX + "place"
 MODE = PREFIX + "mode"
 ORIGINAL_SPEC = PREFIX + "original-spec"
-IMAGE_TEMPLATE = PREFIX + "image-template"
+HIDDEN_IMAGE_TEMPLATE = PREFIX + "image-template"
 MANIFEST = PREFIX + "manifest"
 MANIFEST_KEYS = PREFIX + "manifest-keys"
 SETTINGS = PREFIX + "settings"
@@ -32,13 +32,22 @@ REPLACED_VERSION = PREFIX + "replaced-version"
 CONTENT = PREFIX + "content"
 RESTART = PREFIX + "restart"
 
-# Other tools' records about one object, which would mislead them on any other.
-_BOOKKEEPING = (PREFIX, "operator-sdk/", "kubectl.kubernetes.io/last-applied-configuration", "argocd.argoproj.io/tracking-id")
+# Tools use these to track one object, so they must not be copied to another.
+_BOOKKEEPING = (
+    PREFIX,
+    "operator-sdk/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "argocd.argoproj.io/tracking-id",
+)
 
 
-def users_own(entries: Mapping[str, str]) -> dict[str, str]:
-    """Labels or annotations without our marks and other tools' records."""
-    return {key: value for key, value in entries.items() if not key.startswith(_BOOKKEEPING) and key != MANAGED_BY_LABEL}
+def users_entries(entries: Mapping[str, str]) -> dict[str, str]:
+    """Labels or annotations, without ours and those that other tools track objects with."""
+    return {
+        key: value
+        for key, value in entries.items()
+        if not key.startswith(_BOOKKEEPING) and key != MANAGED_BY_LABEL
+    }
 
 
 def has_other_manager(obj: Obj) -> bool:
@@ -46,13 +55,13 @@ def has_other_manager(obj: Obj) -> bool:
     return labels.get(MANAGED_BY_LABEL, MANAGER) != MANAGER or labels.get(MODULE_LABEL, MODULE) != MODULE
 
 
-def is_marked(obj: Obj | None) -> bool:
-    """Ours, even if an edit took some of the marks, unless another manager has put its name on it."""
+def is_managed(obj: Obj | None) -> bool:
+    """True if any of our labels is left, so that a run restores the rest, and no other manager is named."""
     labels = labels_of(obj)
     if obj is None or has_other_manager(obj):
         return False
     if PLACE in annotations_of(obj):
-        # A clone under another name carries all the marks, and is someone's own work.
+        # A copy that someone made under another name has all our labels, but is theirs.
         return annotations_of(obj)[PLACE] == place(obj["metadata"]["namespace"], obj["metadata"]["name"])
     return owning_module(obj) == MODULE or CATALOG in labels or CATALOG in annotations_of(obj)
 
@@ -61,9 +70,14 @@ def place(namespace: str, name: str) -> str:
     return f"{namespace}/{name}"
 
 
-def marked_catalog(obj: Obj | None) -> str:
+def catalog_of(obj: Obj | None) -> str:
     """The catalog for which we made the object; empty for anyone else's."""
-    return (labels_of(obj).get(CATALOG) or annotations_of(obj).get(CATALOG, "")) if is_marked(obj) else ""
+    return (labels_of(obj).get(CATALOG) or annotations_of(obj).get(CATALOG, "")) if is_managed(obj) else ""
+
+
+def created_for(config_map: Obj) -> str:
+    """The catalog whose removal deletes the ConfigMap; empty if we did not create it."""
+    return annotations_of(config_map).get(CREATED_FOR, "") if is_managed(config_map) else ""
 
 
 def owners(obj: Obj | None) -> list[Obj]:
@@ -88,7 +102,7 @@ def encode(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
-def recalled(obj: Obj | None, annotation: str) -> Obj:
+def json_annotation(obj: Obj | None, annotation: str) -> Obj:
     """The mapping that we stored in an annotation; empty if it is missing or damaged."""
     if annotation not in annotations_of(obj):
         return {}
@@ -103,5 +117,5 @@ def digest(value: Any) -> str:
     return hashlib.sha256(encode(value).encode()).hexdigest()[:20]
 
 
-def carried(live: Obj | None, *annotations: str) -> dict[str, str]:
+def annotations_named(live: Obj | None, *annotations: str) -> dict[str, str]:
     return {key: value for key, value in annotations_of(live).items() if key in annotations}

@@ -1,0 +1,204 @@
+"""Whole runs, round by round, through the pure planner."""
+
+import copy
+
+import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.model import (
+    CATALOG_SOURCE,
+    ROLE,
+    SERVICE,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.plan import plan
+from ansible_collections.reconcile.kube.plugins.module_utils.catalog.rollout import Rollout, was_edited
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, DEPLOYMENT, POD
+
+from integration.catalog.helpers import CONFIGMAP_OBJECTS, IMAGE, content, source
+from unit.catalog.walking import READY, Walk, World
+
+FIRST = (source(configMap="content"), content())
+MOVED = (source(configMap="next"), content("gadget", name="next"))
+HOURLY = source(updateStrategy={"registryPoll": {"interval": "1h"}})
+STATUS = "updated CatalogSource/cat"
+
+
+def container(**status):
+    return {"containerStatuses": [{"name": "registry-server", **status}]}
+
+
+def pulled(digest):
+    return {**READY, **container(imageID=f"registry.example/catalog@sha256:{digest}")}
+
+
+def serving(*manifests, status=READY, **options):
+    """A world after a first install, and the pod that serves."""
+    world = World()
+    Walk(world, *manifests, wait=False, **options).go()
+    pod = world.start_pod(status)
+    Walk(world, *manifests).go()
+    return world, pod
+
+
+def status_of(world):
+    return world.objects[CATALOG_SOURCE]["cat"]["status"]
+
+
+def test_a_first_install_writes_sources_then_the_registry_and_waits_for_its_pod():
+    world = World()
+    run = Walk(world, *FIRST)
+    writes = run.go()
+    assert writes[:2] == ["created ConfigMap/content", "created CatalogSource/cat"]
+    assert sorted(writes[2:]) == sorted(f"created {name}" for name in CONFIGMAP_OBJECTS)
+    assert writes[-1] == "created Deployment/cat"
+    assert (run.after(1), run.done, run.plan.waiting_for) == ([], False, "waiting for catalogs, 1 left")
+
+    world.start_pod()
+    assert (run.after(1), run.done, run.problems()) == ([STATUS], True, [])
+    assert status_of(world)["connectionState"]["lastObservedState"] == "READY"
+    again = Walk(world, *FIRST)
+    assert (again.go(), again.done, again.plan.next_run_at) == ([], True, None)
+
+
+def test_an_update_retires_the_old_version_only_once_the_new_one_alone_answers():
+    world, old = serving(*FIRST)
+    run = Walk(world, *MOVED)
+    assert run.go()[-1] == "updated Deployment/cat"
+    assert world.all(ROLE)[0]["rules"][0]["resourceNames"] == ["next", "content"]
+    world.start_pod()
+    assert (run.after(1), run.done) == ([], False)
+
+    world.delete(POD, old)
+    assert run.after(1) == ["updated Role/cat-configmap-reader", "deleted ConfigMap/content", STATUS]
+    assert (run.done, run.problems()) == (True, [])
+
+
+def test_a_failed_update_ends_as_soon_as_the_cause_is_final_and_keeps_the_old_version():
+    world, _old = serving(*FIRST)
+    run = Walk(world, *MOVED)
+    run.go()
+    crash = {"terminated": {"exitCode": 1, "message": "bad content"}}
+    pod = world.start_pod(container(state=crash, restartCount=0))
+    assert (run.after(1), run.done) == ([], False)
+
+    world.put(POD, {**pod, "status": container(state=crash, restartCount=1)})
+    assert (run.after(1), run.done) == ([STATUS], True)
+    assert set(run.problems()) == {("skipped", "Starting"), ("failed", "CrashLooping")}
+    assert "content" in world.objects[CONFIG_MAP] and "bad content" in status_of(world)["message"]
+    assert status_of(world)["connectionState"]["lastObservedState"] == "READY"
+
+
+def test_a_wait_ends_at_the_timeout():
+    run = Walk(World(), *FIRST, wait_timeout=10)
+    run.go()
+    assert (run.after(9), run.done) == ([], False)
+    assert (run.after(1), run.done, run.problems()) == ([STATUS], True, [("failed", "Starting")])
+
+
+def test_a_deployment_that_someone_changes_during_the_wait_is_not_written_again():
+    world = World()
+    run = Walk(world, source())
+    run.go()
+    world.all(DEPLOYMENT)[0]["spec"]["template"]["spec"]["containers"][0]["image"] = "theirs"
+    assert (run.after(1), run.problems()) == ([STATUS], [("failed", "Drifted")])
+
+
+@pytest.mark.parametrize(("digest", "roll"), [("old", []), ("new", ["updated Deployment/cat"])])
+def test_a_poll_rolls_the_pod_only_if_the_tag_has_moved(digest, roll):
+    world, pod = serving(HOURLY, status=pulled("old"))
+    early = Walk(world, HOURLY, wait=False)
+    assert (early.after(3000), early.plan.next_run_at) == ([], world.now + 600)
+
+    run = Walk(world, HOURLY, wait=False)
+    (creation,) = run.after(600)
+    (polling,) = (one for one in world.all(POD) if one != pod)
+    assert creation.startswith("created Pod/cat-poll-") and not run.done
+    world.put(POD, {**polling, "status": pulled(digest)})
+    assert run.after(1) == [creation.replace("created", "deleted"), *roll, STATUS]
+    assert run.plan.next_run_at == world.now - 1 + 3600
+
+
+def test_a_poll_that_cannot_pull_fails_cleans_up_and_stays_due():
+    world, pod = serving(HOURLY, status=pulled("old"))
+    run = Walk(world, HOURLY)
+    run.after(3600)
+    (polling,) = (one for one in world.all(POD) if one != pod)
+    refused = {"waiting": {"reason": "ErrImagePull", "message": "unauthorized"}}
+    world.put(POD, {**polling, "status": container(state=refused)})
+    run.after(1)
+    assert (run.problems(), world.all(POD)) == ([("failed", "ImagePullFailed")], [pod])
+    assert run.plan.next_run_at == world.now + 60
+
+
+def test_a_handover_pauses_for_olm_and_drains_its_pod_once_ours_serves():
+    world = World()
+    Walk(world, source(), mode="olm", wait=False).go()
+    labels = {"olm.catalogSource": "cat", "olm.managed": "true"}
+    owner = {"kind": "CatalogSource", "name": "cat", "uid": world.all(CATALOG_SOURCE)[0]["metadata"]["uid"]}
+    meta = {"name": "cat", "labels": labels, "ownerReferences": [owner]}
+    world.put(SERVICE, {"metadata": meta, "spec": {"selector": labels}})
+    spec = {"containers": [{"image": IMAGE}]}
+    world.put(POD, {"metadata": {**meta, "name": "olms"}, "spec": spec, "status": READY})
+
+    run = Walk(world, source(), mode="beside_olm")
+    assert run.go() == ["updated CatalogSource/cat"]
+    assert run.after(1) == []
+    assert run.after(1)[-1] == "created Deployment/cat"
+    assert run.after(60) == []
+
+    world.start_pod()
+    assert run.after(1) == ["updated Pod/olms"]
+    assert world.objects[POD]["olms"]["metadata"]["labels"]["olm.catalogSource"] == ""
+    assert run.after(2) == []
+    assert (run.after(1), run.done, run.problems()) == (["deleted Pod/olms"], True, [])
+
+
+def test_a_removal_deletes_the_source_last_and_waits_for_the_pod():
+    world, pod = serving(*FIRST)
+    run = Walk(world, *FIRST, removing=True)
+    writes = run.go()
+    assert len(writes) == 9 and writes[-2:] == ["deleted Service/cat", "deleted CatalogSource/cat"]
+    assert (run.after(1), run.done) == ([], False)
+    world.delete(POD, pod)
+    assert (run.after(1), run.done, run.problems()) == ([], True, [])
+
+
+def test_check_mode_predicts_the_whole_update_without_a_pause():
+    world, old = serving(*FIRST)
+    check = Walk(world, *MOVED, check_mode=True)
+    predicted = check.go()
+    run = Walk(world, *MOVED)
+    writes = run.go()
+    world.start_pod()
+    world.delete(POD, old)
+    assert check.done and set(predicted) == {*writes, *run.after(1)}
+
+
+def test_a_check_reports_what_a_run_would_write_as_drift():
+    world, _pod = serving(*FIRST)
+    world.all(ROLE)[0]["rules"] = []
+    check = Walk(world, *FIRST, checking=True, check_mode=True)
+    assert (check.go(), check.done) == ([], True)
+    assert check.snapshot.registries[0].progress.health.diagnosis.reason == "Drifted"
+
+
+def test_planning_leaves_its_snapshot_as_it_was():
+    world, _pod = serving(*FIRST)
+    run = Walk(world, *MOVED)
+    first, objects = run.snapshot, copy.deepcopy(run.snapshot.namespaces["olm"].objects)
+    run.go()
+    assert first.namespaces["olm"].objects == objects
+    assert [step.registry.progress.outdated for step in plan(run.spec, first, world.now).steps] == [True]
+
+
+@pytest.mark.parametrize(("restarts", "edited"), [(0, False), (1, True)])
+def test_without_a_generation_a_restart_tells_an_edited_image_from_a_webhooks(restarts, edited):
+    status = {
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": [{"restartCount": restarts}],
+    }
+    running = {
+        "metadata": {"creationTimestamp": ""},
+        "spec": {"containers": [{"image": "other"}]},
+        "status": status,
+    }
+    replica_set = {"spec": {"template": {"spec": {"containers": [{"image": "wanted"}]}}}}
+    assert was_edited(Rollout([running], [], replica_set)) == edited
