@@ -82,11 +82,15 @@ conditions:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.sync.options import SYNC_OPTIONS
 from ..module_utils.sync.reconcile import sync
+from ..module_utils.sync.spec import SYNC_OPTIONS
 
 ENTRY = Entry(
-    SYNC_OPTIONS, sync, degraded=("ResourceSyncControllerDegraded", "Error"), verbatim=("rules",), publishes_to_operator=True
+    SYNC_OPTIONS,
+    sync,
+    degraded=("ResourceSyncControllerDegraded", "Error"),
+    verbatim=("rules",),
+    publishes_to_operator=True,
 )
 
 

@@ -75,8 +75,8 @@ configs:
 
 from ..module_utils._runner import run_as_module
 from ..module_utils.engine.entry import Entry
-from ..module_utils.sync.info import inspect
-from ..module_utils.sync.options import INFO_OPTIONS
+from ..module_utils.sync.reconcile import inspect
+from ..module_utils.sync.spec import INFO_OPTIONS
 
 ENTRY = Entry(INFO_OPTIONS, inspect, writes=False, verbatim=("rules",))
 

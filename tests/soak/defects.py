@@ -50,7 +50,7 @@ def _surely_not_applied(write, *arguments, **options):
 
 
 def _roll_again(roll, ref, pending, unwritten, workload):
-    renamed = {copy: one._replace(mark=f"{one.mark}-{workload['metadata']['generation']}") for copy, one in pending.items()}
+    renamed = {copy: one._replace(token=f"{one.token}-{workload['metadata']['generation']}") for copy, one in pending.items()}
     return roll(ref, renamed, unwritten, workload)
 
 
@@ -126,19 +126,19 @@ DEFECTS = {
         _at("500", "PUT", sync.path(TEAMS[0], "db"), ALWAYS),
     ),
     "drops the restarts of a killed run": Defect(
-        "sync.reconcile.pending_mark",
+        "sync.plan_restarts.pending_token",
         lambda sound, outcome: sound(outcome) if outcome.writes else "",
         "converges",
         sync.RESTARTS,
         _at("kill-before", "PATCH", CONSUMER),
     ),
     "repeats the restarts of a killed run": Defect(
-        "sync.restarts._roll", _roll_again, "converges", sync.RESTARTS, _at("kill-after", "PATCH", CONSUMER)
+        "sync.plan_restarts._roll", _roll_again, "converges", sync.RESTARTS, _at("kill-after", "PATCH", CONSUMER)
     ),
     # The run's last look at its sources puts the copy right again, so only the copy's history shows this one.
     "keeps the source that it read before a conflict": Defect(
-        "sync.writer._SourceReader.read_now",
-        lambda _sound, reader: reader.planner,
+        "sync.writes.Writes._replan",
+        lambda _sound, writes, ref, _replaced, found: writes.decide(ref, found),
         "never_goes_back",
         sync.SELECTING,
         _at("overtaken-before", "PUT", sync.path(TEAMS[0], "db")),
@@ -151,7 +151,7 @@ DEFECTS = {
         typos=(Typo(("rules", 2, "destination", "namespace_selector"), "teir=web"),),
     ),
     "leaves a copy that it cannot read out of its verdict": Defect(
-        "sync.info._from_rules",
+        "sync.plan_info.from_rules",
         lambda sound, *arguments: [found for found in sound(*arguments) if found.change.action != "failed"],
         "success_means_checked",
         sync.CHAIN,

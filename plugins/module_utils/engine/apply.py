@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Callable
 
+from ..kube.reasons import Reason
 from ..kube.resources import Ref
 from .change import FAILED, Change
 from .interrupts import delaying_signals
@@ -15,7 +16,9 @@ from .parallel import parallel
 Writer = Callable[[str, Sequence[Change], Callable[[int, Change], None]], None]
 
 
-def apply_changes(changes: Sequence[Change], writer: Writer, record: Callable[[Change], None]) -> list[Change]:
+def apply_changes(
+    changes: Sequence[Change], writer: Writer, record: Callable[[Change], None]
+) -> list[Change]:
     """The outcomes, in the order of `changes`. `record` sees each one as it happens."""
     outcomes = list(changes)
     broken: set[Ref] = set()
@@ -30,13 +33,17 @@ def apply_changes(changes: Sequence[Change], writer: Writer, record: Callable[[C
     def apply_in_cluster(indexes: list[int]) -> None:
         ready = []
         for index in indexes:
-            if not broken.isdisjoint(changes[index].needs):
-                message = f"Left as it is, because {min(broken.intersection(changes[index].needs), key=Ref.sort_key)} failed."
-                settle(index, changes[index].instead(FAILED, "DependencyFailed", message))
-            else:
+            change = unless_dependency_failed(changes[index], broken)
+            if change.writes:
                 ready.append(index)
+            else:
+                settle(index, change)
         cluster = changes[indexes[0]].ref.cluster
-        writer(cluster, [changes[index] for index in ready], lambda position, outcome: settle(ready[position], outcome))
+        writer(
+            cluster,
+            [changes[index] for index in ready],
+            lambda position, outcome: settle(ready[position], outcome),
+        )
 
     for index, change in enumerate(changes):
         if change.writes:
@@ -47,3 +54,10 @@ def apply_changes(changes: Sequence[Change], writer: Writer, record: Callable[[C
         for _stage, by_cluster in sorted(stages.items()):
             parallel(apply_in_cluster, by_cluster.values(), len(by_cluster))
     return outcomes
+
+
+def unless_dependency_failed(change: Change, failed: set[Ref]) -> Change:
+    if not change.writes or failed.isdisjoint(change.needs):
+        return change
+    first = min(failed.intersection(change.needs), key=Ref.sort_key)
+    return change.instead(FAILED, Reason.DEPENDENCY_FAILED, f"Left as it is, because {first} failed.")

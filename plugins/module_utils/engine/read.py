@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Callable, Optional, Union
 
 from ..kube.client import Client
+from ..kube.config import Connection
 from ..kube.errors import Failure
+from ..kube.reasons import Reason
 from ..kube.resources import SECRET, Obj, Ref, Resource
 from .parallel import attempt, parallel
 
-# A list makes the server read every object in its scope, so it is used only in place of more requests than these.
+# A list makes the server read every object in its scope, so it replaces only more requests than these.
 FEW_IN_NAMESPACE = 8
 FEW_IN_CLUSTER = 16
 _MAX_LISTS_BY_NAME = 20
 
-# What stands at an address: the object, None if the server says that there is none, or why it could not be read.
+# What stands at an address: the object, None if there is none, or why it could not be read.
 Found = Union[Obj, Failure, None]
 # Shrinks an object as it arrives, or drops it by returning None.
 Keep = Callable[[Obj], Optional[Obj]]
@@ -50,7 +52,9 @@ class Reader:
         try:
             return self.get(ref)
         except Failure as failure:
-            if failure.reason == "ApiMissing" or (failure.reason == "Forbidden" and not self.serves(ref.resource)):
+            if failure.reason == Reason.API_MISSING or (
+                failure.reason == Reason.FORBIDDEN and not self.serves(ref.resource)
+            ):
                 return None
             raise
 
@@ -63,8 +67,18 @@ class Reader:
     def text(self, ref: Ref, subresource: str, query: dict[str, Any]) -> str:
         return self._client.text(ref, subresource, query)
 
-    def get_many(self, refs: Iterable[Ref], *, item_bytes: int = 1, keep: Keep = lambda obj: obj) -> dict[Ref, Found]:
-        """What stands at each address. Where a list is forbidden, the objects are read one by one."""
+    def get_many(
+        self,
+        refs: Iterable[Ref],
+        *,
+        item_bytes: int | Mapping[str, int] = 1,
+        keep: Keep = lambda obj: obj,
+        cluster_wide: bool = True,
+    ) -> dict[Ref, Found]:
+        """What stands at each address. Where a list is forbidden, the objects are read one by one.
+
+        `item_bytes` is a guess at an object's size, or one for each name.
+        """
         found: dict[Ref, Found] = dict.fromkeys(refs)
         unread = set(found)
 
@@ -74,11 +88,16 @@ class Reader:
             def keep_member(obj: Obj) -> Obj | None:
                 return keep(obj) if Ref.of(scope.resource, obj, scope.cluster) in members else None
 
-            options = {"fields": f"metadata.name={scope.name}" if scope.name else "", "item_bytes": item_bytes}
+            size = (
+                item_bytes
+                if isinstance(item_bytes, int)
+                else max(item_bytes.get(ref.name, 1) for ref in members)
+            )
+            options = {"fields": f"metadata.name={scope.name}" if scope.name else "", "item_bytes": size}
             listed = attempt(lambda: self.list(scope.resource, scope.namespace, keep=keep_member, **options))
             if not isinstance(listed, Failure):
                 found.update((Ref.of(scope.resource, obj, scope.cluster), obj) for obj in listed)
-            elif listed.reason == "Forbidden":
+            elif listed.reason == Reason.FORBIDDEN:
                 return
             else:
                 found.update(dict.fromkeys(members, listed))
@@ -89,42 +108,54 @@ class Reader:
             found[ref] = keep(obj) if isinstance(obj, dict) else obj
 
         # Few lists at once, because each may hold megabytes.
-        parallel(list_group, _worth_listing(unread).items(), min(4, self._workers))
-        parallel(get_one, sorted(unread), self._workers)
+        groups = [group for group in _worth_listing(unread).items() if cluster_wide or group[0].namespace]
+        parallel(list_group, groups, min(4, self.concurrency))
+        parallel(get_one, sorted(unread), self.concurrency)
         return found
 
     def list_in(
         self, resource: Resource, namespaces: Collection[str], *, cluster_wide: bool = True, **options: Any
     ) -> dict[str, Sequence[Obj] | Failure]:
-        """The objects of each namespace. Many namespaces share one cluster-wide list, if `cluster_wide` and RBAC allow."""
+        """The objects of each namespace. Many share one list, if `cluster_wide` and RBAC allow."""
         if cluster_wide and len(namespaces) > FEW_IN_CLUSTER:
             by_namespace: dict[str, list[Obj]] = {namespace: [] for namespace in namespaces}
             keep = options.get("keep") or (lambda obj: obj)
-            only_these = {**options, "keep": lambda obj: keep(obj) if obj["metadata"]["namespace"] in by_namespace else None}
+            only_these = {
+                **options,
+                "keep": lambda obj: keep(obj) if obj["metadata"]["namespace"] in by_namespace else None,
+            }
             listed = attempt(lambda: self.list(resource, **only_these))
             if not isinstance(listed, Failure):
                 for obj in listed:
                     by_namespace[obj["metadata"]["namespace"]].append(obj)
                 return dict(by_namespace)
-            if listed.reason != "Forbidden":
+            if listed.reason != Reason.FORBIDDEN:
                 return dict.fromkeys(namespaces, listed)
-        lists = parallel(lambda namespace: attempt(partial(self.list, resource, namespace, **options)), namespaces, self._workers)
+        lists = parallel(
+            lambda namespace: attempt(partial(self.list, resource, namespace, **options)),
+            namespaces,
+            self.concurrency,
+        )
         return dict(zip(namespaces, lists))
 
     @property
-    def _workers(self) -> int:
-        return self._client.connection.concurrency
+    def connection(self) -> Connection:
+        return self._client.connection
+
+    @property
+    def concurrency(self) -> int:
+        return self.connection.concurrency
 
 
 def _worth_listing(refs: Collection[Ref]) -> dict[Ref, frozenset[Ref]]:
-    """Groups that one list can read, by its scope: one name in all namespaces, or all names in one namespace."""
+    """The groups that one list can read: one name in all namespaces, or all names in one namespace."""
     names = Counter(ref._replace(namespace="") for ref in refs if ref.namespace)
     common = {scope for scope, count in names.most_common(_MAX_LISTS_BY_NAME) if count > FEW_IN_CLUSTER}
     groups: dict[Ref, set[Ref]] = {}
     for ref in refs:
         if ref._replace(namespace="") in common:
             groups.setdefault(ref._replace(namespace=""), set()).add(ref)
-        elif ref.resource != SECRET:  # A list of all names would fetch Secrets that the task has no business with.
+        elif ref.resource != SECRET:  # A list of all names would fetch unrelated Secrets.
             groups.setdefault(ref._replace(name=""), set()).add(ref)
     return {
         scope: frozenset(members)

@@ -1,4 +1,4 @@
-"""Whether the object at a rule's destination is that rule's to write or to delete. Each answer starts a sentence for the user."""
+"""Whether a rule may write or delete the object at its destination. Each answer starts a sentence."""
 
 from __future__ import annotations
 
@@ -6,42 +6,50 @@ from ..engine.content import DATA_FIELDS, changed_keys
 from ..engine.ownership import controller_of, owner_of, owning_module
 from ..engine.wording import first_few
 from ..kube.resources import Obj, Ref, annotations_of
-from . import marks
+from . import metadata
 from .payload import Payload
-from .rules import Rule
+from .spec import Rule
 
 
 def why_not_writable(ref: Ref, found: Obj, sync_set: str, rule: Rule, payload: Payload | None = None) -> str:
     """Empty if the rule may update the object without adopting it."""
-    if not marks.is_copy(ref, found) and (owner := owner_of(found)):
+    if not metadata.is_copy(ref, found) and (owner := owner_of(found)):
         return f"Managed by {owner}"
-    if owning_module(found) != marks.MODULE:
+    if owning_module(found) != metadata.MODULE:
         return "Not created by us"
-    if marks.is_clone(ref, found):
+    if metadata.is_clone(ref, found):
         return "Cloned from a copy by someone else"
-    if its_set := marks.sync_set_of(found):
+    if its_set := metadata.sync_set_of(found):
         return "" if its_set == sync_set else f"Belongs to the sync set {its_set}"
-    source = marks.source_of(ref, found)
+    source = metadata.source_of(ref, found)
     if source is None or source == rule.source or (payload and _may_be_same_source(found, source, payload)):
         return ""
     if rule.source is None:
-        return f"A copy of {source} outside this task's sync_set, and the rule does not name that source" if sync_set else ""
+        return (
+            f"A copy of {source} outside this task's sync_set, and the rule does not name that source"
+            if sync_set
+            else ""
+        )
     return f"A copy of another source, {source}, and not in this task's sync_set"
 
 
 def why_not_deletable(ref: Ref, found: Obj, sync_set: str, rule: Rule) -> str:
-    """Empty if the rule may delete the object. That cannot be repaired by the next run, so it needs more proof than an update."""
+    """Empty if the rule may delete the object. That cannot be undone, so it needs more proof."""
     if reason := why_not_writable(ref, found, sync_set, rule):
         return reason
-    if not marks.is_copy(ref, found):
+    if not metadata.is_copy(ref, found):
         return "It has our labels without our annotations, as a clone by another tool would"
     return f"Controlled by {controller}" if (controller := controller_of(found)) else ""
 
 
 def adoption_effects(found: Obj, wanted: Obj) -> str:
-    """What a write would do to the data, by key names alone, as in "remove a; change b". Empty if the data is equal."""
+    """What a write would do to the keys, as in "remove a; change b". Empty if the data is equal."""
     had, has = ({key for name in DATA_FIELDS for key in obj.get(name) or {}} for obj in (found, wanted))
-    keys = {"remove": had - has, "change": had.intersection(has, changed_keys(found, wanted)), "add": has - had}
+    keys = {
+        "remove": had - has,
+        "change": had.intersection(has, changed_keys(found, wanted)),
+        "add": has - had,
+    }
     effects = [f"{verb} {first_few(sorted(names), shown=20)}" for verb, names in keys.items() if names]
     if found.get("type") != wanted.get("type"):
         effects.append(f"change the type to {wanted.get('type')}")
@@ -49,6 +57,10 @@ def adoption_effects(found: Obj, wanted: Obj) -> str:
 
 
 def _may_be_same_source(found: Obj, source: Ref, payload: Payload) -> bool:
-    """A copy made within one cluster does not record that cluster, which the rule may know by a second name."""
+    """A copy made within one cluster does not name that cluster, which the rule may know by another name."""
     same_address = source._replace(cluster=payload.source.cluster) == payload.source
-    return same_address and marks.SOURCE_CLUSTER not in annotations_of(found) and not changed_keys(found, payload.body)
+    return (
+        same_address
+        and metadata.SOURCE_CLUSTER not in annotations_of(found)
+        and not changed_keys(found, payload.body)
+    )

@@ -9,12 +9,14 @@ from functools import cached_property
 
 from ..engine.admission import Admission
 from ..engine.content import DATA_FIELDS
+from ..engine.read import Found
 from ..engine.wording import first_few
 from ..kube.errors import Failure
+from ..kube.reasons import Reason
 from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
-from . import marks
+from . import metadata
 from .copied_metadata import LeftOut, copied
-from .rules import Rule
+from .spec import Rule
 
 _TOKEN_TYPE = "kubernetes.io/service-account-token"
 # A Secret of these types needs one key of each group.
@@ -43,7 +45,8 @@ class Payload:
     labels: dict[str, str] = field(repr=False)
     annotations: dict[str, str] = field(repr=False)
     from_secret: bool
-    needed_keys: frozenset[str] = frozenset()  # Those that the rule lists or the source's type requires, as the copy names them.
+    # The keys that the rule lists or the source's type requires, under their names in the copy.
+    needed_keys: frozenset[str] = frozenset()
     injected_keys: frozenset[str] = frozenset()  # Those that OpenShift has injected into the source.
 
     @cached_property
@@ -51,18 +54,21 @@ class Payload:
         return _filled_keys(self.body)
 
     def admission(self, source: Obj) -> Admission:
-        metadata = {"labels": self.labels, "annotations": self.annotations}
-        return Admission(self.body, metadata, source["metadata"].get("uid", ""))
+        # Only readers of the source know its uid, so nobody else can test a guess against a digest.
+        meta = {"labels": self.labels, "annotations": self.annotations}
+        return Admission(self.body, meta, source["metadata"].get("uid", ""))
 
 
-def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
+def build_payload(rule: Rule, ref: Ref, source: Found) -> Payload:
     """Raises `Failure` where the source cannot serve the rule."""
     if isinstance(source, Failure):
         raise Failure(source.reason, f"The source {ref} could not be read. {source.message}")
     if source is None:
-        raise Failure("SourceMissing", f"The source {ref} does not exist.")
+        raise Failure(Reason.SOURCE_MISSING, f"The source {ref} does not exist.")
     if source.get("type") == _TOKEN_TYPE and not (source.get("data") or {}).get("token"):
-        raise Failure("TokenNotIssued", f"The source {ref} does not have a token yet; run again once it has.")
+        raise Failure(
+            Reason.TOKEN_NOT_ISSUED, f"The source {ref} does not have a token yet; run again once it has."
+        )
     body = {name: _chosen(rule, source.get(name) or {}) for name in DATA_FIELDS}
     _check_keys(rule, ref, [key for name in DATA_FIELDS for key in source.get(name) or {}])
     if ref.resource == CONFIG_MAP and rule.resource == SECRET:
@@ -76,13 +82,17 @@ def take(rule: Rule, ref: Ref, source: Obj | Failure | None) -> Payload:
         source=ref,
         body={**{name: values for name, values in body.items() if values}, **typed},
         labels={**copied(labels_of(source), rule.copy_labels, left_out), **(rule.labels or {})},
-        annotations={**copied(annotations_of(source), rule.copy_annotations, left_out), **(rule.annotations or {})},
-        from_secret=ref.resource == SECRET or marks.is_from_secret(source),
+        annotations={
+            **copied(annotations_of(source), rule.copy_annotations, left_out),
+            **(rule.annotations or {}),
+        },
+        from_secret=ref.resource == SECRET or metadata.is_from_secret(source),
         needed_keys=_needed_keys(rule, source),
         injected_keys=frozenset(
             key
             for part, marker, key in _INJECTED_KEYS
-            if (source["metadata"].get(part) or {}).get(marker) == "true" and key not in (rule.rename_keys or {}).values()
+            if (source["metadata"].get(part) or {}).get(marker) == "true"
+            and key not in (rule.rename_keys or {}).values()
         ),
     )
 
@@ -102,11 +112,13 @@ def would_empty(rule: Rule, payload: Payload, found: Obj | None) -> Failure | No
         return None
     what = f"no value for {first_few(sorted(lost))}" if payload.filled_keys else "no data to copy"
     advice = "Fill the source, or set allow_empty on the rule."
-    return Failure("SourceEmpty", f"The source {payload.source} has {what}, so the copy keeps its data. {advice}")
+    return Failure(
+        Reason.SOURCE_EMPTY, f"The source {payload.source} has {what}, so the copy keeps its data. {advice}"
+    )
 
 
-def would_fight(ref: Ref, rule: Rule, payload: Payload, found: Obj | None) -> Failure | None:
-    """The failure for a copy whose data OpenShift's CA injection would overwrite after every run; None for any other."""
+def injection_conflict(ref: Ref, rule: Rule, payload: Payload, found: Obj | None) -> Failure | None:
+    """The failure for a copy whose data OpenShift's CA injection would overwrite after every run."""
     if ref.resource != CONFIG_MAP:
         return None
     for part, marker, key in _INJECTED_KEYS:
@@ -119,25 +131,29 @@ def would_fight(ref: Ref, rule: Rule, payload: Payload, found: Obj | None) -> Fa
         if contested:
             whose = "the rule" if marker in getattr(payload, part) else "the copy"
             cause = f"{marker} makes OpenShift overwrite {first_few(sorted(contested))}"
-            advice = f"Remove that {part[:-1]} from {whose}, and have the bundle injected into a ConfigMap of its own."
-            return Failure("InjectionConflict", f"{rule.field} is refused: {cause}. {advice}")
+            advice = (
+                f"Remove that {part[:-1]} from {whose},"
+                " and have the bundle injected into a ConfigMap of its own."
+            )
+            return Failure(Reason.INJECTION_CONFLICT, f"{rule.field} is refused: {cause}. {advice}")
     return None
 
 
 def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
     """The observed object with our data and our metadata. Whatever else is on it stays."""
-    ours = marks.origin_annotations(ref, rule, payload.source, observed)
+    keys = {"include": rule.include_keys, "rename": rule.rename_keys}
+    ours = metadata.origin_annotations(ref, payload.source, keys, observed)
     if payload.from_secret and ref.resource == CONFIG_MAP:
-        ours[marks.FROM_SECRET] = "true"
-    metadata: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}
+        ours[metadata.FROM_SECRET] = "true"
+    meta: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}
     for part, wanted in (("labels", payload.labels), ("annotations", payload.annotations)):
-        metadata[part] = _wanted_entries(payload, observed, part)
+        meta[part] = _wanted_entries(payload, observed, part)
         if wanted:
-            ours[marks.MANAGED[part]] = ",".join(sorted(wanted))
-    metadata["labels"].update(marks.copy_labels(sync_set))
-    metadata["annotations"].update(ours)
+            ours[metadata.MANAGED[part]] = ",".join(sorted(wanted))
+    meta["labels"].update(metadata.copy_labels(sync_set))
+    meta["annotations"].update(ours)
 
-    copy = {"metadata": metadata, **payload.body}
+    copy = {"metadata": meta, **payload.body}
     if observed and observed.get("immutable"):
         copy["immutable"] = True
     if observed and (injected := _injected(payload, observed)):
@@ -147,7 +163,7 @@ def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed:
 
 def _wanted_entries(payload: Payload, observed: Obj | None, part: str) -> dict[str, str]:
     """The copy's labels or annotations: the rule's, and those that someone else put there."""
-    stale = (*marks.managed_keys(observed, part), *marks.ANNOTATIONS)
+    stale = (*metadata.managed_keys(observed, part), *metadata.ANNOTATIONS)
     present = labels_of(observed) if part == "labels" else annotations_of(observed)
     return {**{key: value for key, value in present.items() if key not in stale}, **getattr(payload, part)}
 
@@ -177,14 +193,17 @@ def _filled_keys(obj: Obj) -> frozenset[str]:
     return frozenset(
         key
         for key, value in decoded_data(obj).items()
-        if value.strip() and not (key in (".dockerconfigjson", ".dockercfg") and _NO_REGISTRIES.fullmatch(value))
+        if value.strip()
+        and not (key in (".dockerconfigjson", ".dockercfg") and _NO_REGISTRIES.fullmatch(value))
     )
 
 
 def decoded_data(obj: Obj) -> dict[str, bytes]:
     """The values of a Secret, which always has a type, or of a ConfigMap."""
     return {
-        key: base64.b64decode(value or "") if name == "binaryData" or "type" in obj else (value or "").encode()
+        key: base64.b64decode(value or "")
+        if name == "binaryData" or "type" in obj
+        else (value or "").encode()
         for name in DATA_FIELDS
         for key, value in (obj.get(name) or {}).items()
     }
@@ -192,16 +211,23 @@ def decoded_data(obj: Obj) -> dict[str, bytes]:
 
 def _chosen(rule: Rule, values: dict[str, str | None]) -> dict[str, str]:
     rename, included = rule.rename_keys or {}, set(rule.include_keys)
-    return {rename.get(key, key): value or "" for key, value in values.items() if not included or key in included}
+    return {
+        rename.get(key, key): value or "" for key, value in values.items() if not included or key in included
+    }
 
 
 def _check_keys(rule: Rule, ref: Ref, present: list[str]) -> None:
     rename = rule.rename_keys or {}
     if missing := sorted({*rule.include_keys, *rename}.difference(present)):
         has = ", ".join(sorted(present)[:20]) or "none"
-        raise Failure("KeyMissing", f"The source {ref} lacks the key {', '.join(missing)}; its keys are {has}.")
+        raise Failure(
+            Reason.KEY_MISSING, f"The source {ref} lacks the key {', '.join(missing)}; its keys are {has}."
+        )
     if not rule.include_keys and (taken := sorted(set(rename.values()) & (set(present) - rename.keys()))):
-        raise Failure("KeyCollision", f"rename_keys would overwrite the key {taken[0]} of the source {ref}; use include_keys.")
+        raise Failure(
+            Reason.KEY_COLLISION,
+            f"rename_keys would overwrite the key {taken[0]} of the source {ref}; use include_keys.",
+        )
 
 
 def _as_config_map(encoded: dict[str, str]) -> dict[str, dict[str, str]]:

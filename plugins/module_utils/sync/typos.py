@@ -1,4 +1,4 @@
-"""Finds the parts of a rule's destination that match nothing, which is how a typo or an empty variable shows."""
+"""Finds the parts of a rule's destination that match nothing, as a typo or an empty variable would."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Callable, NamedTuple
 from ..engine.names import quoted
 from ..engine.selectors import Requirement
 from .namespaces import WORD, Namespaces
-from .rules import Request, Rule, Selection
+from .spec import Rule, Spec
 
 
 class Unmatched(NamedTuple):
@@ -24,15 +24,21 @@ class Unmatched(NamedTuple):
         return f"{self.field} ({quoted(self.text) if self.text else 'an empty list'})"
 
 
-def unmatched_parts(request: Request, rule: Rule, namespaces: Namespaces, *, selects_any: bool) -> list[Unmatched]:
+def unmatched_parts(spec: Spec, rule: Rule, namespaces: Namespaces, *, selects_any: bool) -> list[Unmatched]:
     """What makes the rule select less in this cluster than its author may think."""
-    place, patterns, selector = f"{rule.field}.destination", rule.selection.namespaces, rule.selection.selector
+    place, patterns, selector = (
+        f"{rule.field}.destination",
+        rule.selection.namespaces,
+        rule.selection.selector,
+    )
     parts = []
     if patterns:
-        idle = [glob for glob in patterns.globs if not any(map(request.allows, namespaces.matching(glob)))]
+        idle = [glob for glob in patterns.globs if not any(map(spec.allows, namespaces.matching(glob)))]
         if rule.absent:  # Any other rule fails at a missing namespace.
             idle += sorted(name for name in patterns.names if not namespaces.exists(name))
-        parts += [Unmatched(f"{place}.namespaces", text, lambda name: not patterns.matches(name)) for text in idle]
+        parts += [
+            Unmatched(f"{place}.namespaces", text, lambda name: not patterns.matches(name)) for text in idle
+        ]
     for requirement in selector.requirements if selector else ():
         if requirement.operator == "in" and selects_any:
             parts += _unmatched_values(f"{place}.namespace_selector", requirement, namespaces)
@@ -61,28 +67,23 @@ def _unmatched_values(field: str, requirement: Requirement, namespaces: Namespac
 def meant_to_exclude(rule: Rule, clusters: Mapping[str, Namespaces]) -> dict[tuple[str, str], str]:
     """The clusters and namespaces that a mistyped exclusion would let a rule reach, each with what is wrong.
 
-    Excluding what does not exist is common and harmless. So an exclusion counts as mistyped only if it matches nothing in any
-    of the rule's clusters, and would match once a single letter is corrected.
+    Excluding what does not exist is common and harmless. So an exclusion counts as mistyped only if it
+    matches nothing in any of the rule's clusters, and would match once a single letter is corrected.
     """
     found: dict[tuple[str, str], str] = {}
-    for option, text in _exclusions(rule.selection):
+    for option, text in rule.selection.exclusions():
         if any(_matching(known, option, text) for known in clusters.values()):
             continue
         for cluster, known in clusters.items():
-            for correction in _corrections(text, known.words_in_names if option == "exclude" else known.words_in_labels):
-                cause = f"{rule.field}.destination.{option}: {quoted(text)} matches no namespace. Did you mean {correction}?"
+            for correction in _corrections(
+                text, known.words_in_names if option == "exclude" else known.words_in_labels
+            ):
+                cause = (
+                    f"{rule.field}.destination.{option}: {quoted(text)} matches no namespace."
+                    f" Did you mean {correction}?"
+                )
                 found.update({(cluster, name): cause for name in _matching(known, option, correction)})
     return found
-
-
-def _exclusions(selection: Selection) -> Iterator[tuple[str, str]]:
-    """Each option that keeps namespaces out, with a name, a glob, a label's key, or key=value."""
-    yield from (("exclude", text) for text in (*sorted(selection.exclude.names), *selection.exclude.globs))
-    for key, operator, values in selection.selector.requirements if selection.selector else ():
-        if operator == "absent":
-            yield "namespace_selector", key
-        elif operator == "notin":
-            yield from (("namespace_selector", f"{key}={value}") for value in sorted(values))
 
 
 def _matching(namespaces: Namespaces, option: str, text: str) -> list[str]:
@@ -98,7 +99,7 @@ def _corrections(text: str, known_words: Set[str]) -> Iterator[str]:
 
 @lru_cache(maxsize=256)
 def _one_typo_away(word: str) -> set[str]:
-    """Short words, and words that differ in their first letter, are more often different words: dev and def, test and west."""
+    """Short words, and those with another first letter, are left out: dev and def, test and west."""
     cuts = [(word[:index], word[index:]) for index in range(len(word) + 1)]
     words = {word}
     if len(word) >= 3:

@@ -21,7 +21,7 @@ from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.operator_proxy import primary_of
 from ...module_utils.kube.reasons import Reason
 from ...module_utils.kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, is_terminating
-from ...module_utils.sync.marks import copies_selector
+from ...module_utils.sync.metadata import copies_selector
 
 GROUP = "reconcile.kube"
 

@@ -11,7 +11,10 @@ from integration.sync.world import counts, outcomes, path, without_marks
 EVERYTHING = {"copy_labels": ["*"], "copy_annotations": ["*"]}
 SERVICE_CA = {"service.beta.openshift.io/inject-cabundle": "true"}
 TRUSTED_CA = {"config.openshift.io/inject-trusted-cabundle": "true"}
-KEY_LINES = ["MIIEvQIBADANBgkqhkiG9w0B+AQEFAASC/BKcwggSjAgEAAoIBAQC7", "VJTUt9Us8cKjMzEfYyjiWA4R4/M2bS1GB4t7NXp98C3SC6dVMvDu"]
+KEY_LINES = [
+    "MIIEvQIBADANBgkqhkiG9w0B+AQEFAASC/BKcwggSjAgEAAoIBAQC7",
+    "VJTUt9Us8cKjMzEfYyjiWA4R4/M2bS1GB4t7NXp98C3SC6dVMvDu",
+]
 KEY = "\n".join(["-----BEGIN KEY-----", *KEY_LINES, "-----END KEY-----", ""])
 PASSWORD = 'p<ä>ss "word" & more'
 TOOL_LABELS = {
@@ -95,11 +98,18 @@ def test_a_rule_whose_data_openshift_would_overwrite_is_refused(world, data, mar
     by_rule, by_others = world.namespace.many(2)
     world.add_configmap(data)
     world.sync(world.rule([by_others], kind="ConfigMap"))
-    world.api.patch(path(by_others, kind="ConfigMap"), {"metadata": marks, "data": dict.fromkeys(data, "INJECTED")})
+    world.api.patch(
+        path(by_others, kind="ConfigMap"), {"metadata": marks, "data": dict.fromkeys(data, "INJECTED")}
+    )
 
-    result = world.converge(world.rule([by_rule], kind="ConfigMap", **marks), world.rule([by_others], kind="ConfigMap"))
+    result = world.converge(
+        world.rule([by_rule], kind="ConfigMap", **marks), world.rule([by_others], kind="ConfigMap")
+    )
 
-    assert (outcomes(result), result["changed"]) == (dict.fromkeys([by_rule, by_others], "InjectionConflict"), False)
+    assert (outcomes(result), result["changed"]) == (
+        dict.fromkeys([by_rule, by_others], "InjectionConflict"),
+        False,
+    )
     assert "rules[0] is refused" in result["msg"] and "inject-" in result["msg"]
 
 

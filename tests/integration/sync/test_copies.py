@@ -17,7 +17,9 @@ def test_copies_are_made_and_listed(world):
 
     result = world.sync(world.rule(kind="secret"))
 
-    assert result["changes"] == [{"action": "created", "kind": "Secret", "namespace": team, "name": "regcred"} for team in teams]
+    assert result["changes"] == [
+        {"action": "created", "kind": "Secret", "namespace": team, "name": "regcred"} for team in teams
+    ]
     assert result["conditions"] == [{"type": "ResourceSyncControllerDegraded", "status": "False"}]
     assert [world.text(team) for team in teams] == [{"token": "one"}] * 2
     assert world.info(world.rule())["in_sync"]
@@ -44,9 +46,17 @@ def test_damage_is_repaired_although_the_source_is_unchanged(world):
 
 def test_metadata_that_is_no_longer_wanted_goes_and_that_of_others_stays(world):
     (team,) = world.namespace.many(1)
-    world.add_secret(labels={"app/one": "1", "app/two": "2", "private": "x"}, annotations={"note": "n", "operator-sdk/x": "y"})
+    world.add_secret(
+        labels={"app/one": "1", "app/two": "2", "private": "x"},
+        annotations={"note": "n", "operator-sdk/x": "y"},
+    )
     world.sync(
-        world.rule(labels={"given": "1"}, annotations={"given": "{{ 7*7 }}"}, copy_labels=["app/*"], copy_annotations=["*"])
+        world.rule(
+            labels={"given": "1"},
+            annotations={"given": "{{ 7*7 }}"},
+            copy_labels=["app/*"],
+            copy_annotations=["*"],
+        )
     )
     metadata = world.copy(team)["metadata"]
     assert without_marks(metadata["labels"]) == {"app/one": "1", "app/two": "2", "given": "1"}
@@ -65,7 +75,9 @@ def test_a_secret_and_a_configmap_turn_into_each_other(world):
     (team,) = world.namespace.many(1)
     world.add_secret({**TLS, "blob": b"\xff\x00"}, type="kubernetes.io/tls")
     world.add_configmap({"text": "é\r\n"}, "settings", binaryData={"blob": "/wA="})
-    to_configmap = world.rule(to={"kind": "configmap"}, include_keys=["tls.crt", "blob"], rename_keys={"tls.crt": "ca.crt"})
+    to_configmap = world.rule(
+        to={"kind": "configmap"}, include_keys=["tls.crt", "blob"], rename_keys={"tls.crt": "ca.crt"}
+    )
 
     world.converge(to_configmap, world.rule(name="settings", kind="ConfigMap", to={"kind": "Secret"}))
 
@@ -92,7 +104,9 @@ def test_a_copy_of_another_type_is_recreated_after_a_dry_run(world):
     with world.cluster.requests() as seen:
         result = world.sync(world.rule())
 
-    assert [(request.verb, "dryRun" in request.uri) for request in seen.all if request.verb not in ("get", "list")] == [
+    assert [
+        (request.verb, "dryRun" in request.uri) for request in seen.all if request.verb not in ("get", "list")
+    ] == [
         ("create", True),
         ("delete", False),
         ("create", False),
@@ -131,7 +145,9 @@ def test_a_chain_stops_at_a_link_that_failed(world):
     world.add_secret()
     world.api.add(secret(middle, "regcred", {"token": "foreign"}))
 
-    result = world.converge(world.rule([middle]), {**world.rule([last]), "source": {"namespace": middle, "name": "regcred"}})
+    result = world.converge(
+        world.rule([middle]), {**world.rule([last]), "source": {"namespace": middle, "name": "regcred"}}
+    )
 
     assert outcomes(result) == {middle: "Conflict", last: "DependencyFailed"}
     assert world.copy(last) is None
@@ -143,7 +159,9 @@ def test_patterns_selectors_and_exclusions_combine(world):
     world.namespace("other", {"tier": "web"})
     world.add_secret()
 
-    assert outcomes(world.sync(world.rule(to={"namespace_selector": "tier in (web)", "exclude": [excluded]}))) == {web: "created"}
+    assert outcomes(
+        world.sync(world.rule(to={"namespace_selector": "tier in (web)", "exclude": [excluded]}))
+    ) == {web: "created"}
     assert counts(world.sync(world.rule([]))) == {}
 
 
@@ -164,12 +182,17 @@ def test_a_missing_namespace_fails_and_a_terminating_one_is_skipped(world):
 
     result = world.converge(world.rule([there, leaving, "no-such-namespace"]))
 
-    assert outcomes(result) == {there: "created", leaving: "NamespaceTerminating", "no-such-namespace": "NamespaceMissing"}
+    assert outcomes(result) == {
+        there: "created",
+        leaving: "NamespaceTerminating",
+        "no-such-namespace": "NamespaceMissing",
+    }
     assert counts(result) == {"created": 1, "skipped": 1, "failed": 1}
 
 
 @pytest.mark.parametrize(
-    ("choice", "action", "stays"), [("fail", "failed", True), ("keep", "skipped", True), ("delete", "deleted", False)]
+    ("choice", "action", "stays"),
+    [("fail", "failed", True), ("keep", "skipped", True), ("delete", "deleted", False)],
 )
 def test_a_missing_source(world, choice, action, stays):
     (team,) = world.namespace.many(1)
@@ -188,7 +211,9 @@ def test_a_mistyped_source_deletes_no_copy_of_the_real_one(world):
     world.add_secret()
     world.sync(world.rule())
 
-    assert not world.sync(world.rule(name="regcerd", to={"name": "regcred"}, on_missing_source="delete"))["changed"]
+    assert not world.sync(world.rule(name="regcerd", to={"name": "regcred"}, on_missing_source="delete"))[
+        "changed"
+    ]
     assert world.text(team) == {"token": "one"}
 
 
@@ -206,8 +231,11 @@ def test_the_operator_resource_gets_the_condition_and_one_event(world, operator_
 
     world.converge(world.rule(), operator=operator)
 
-    assert [condition["status"] for condition in world.api.get(operator_path)["status"]["conditions"]] == ["False"]
+    assert [condition["status"] for condition in world.api.get(operator_path)["status"]["conditions"]] == [
+        "False"
+    ]
     events = wait_for(
-        lambda: world.api.list("/api/v1/events", fieldSelector=f"involvedObject.name={operator['name']}"), "the Event"
+        lambda: world.api.list("/api/v1/events", fieldSelector=f"involvedObject.name={operator['name']}"),
+        "the Event",
     )
     assert [event["message"].split(":")[0] for event in events] == ["2 created"]

@@ -30,10 +30,20 @@ def tasks_of(page, heading=None):
 def test_the_sync_page_and_the_modules_examples(members, playbook, api):
     api.add(namespace_manifest("shop", {"tier": "web"}))
     api.add(
-        secret("team-a", "regcred", {"token": "one"}, annotations={"reflector.v1.k8s.emberstack.com/reflects": "vault/regcred"})
+        secret(
+            "team-a",
+            "regcred",
+            {"token": "one"},
+            annotations={"reflector.v1.k8s.emberstack.com/reflects": "vault/regcred"},
+        )
     )
     moving_over = tasks_of("docs/fleet.md", "Move over from reflector or replicator")
-    tasks = [*moving_over, *tasks_of("docs/sync.md"), *module_examples("resource_sync_info"), *module_examples("resource_sync")]
+    tasks = [
+        *moving_over,
+        *tasks_of("docs/sync.md"),
+        *module_examples("resource_sync_info"),
+        *module_examples("resource_sync"),
+    ]
 
     run = playbook(tasks)
 
@@ -42,7 +52,9 @@ def test_the_sync_page_and_the_modules_examples(members, playbook, api):
     made = {(change["namespace"], change["name"]) for change in run["Sync the platform's Secrets"]["changes"]}
     assert made >= {("ci", "regcred"), ("shop", "ingress-ca")}
     assert (
-        run["List the copies of one set"]["summary"]["synced"] == run["Delete every copy of the set"]["summary"]["deleted"] >= 3
+        run["List the copies of one set"]["summary"]["synced"]
+        == run["Delete every copy of the set"]["summary"]["deleted"]
+        >= 3
     )
     assert secret_text(api.get(path("ci", "pull-secret"))) == {"token": "one"}
     documented = page_examples("docs/results.md")[0].data
@@ -72,6 +84,10 @@ def test_the_fleet_page_with_the_rights_that_it_lists(members, playbook, tmp_pat
 def test_the_fleet_pages_rights_serve_a_selector_beside_plain_names(world):
     team = world.namespace("team-a", {"tier": "shop"})
     world.add_secret()
-    user = world.cluster.user(cluster_rules=page_examples("docs/fleet.md", "The least rights")[0].data["rules"])
+    user = world.cluster.user(
+        cluster_rules=page_examples("docs/fleet.md", "The least rights")[0].data["rules"]
+    )
 
-    assert world.sync(world.rule([team], to={"namespace_selector": "tier=shop"}), kubeconfig=user.kubeconfig)["changed"]
+    assert world.sync(world.rule([team], to={"namespace_selector": "tier=shop"}), kubeconfig=user.kubeconfig)[
+        "changed"
+    ]

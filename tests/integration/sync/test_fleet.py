@@ -7,19 +7,25 @@ from itertools import product
 
 import pytest
 
+from integration.sync.workloads import from_secret, rolls, workload
 from integration.sync.world import counts, outcomes, path
 from testbed import faults
 from testbed.fault_proxy import FaultProxy
 from testbed.manifests import secret, secret_text
-from testbed.processes import free_port
+from testbed.processes import free_port, wait_for
 
 
 class Fleet:
     def __init__(self, world, east, west):
         self.world = world
         self.members = {"hub": world.cluster, "east": east, "west": west}
-        self.entries = {name: {"name": name, "kubeconfig": member.kubeconfig} for name, member in self.members.items()}
-        self.teams = {name: world.namespace.on(self.members[name]).many(count) for name, count in (("east", 2), ("west", 3))}
+        self.entries = {
+            name: {"name": name, "kubeconfig": member.kubeconfig} for name, member in self.members.items()
+        }
+        self.teams = {
+            name: world.namespace.on(self.members[name]).many(count)
+            for name, count in (("east", 2), ("west", 3))
+        }
         world.add_secret()
 
     def rule(self, namespaces=None, clusters=("east", "west"), **options):
@@ -28,7 +34,10 @@ class Fleet:
 
     def options(self, **replaced):
         return {
-            "clusters": [{"name": name, **replaced[name]} if name in replaced else entry for name, entry in self.entries.items()]
+            "clusters": [
+                {"name": name, **replaced[name]} if name in replaced else entry
+                for name, entry in self.entries.items()
+            ]
         }
 
     def values(self, name):
@@ -81,7 +90,10 @@ def test_a_mistyped_glob_prunes_nothing_while_a_cluster_cannot_be_read(world, fl
 
     result = world.prune(fleet.rule([world.teams.replace("team", "taem")]), **fleet.options(east=east))
 
-    assert (outcomes(result), fleet.values("west")) == (dict.fromkeys(fleet.teams["west"], "PruneHeld"), ["one"] * 3)
+    assert (outcomes(result), fleet.values("west")) == (
+        dict.fromkeys(fleet.teams["west"], "PruneHeld"),
+        ["one"] * 3,
+    )
 
 
 def test_info_names_the_clusters_with_rules_and_without(world, fleet):
@@ -91,7 +103,11 @@ def test_info_names_the_clusters_with_rules_and_without(world, fleet):
     for rules in ([fleet.rule()], []):
         result = world.info(*rules, sync_set=world.sync_set, **fleet.options())
         (drifted,) = (entry for entry in result["secrets"] if entry["state"] != "synced")
-        assert (drifted["source"]["cluster"], drifted["destination"]["cluster"], drifted["state"]) == ("hub", "west", "drifted")
+        assert (drifted["source"]["cluster"], drifted["destination"]["cluster"], drifted["state"]) == (
+            "hub",
+            "west",
+            "drifted",
+        )
     alone = world.info(sync_set=world.sync_set, kubeconfig=fleet.members["east"].kubeconfig)
     assert (counts(alone), alone["in_sync"]) == ({"unknown": 2}, False)
 
@@ -108,7 +124,11 @@ def test_the_prune_limit_applies_per_cluster(world, fleet):
 @pytest.mark.one_way
 @pytest.mark.parametrize("trouble", ["down", "hanging"])
 def test_the_others_converge_past_a_cluster_in_trouble(world, fleet, hanging_server, trouble):
-    east = hanging_server if trouble == "hanging" else {"host": f"https://127.0.0.1:{free_port()}", "request_timeout": 1}
+    east = (
+        hanging_server
+        if trouble == "hanging"
+        else {"host": f"https://127.0.0.1:{free_port()}", "request_timeout": 1}
+    )
 
     result = world.prune(fleet.rule(), **fleet.options(east=east))
 
@@ -121,7 +141,9 @@ def test_nothing_is_deleted_while_the_sources_cluster_cannot_be_read(world, flee
     world.prune(fleet.rule(), **fleet.options())
     hub = {"host": world.cluster.url, "ca_cert": world.cluster.ca_cert, "api_key": "not-a-valid-token"}
 
-    result = world.prune(fleet.rule(fleet.teams["east"][:1]), on_missing_source="delete", **fleet.options(hub=hub))
+    result = world.prune(
+        fleet.rule(fleet.teams["east"][:1]), on_missing_source="delete", **fleet.options(hub=hub)
+    )
 
     assert (result["failed"], result["changed"]) == (True, False)
     assert fleet.values("east") + fleet.values("west") == ["one"] * 5
@@ -130,10 +152,17 @@ def test_nothing_is_deleted_while_the_sources_cluster_cannot_be_read(world, flee
 
 def test_the_variables_of_one_cluster_never_reach_another(world, fleet):
     east = fleet.members["east"]
-    awx = {"K8S_AUTH_HOST": world.cluster.url, "K8S_AUTH_API_KEY": world.cluster.token, "K8S_AUTH_VERIFY_SSL": "False"}
+    awx = {
+        "K8S_AUTH_HOST": world.cluster.url,
+        "K8S_AUTH_API_KEY": world.cluster.token,
+        "K8S_AUTH_VERIFY_SSL": "False",
+    }
 
     def sync(**entry):
-        arguments = {"rules": [world.rule(to={"clusters": ["east"]})], "clusters": [{"name": "east", **entry}]}
+        arguments = {
+            "rules": [world.rule(to={"clusters": ["east"]})],
+            "clusters": [{"name": "east", **entry}],
+        }
         return world.module("resource_sync", arguments, env=awx, connect=False)
 
     assert "is not trusted" in sync(host=east.url, api_key=east.token)["msg"]
@@ -148,7 +177,9 @@ def test_a_second_name_for_the_sources_cluster_never_overwrites_the_source(world
     options = fleet.options(east={"kubeconfig": world.cluster.kubeconfig})
     namespaces = [world.source if named else f"{world.source}*"]
 
-    result = world.sync(fleet.rule(namespaces, ["east"], rename_keys={"token": "other"}), on_conflict="adopt", **options)
+    result = world.sync(
+        fleet.rule(namespaces, ["east"], rename_keys={"token": "other"}), on_conflict="adopt", **options
+    )
 
     assert (result["changes"][0]["reason"], result["failed"]) == ("DestinationIsSource", named)
     assert world.copy(world.source) == before
@@ -165,13 +196,19 @@ def test_an_unknown_cluster_is_refused_before_any_request(world, fleet):
     with fleet.members["west"].requests() as seen:
         result = world.sync(fleet.rule(clusters=["west", "eastern"]), **fleet.options())
 
-    assert result["msg"] == "rules[0].destination.clusters: 'eastern' is not a name in clusters. Did you mean east?"
+    assert (
+        result["msg"]
+        == "rules[0].destination.clusters: 'eastern' is not a name in clusters. Did you mean east?"
+    )
     assert seen.all == []
 
 
 def test_a_chain_crosses_clusters_in_one_run(world, fleet):
     relay = fleet.teams["east"][0]
-    onward = {**fleet.rule(clusters=["west"]), "source": {"cluster": "east", "namespace": relay, "name": "regcred"}}
+    onward = {
+        **fleet.rule(clusters=["west"]),
+        "source": {"cluster": "east", "namespace": relay, "name": "regcred"},
+    }
     fleet.members["west"].api.add(secret(fleet.teams["west"][0], "regcred", {"token": "theirs"}))
 
     world.sync(onward, fleet.rule([relay], ["east"]), **fleet.options())
@@ -218,7 +255,11 @@ def test_copies_are_not_pruned_under_a_second_name_while_the_first_cannot_be_rea
 
 def test_a_cluster_that_is_down_does_not_stop_pruning_in_the_others(world, fleet):
     world.prune(fleet.rule(), **fleet.options())
-    east = {"host": fleet.members["east"].url, "ca_cert": fleet.members["east"].ca_cert, "api_key": "not-a-valid-token"}
+    east = {
+        "host": fleet.members["east"].url,
+        "ca_cert": fleet.members["east"].ca_cert,
+        "api_key": "not-a-valid-token",
+    }
 
     world.prune(fleet.rule(fleet.teams["west"][:1]), **fleet.options(east=east))
 
@@ -234,7 +275,9 @@ def test_a_cluster_that_is_only_a_source_keeps_its_copies(world, fleet, options,
     rule = world.rule(to={"clusters": ["east"]})
     rule["source"].update(source_cluster)
 
-    result = world.sync(rule, sync_set=world.sync_set, clusters=[fleet.entries["hub"], fleet.entries["east"]], **options)
+    result = world.sync(
+        rule, sync_set=world.sync_set, clusters=[fleet.entries["hub"], fleet.entries["east"]], **options
+    )
 
     assert (result["failed"], world.text(on_hub)) == (False, {"token": "one"})
 
@@ -245,12 +288,17 @@ def test_a_rule_that_lacks_its_clusters_neither_writes_to_the_current_context_no
     rule = {**fleet.rule(), "destination": {"namespaces": [world.teams]}}
     arguments = {"rules": [rule], "sync_set": world.sync_set, "prune": True, **fleet.options()}
 
-    refused = world.module("resource_sync", arguments, env={"KUBECONFIG": str(world.cluster.kubeconfig)}, connect=False)
+    refused = world.module(
+        "resource_sync", arguments, env={"KUBECONFIG": str(world.cluster.kubeconfig)}, connect=False
+    )
     assert refused["msg"].startswith("rules[0].destination.clusters: is required beside clusters")
     assert world.copy(on_hub) is None
 
     chosen = world.module("resource_sync", arguments)
-    assert (world.text(on_hub), fleet.values("east") + fleet.values("west")) == ({"token": "one"}, ["one"] * 5)
+    assert (world.text(on_hub), fleet.values("east") + fleet.values("west")) == (
+        {"token": "one"},
+        ["one"] * 5,
+    )
     assert "rules[0].destination lacks clusters" in chosen["msg"]
 
 
@@ -285,5 +333,75 @@ def test_without_rules_it_is_said_that_the_tasks_own_cluster_was_not_searched(wo
     world.prune(world.rule(to={"clusters": ["east"]}), clusters=[fleet.entries["east"]])
 
     for module, options in (("resource_sync_info", {}), ("resource_sync", {"state": "absent"})):
-        result = world.module(module, {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]], **options})
+        result = world.module(
+            module, {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]], **options}
+        )
         assert "own cluster was not searched" in str(result["warnings"])
+
+
+def past_a_slow_east(world, fleet, rules, method, until, cluster=None, **others):
+    """Prunes while east answers no request with this method until `until` holds."""
+    held = []
+
+    def hold(_request):
+        wait_for(until, "the other cluster to go ahead")
+        held.append(True)
+
+    with FaultProxy(cluster or fleet.members["east"]) as east:
+        east.inject(faults.first(hold), lambda request: request.method == method)
+        result = world.prune(*rules, **fleet.options(east={"kubeconfig": east.kubeconfig}, **others))
+    assert held
+    return result
+
+
+@pytest.mark.one_way
+@pytest.mark.parametrize("method", ["GET", "PUT"])
+def test_a_slow_cluster_delays_neither_the_writes_nor_the_restarts_of_another(world, fleet, method):
+    west, team, rule = fleet.members["west"].api, fleet.teams["west"][0], fleet.rule(restart_consumers=True)
+    world.prune(rule, **fleet.options())
+    west.add(workload(team, "app", from_secret("regcred")))
+    world.set_secret({"token": "two"})
+
+    result = past_a_slow_east(world, fleet, [rule], method, lambda: rolls(west, team) == {"app": 1})
+
+    assert (counts(result), fleet.values("east") + fleet.values("west")) == ({"updated": 6}, ["two"] * 5)
+
+
+@pytest.mark.one_way
+def test_pruning_does_not_wait_for_another_clusters_writes(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    world.set_secret({"token": "two"})
+    rules = [fleet.rule(clusters=["east"]), fleet.rule(fleet.teams["west"][:1], ["west"])]
+
+    result = past_a_slow_east(world, fleet, rules, "PUT", lambda: fleet.values("west") == ["two", None, None])
+
+    assert counts(result) == {"updated": 3, "deleted": 2}
+
+
+@pytest.mark.one_way
+def test_a_slow_second_name_does_not_prune_what_the_first_has_just_created(world, fleet):
+    def created():
+        return fleet.values("west") == ["one"] * 3
+
+    result = past_a_slow_east(
+        world, fleet, [fleet.rule(clusters=["west"])], "GET", created, fleet.members["west"]
+    )
+
+    assert (counts(result), created()) == ({"created": 3}, True)
+
+
+def test_an_exclusion_that_matches_in_one_cluster_is_not_mistyped_in_another(world, fleet):
+    excluded = world.namespace.on(fleet.members["east"])("team-legcy")
+    world.namespace.on(fleet.members["west"])("team-legacy")
+    rule = fleet.rule()
+    rule["destination"]["exclude"] = [excluded]
+
+    result = world.prune(rule, **fleet.options())
+
+    assert (counts(result), result["failed"]) == ({"created": 6}, False)
+
+
+def test_two_rules_that_overlap_in_one_cluster_are_refused_before_another_is_written(world, fleet):
+    result = world.sync(fleet.rule(), fleet.rule(clusters=["west"]), **fleet.options())
+
+    assert ("is also a destination" in result["msg"], fleet.values("east")) == (True, [None] * 2)

@@ -6,7 +6,10 @@ from testbed.manifests import secret
 
 
 def states(result, key="secrets"):
-    return {(entry["destination"]["namespace"], entry["destination"]["name"]): entry["state"] for entry in result[key]}
+    return {
+        (entry["destination"]["namespace"], entry["destination"]["name"]): entry["state"]
+        for entry in result[key]
+    }
 
 
 @pytest.fixture
@@ -20,8 +23,16 @@ def damaged(world):
     world.set_secret({"auth": "edited"}, namespace=drifted)
     world.api.add(secret(conflict, "regcred", {}))
     world.api.delete(path(world.source, "gone"))
-    expected = {(synced, "gone"): "source_missing", (synced, "regcred"): "synced", (drifted, "regcred"): "drifted"}
-    expected |= {(missing, "regcred"): "missing", (conflict, "regcred"): "conflict", (orphaned, "regcred"): "orphaned"}
+    expected = {
+        (synced, "gone"): "source_missing",
+        (synced, "regcred"): "synced",
+        (drifted, "regcred"): "drifted",
+    }
+    expected |= {
+        (missing, "regcred"): "missing",
+        (conflict, "regcred"): "conflict",
+        (orphaned, "regcred"): "orphaned",
+    }
     return [world.rule([synced, drifted, missing, conflict], **keys), world.rule([synced], "gone")], expected
 
 
@@ -32,7 +43,12 @@ def test_every_state_is_found_with_read_only_rights(world, damaged):
     result = world.info(*rules, sync_set=world.sync_set, kubeconfig=reader.kubeconfig)
 
     assert list(states(result).items()) == list(expected.items())
-    assert (result["in_sync"], result["failed"], result["changed"], result["configs"]) == (False, False, False, [])
+    assert (result["in_sync"], result["failed"], result["changed"], result["configs"]) == (
+        False,
+        False,
+        False,
+        [],
+    )
     assert counts(result) == dict.fromkeys(expected.values(), 1)
     assert result["secrets"][2]["source"] == {"kind": "Secret", "namespace": world.source, "name": "regcred"}
     assert result["secrets"][2]["changed_keys"] == ["auth"]
@@ -42,7 +58,9 @@ def test_every_state_is_found_with_read_only_rights(world, damaged):
 def test_without_rules_each_copy_is_compared_with_the_source_and_keys_that_it_names(world, damaged):
     _rules, expected = damaged
     existing = {
-        place: state.replace("orphaned", "synced") for place, state in expected.items() if state not in ("missing", "conflict")
+        place: state.replace("orphaned", "synced")
+        for place, state in expected.items()
+        if state not in ("missing", "conflict")
     }
 
     assert states(world.info(sync_set=world.sync_set)) == existing
@@ -56,7 +74,11 @@ def test_configmaps_are_listed_apart(world):
 
     result = world.info(world.rule(kind="ConfigMap"))
 
-    assert (result["in_sync"], result["secrets"], states(result, "configs")) == (True, [], {(team, "regcred"): "synced"})
+    assert (result["in_sync"], result["secrets"], states(result, "configs")) == (
+        True,
+        [],
+        {(team, "regcred"): "synced"},
+    )
 
 
 def test_a_missing_source_with_no_destination_is_not_in_sync(world):
@@ -72,7 +94,11 @@ def test_a_failed_read_fails_the_task(world):
 
     result = world.info(world.rule([team]), kubeconfig=user.kubeconfig)
 
-    assert (result["failed"], result["in_sync"], states(result)) == (True, False, {(team, "regcred"): "unknown"})
+    assert (result["failed"], result["in_sync"], states(result)) == (
+        True,
+        False,
+        {(team, "regcred"): "unknown"},
+    )
 
 
 def test_an_unwanted_copy_that_waits_for_a_finalizer_is_orphaned(world):
@@ -94,7 +120,9 @@ def test_a_set_without_copies_is_not_in_sync_and_the_others_are_named(world):
     result = world.info(sync_set=f"{world.sync_set}x")
 
     assert (result["in_sync"], result["failed"]) == (False, False)
-    assert f"sync set {world.sync_set}x; check its name. The sets that exist: {world.sync_set}" in str(result["warnings"])
+    assert f"sync set {world.sync_set}x; check its name. The sets that exist: {world.sync_set}" in str(
+        result["warnings"]
+    )
 
 
 def test_rules_that_compare_nothing_are_not_in_sync(world):

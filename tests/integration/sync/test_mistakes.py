@@ -23,7 +23,9 @@ def selecting(world, selector, **destination):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("mistake", ["glob", "one of two globs", "glob beside a name", "key", "value", "one of two values"])
+@pytest.mark.parametrize(
+    "mistake", ["glob", "one of two globs", "glob beside a name", "key", "value", "one of two values"]
+)
 def test_what_matches_no_namespace_holds_the_copies(world, tiers, mistake):
     web, api, label = tiers
     prefix = world.namespace.prefix
@@ -97,14 +99,20 @@ def test_excluding_what_does_not_exist_is_no_mistake(world):
 
     result = world.sync(world.rule(to={"exclude": [*others, "openshift-*"], "namespace_selector": "!legacy"}))
 
-    assert (outcomes(result), result["failed"], result.get("warnings") or []) == (dict.fromkeys(teams, "created"), False, [])
+    assert (outcomes(result), result["failed"], result.get("warnings") or []) == (
+        dict.fromkeys(teams, "created"),
+        False,
+        [],
+    )
 
 
 def test_a_mistyped_allowed_namespace_is_pointed_out(world, tiers):
     web, api, _label = tiers
     prefix = world.namespace.prefix
 
-    result = world.prune(world.rule([f"{prefix}-*-one"]), allowed_namespaces=[world.source, web, f"{prefix}-aip-*"])
+    result = world.prune(
+        world.rule([f"{prefix}-*-one"]), allowed_namespaces=[world.source, web, f"{prefix}-aip-*"]
+    )
 
     assert f"allowed_namespaces ('{prefix}-aip-*')" in str(result["warnings"])
     assert world.copy(api)
@@ -114,7 +122,9 @@ def test_a_mistyped_allowed_namespace_is_pointed_out(world, tiers):
 def test_a_mistyped_source_that_may_be_missing_prunes_nothing(world, tiers, choice):
     web, api, _label = tiers
 
-    result = world.converge(world.rule([web, api], "regcerd"), on_missing_source=choice, sync_set=world.sync_set, prune=True)
+    result = world.converge(
+        world.rule([web, api], "regcerd"), on_missing_source=choice, sync_set=world.sync_set, prune=True
+    )
 
     assert world.copy(web) and world.copy(api)
     assert result["failed"] and "rules[0].source does not exist" in result["msg"]
@@ -129,7 +139,13 @@ def test_a_source_of_the_wrong_kind_prunes_nothing(world, tiers):
 
 def test_a_copy_that_has_got_a_controller_stays_and_is_named(world, tiers):
     web, api, _label = tiers
-    owner = {"apiVersion": "external-secrets.io/v1", "kind": "ExternalSecret", "name": "pull", "uid": "1", "controller": True}
+    owner = {
+        "apiVersion": "external-secrets.io/v1",
+        "kind": "ExternalSecret",
+        "name": "pull",
+        "uid": "1",
+        "controller": True,
+    }
     world.api.patch(path(api), {"metadata": {"ownerReferences": [owner]}})
 
     pruned = world.converge(world.rule([web]), sync_set=world.sync_set, prune=True)
@@ -161,10 +177,20 @@ EMPTIED = {
     "no data": ("Opaque", {"token": "one"}, {}, {}),
     "only empty values": ("Opaque", {"token": "one"}, {"token": "\n"}, {}),
     "a key of the type": ("kubernetes.io/tls", TLS, {**TLS, "tls.crt": ""}, {}),
-    "a dropped key of the type": ("kubernetes.io/basic-auth", {"username": "u", "password": "p"}, {"username": "u"}, {}),
+    "a dropped key of the type": (
+        "kubernetes.io/basic-auth",
+        {"username": "u", "password": "p"},
+        {"username": "u"},
+        {},
+    ),
     "a listed key": ("Opaque", {"a": "1", "b": "2"}, {"a": "", "b": "2"}, {"include_keys": ["a", "b"]}),
     "a renamed key": ("Opaque", {"a": "1", "b": "2"}, {"a": "", "b": "2"}, {"rename_keys": {"a": "c"}}),
-    "no registries": (PULL, {".dockerconfigjson": '{"auths":{"r":{}}}'}, {".dockerconfigjson": '{"auths": {}}'}, {}),
+    "no registries": (
+        PULL,
+        {".dockerconfigjson": '{"auths":{"r":{}}}'},
+        {".dockerconfigjson": '{"auths": {}}'},
+        {},
+    ),
 }
 
 

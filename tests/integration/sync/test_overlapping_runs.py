@@ -1,4 +1,4 @@
-"""A run is held up at one request while the source changes and a second run finishes. No copy may go back to the older value."""
+"""A run is held up while the source changes and a second run finishes. No copy may get the older value."""
 
 import base64
 import json
@@ -6,26 +6,41 @@ import json
 import pytest
 
 from integration.sync.workloads import from_secret, rolls, workload
-from integration.sync.world import counts, path
+from integration.sync.world import counts, path, without_marks
 from testbed import faults
 from testbed.fault_proxy import FaultProxy
+from testbed.manifests import secret
 
 pytestmark = pytest.mark.one_way
 
 
-def held_up(world, rules, when, meanwhile, cluster=None, connect=lambda proxy: {"kubeconfig": proxy.kubeconfig}, **options):
-    """The result of a run that waits for `meanwhile` at the first request that `when` picks, and the tokens it stored later."""
+def held_up(
+    world,
+    rules,
+    when,
+    meanwhile,
+    cluster=None,
+    connect=lambda proxy: {"kubeconfig": proxy.kubeconfig},
+    **options,
+):
+    """The result of a run that waits for `meanwhile` at the request `when`, and the tokens it stored later."""
     with FaultProxy(cluster or world.cluster) as proxy:
         proxy.inject(faults.first(lambda _request: meanwhile()), when=when, times=1)
         result = world.sync(*rules, **connect(proxy), **options)
     held = next(index for index, request in enumerate(proxy.log) if request.faults)
     writes = [request for request in proxy.log[held:] if request.landed and request.method in ("PUT", "POST")]
-    return result, [base64.b64decode(json.loads(request.body)["data"]["token"]).decode() for request in writes]
+    return result, [
+        base64.b64decode(json.loads(request.body)["data"]["token"]).decode() for request in writes
+    ]
 
 
 def at(method, namespace):
     def when(request):
-        return (request.method, request.namespace, request.resource) == (method, namespace, "secrets") and not request.query
+        return (request.method, request.namespace, request.resource) == (
+            method,
+            namespace,
+            "secrets",
+        ) and not request.query
 
     return when
 
@@ -59,7 +74,9 @@ def test_a_rotated_value_is_not_put_back(world, copy, method):
 
     result, stored = held_up(world, [rule], at(method, team), rotation(world, rule))
 
-    assert (result["failed"], stored, world.text(team)) == (False, [], {"token": "new"})
+    # The other run's copy has to be made immutable again.
+    expected = ["new"] if (copy, method) == ("immutable", "POST") else []
+    assert (result["failed"], stored, world.text(team)) == (False, expected, {"token": "new"})
 
 
 def test_no_workload_rolls_for_the_run_that_was_overtaken(world):
@@ -122,7 +139,9 @@ def test_a_copy_in_another_cluster_does_not_go_back(world, spare_clusters, metho
     world.sync(rule, **connect(edge))
     world.set_secret({"token": "revoked"})
 
-    result, stored = held_up(world, [rule], at(method, team), rotation(world, rule, **connect(edge)), edge, connect)
+    result, stored = held_up(
+        world, [rule], at(method, team), rotation(world, rule, **connect(edge)), edge, connect
+    )
 
     assert (result["failed"], stored) == (False, [])
 
@@ -183,21 +202,42 @@ def test_nothing_is_written_when_the_source_cannot_be_read_again(world):
 
     with FaultProxy(world.cluster) as proxy:
         proxy.inject(
-            faults.refuse(403), when=lambda request: at("GET", world.source)(request) and any(map(at("GET", team), proxy.log))
+            faults.refuse(403),
+            when=lambda request: at("GET", world.source)(request) and any(map(at("GET", team), proxy.log)),
         )
         result = world.sync(world.rule(), kubeconfig=proxy.kubeconfig)
 
     assert (result["failed"], world.text(team)) == (True, {"token": "one"})
 
 
-def test_a_create_that_follows_a_newer_copys_deletion_is_corrected_in_the_same_run(world):
+@pytest.mark.parametrize("others", [0, 40])
+def test_a_create_that_follows_a_newer_copys_deletion_is_corrected_in_the_same_run(world, others):
     (team,) = world.namespace.many(1)
+    elsewhere, names = world.namespace("elsewhere"), [f"other-{number}" for number in range(others)]
+    world.api.add_all(secret(world.source, name, {"token": name}) for name in names)
+    rules = [*(world.rule([elsewhere], name) for name in names), world.rule()]
     world.add_secret({"token": "revoked"})
 
     def come_and_go():
         rotation(world, world.rule())()
         world.api.delete(path(team))
 
-    result, _ = held_up(world, [world.rule()], at("POST", team), come_and_go)
+    result, _ = held_up(world, rules, at("POST", team), come_and_go)
 
-    assert (counts(result), world.text(team)) == ({"created": 1}, {"token": "new"})
+    assert (counts(result), world.text(team)) == ({"created": 1 + others}, {"token": "new"})
+
+
+def test_a_copy_that_another_run_creates_during_a_recreation_gets_back_what_others_had_put_on_it(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret()
+    rule = world.rule()
+    world.sync(world.rule(labels={"dropped": "yes"}))
+    theirs = {"labels": {"backup": "yes"}, "annotations": {"note": "theirs"}}
+    world.api.patch(path(team), {"immutable": True, "metadata": theirs})
+    world.set_secret({"token": "revoked"})
+
+    result, _ = held_up(world, [rule], at("POST", team), rotation(world, rule))
+
+    copy = world.copy(team)
+    assert (result["failed"], copy.get("immutable"), world.text(team)) == (False, True, {"token": "new"})
+    assert {part: without_marks(copy["metadata"][part]) for part in theirs} == theirs

@@ -7,7 +7,12 @@ from testbed.manifests import secret
 
 
 def absent(namespaces, **options):
-    return {"kind": "Secret", "state": "absent", "destination": {"namespaces": namespaces, "name": "regcred"}, **options}
+    return {
+        "kind": "Secret",
+        "state": "absent",
+        "destination": {"namespaces": namespaces, "name": "regcred"},
+        **options,
+    }
 
 
 @pytest.mark.core
@@ -48,7 +53,12 @@ def test_another_modules_object_is_never_adopted_or_deleted(world):
     (team,) = world.namespace.many(1)
     world.add_secret()
     theirs = world.api.add(
-        secret(team, "regcred", {}, labels={MANAGED_BY: "reconcile.kube", "reconcile.kube/module": "target_config"})
+        secret(
+            team,
+            "regcred",
+            {},
+            labels={MANAGED_BY: "reconcile.kube", "reconcile.kube/module": "target_config"},
+        )
     )
 
     for rule in (world.rule(), absent([team])):
@@ -72,7 +82,13 @@ def test_a_clone_of_a_copy_is_not_ours(world):
     world.prune(world.rule())
     metadata = world.copy(team)["metadata"]
     clone = world.api.add(
-        secret(backup, "regcred", {"token": "one"}, labels=metadata["labels"], annotations=metadata["annotations"])
+        secret(
+            backup,
+            "regcred",
+            {"token": "one"},
+            labels=metadata["labels"],
+            annotations=metadata["annotations"],
+        )
     )
 
     assert not world.prune(world.rule())["changed"]
@@ -87,7 +103,10 @@ def test_an_absent_rule_deletes_a_foreign_object_only_by_name_and_with_adopt(wor
     world.sync(world.rule([ours]))
     world.api.add(secret(theirs, "regcred", {}))
 
-    assert outcomes(world.converge(absent([ours, theirs, "no-such-namespace"]))) == {ours: "deleted", theirs: "Conflict"}
+    assert outcomes(world.converge(absent([ours, theirs, "no-such-namespace"]))) == {
+        ours: "deleted",
+        theirs: "Conflict",
+    }
     assert outcomes(world.sync(absent([world.teams], on_conflict="adopt"))) == {theirs: "Conflict"}
     assert outcomes(world.converge(absent([theirs], on_conflict="adopt"))) == {theirs: "deleted"}
 
@@ -138,7 +157,9 @@ def test_the_whole_set_goes_whatever_the_limit_and_without_its_source(world):
     world.prune(world.rule())
     world.api.delete(path(world.source))
 
-    assert counts(world.converge(world.rule(), state="absent", sync_set=world.sync_set, prune_limit=1)) == {"deleted": 30}
+    assert counts(world.converge(world.rule(), state="absent", sync_set=world.sync_set, prune_limit=1)) == {
+        "deleted": 30
+    }
 
 
 @pytest.mark.parametrize("mistake", ["source name", "namespace", "key"])
@@ -171,8 +192,12 @@ def test_allowed_namespaces_bound_patterns_and_pruning(world):
     world.add_secret()
     world.prune(world.rule([outside]))
 
-    assert outcomes(world.prune(world.rule(), allowed_namespaces=[world.source, inside])) == {inside: "created"}
-    assert counts(world.prune(world.rule(), allowed_namespaces=[world.source, f"{inside}*"])) == {"unchanged": 1}
+    assert outcomes(world.prune(world.rule(), allowed_namespaces=[world.source, inside])) == {
+        inside: "created"
+    }
+    assert counts(world.prune(world.rule(), allowed_namespaces=[world.source, f"{inside}*"])) == {
+        "unchanged": 1
+    }
     assert world.copy(outside)
 
 
@@ -190,7 +215,9 @@ def test_a_clone_with_a_copys_labels_alone_is_not_pruned(world):
     team, backup = world.namespace("team-a"), world.namespace("backup")
     world.add_secret()
     world.prune(world.rule())
-    clone = world.api.add(secret(backup, "regcred", {"token": "one"}, labels=world.copy(team)["metadata"]["labels"]))
+    clone = world.api.add(
+        secret(backup, "regcred", {"token": "one"}, labels=world.copy(team)["metadata"]["labels"])
+    )
 
     assert not world.prune(world.rule())["changed"]
     world.module("resource_sync", {"state": "absent", "sync_set": world.sync_set})
@@ -207,7 +234,13 @@ def test_a_copy_that_lost_its_annotations_is_repaired(world):
     assert world.text(team) == {"token": "one"}
 
 
-CONTROLLER = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "main", "uid": "1234", "controller": True}
+CONTROLLER = {
+    "apiVersion": "example.com/v1",
+    "kind": "Widget",
+    "name": "main",
+    "uid": "1234",
+    "controller": True,
+}
 
 
 @pytest.mark.parametrize("named", [False, True])
@@ -236,7 +269,9 @@ def test_a_source_of_the_same_name_in_another_cluster_is_another_source(world, s
     rule = world.rule()
     rule["source"]["cluster"] = "hub"
 
-    assert outcomes(world.sync(rule, clusters=[{"name": "hub", "kubeconfig": hub.kubeconfig}])) == {team: "Conflict"}
+    assert outcomes(world.sync(rule, clusters=[{"name": "hub", "kubeconfig": hub.kubeconfig}])) == {
+        team: "Conflict"
+    }
 
 
 def test_a_named_set_may_change_the_source_of_its_copy(world):
@@ -254,7 +289,9 @@ def test_a_conflict_tells_what_an_adoption_would_do_and_adopt_if_equal_takes_onl
     reflected = {"reflector.v1.k8s.emberstack.com/reflects": "vault/regcred"}
     world.api.add(secret(equal, "regcred", {"token": "one"}, annotations=reflected))
     theirs = [
-        world.api.add(secret(larger, "regcred", {"token": "hunter2", "own": "hunter2"}, labels={MANAGED_BY: "Helm"})),
+        world.api.add(
+            secret(larger, "regcred", {"token": "hunter2", "own": "hunter2"}, labels={MANAGED_BY: "Helm"})
+        ),
         world.api.add(secret(retyped, "regcred", {"token": "one"}, type="example.com/custom")),
     ]
 
@@ -294,7 +331,10 @@ def test_another_tools_clone_with_our_labels_is_not_overwritten(world):
     ours, cloned = world.namespace.many(2)
     world.add_secret()
     world.sync(world.rule([ours]))
-    labels, replicated = world.copy(ours)["metadata"]["labels"], {"replicator.v1.mittwald.de/replicated-at": "then"}
+    labels, replicated = (
+        world.copy(ours)["metadata"]["labels"],
+        {"replicator.v1.mittwald.de/replicated-at": "then"},
+    )
     world.api.add(secret(cloned, "regcred", {"token": "theirs"}, labels=labels, annotations=replicated))
 
     assert "Managed by replicator" in world.sync(world.rule())["msg"]
@@ -308,3 +348,15 @@ def test_a_named_sets_absent_rule_must_name_the_source_of_an_unnamed_copy(world)
 
     assert outcomes(world.sync(absent([team]), sync_set=world.sync_set)) == {team: "Conflict"}
     assert outcomes(world.sync(world.rule(state="absent"), sync_set=world.sync_set)) == {team: "deleted"}
+
+
+def test_two_tasks_that_copy_other_keys_to_one_destination_are_told_so_and_sets_keep_them_apart(world):
+    (team,) = world.namespace.many(1)
+    world.add_secret({"a": "1", "b": "2"})
+    first, second = world.rule(include_keys=["a"]), world.rule(include_keys=["b"])
+    world.sync(first)
+
+    assert "If another task writes this copy too" in world.sync(second)["changes"][0]["message"]
+
+    world.sync(first, sync_set=world.sync_set)
+    assert (outcomes(world.sync(second)), world.text(team)) == ({team: "Conflict"}, {"a": "1"})

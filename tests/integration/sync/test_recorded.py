@@ -9,8 +9,13 @@ from testbed.paths import ROOT
 
 RECORDED = json.loads((ROOT / "tests/recorded/sync.json").read_text())
 UNTOUCHED = object()
-# The options that come closest to upstream, which overwrites anything, copies all metadata and mirrors deletions.
-LIKE_UPSTREAM = {"on_conflict": "adopt", "on_missing_source": "delete", "copy_labels": ["*"], "copy_annotations": ["*"]}
+# The options closest to upstream, which overwrites anything, copies all metadata and mirrors deletions.
+LIKE_UPSTREAM = {
+    "on_conflict": "adopt",
+    "on_missing_source": "delete",
+    "copy_labels": ["*"],
+    "copy_annotations": ["*"],
+}
 CA_ANNOTATION = {"annotations": {"service.beta.openshift.io/inject-cabundle": "true"}}
 CERTIFICATE_ALONE = {"type": "Opaque", "data": {"tls.crt": "Q0VSVA=="}}
 
@@ -60,14 +65,25 @@ DIFFERENT = {name: expected for cases in DIFFERENCES.values() for name, expected
 
 # {case: (why we differ, words of our refusal)}. Nothing is written in any of them.
 REFUSED_PASSES = {
-    "later-rule-replaces-earlier": ("two rules for one destination are refused", "also a destination of rules[0]"),
-    "self-sync-with-keys-prunes-source": ("a source is never its own destination", "names the rule's own source"),
+    "later-rule-replaces-earlier": (
+        "two rules for one destination are refused",
+        "also a destination of rules[0]",
+    ),
+    "self-sync-with-keys-prunes-source": (
+        "a source is never its own destination",
+        "names the rule's own source",
+    ),
 }
 
 
 def add(api, kind, namespace, name, body):
     api.add(
-        {**body, "apiVersion": "v1", "kind": kind, "metadata": {**body.get("metadata", {}), "namespace": namespace, "name": name}}
+        {
+            **body,
+            "apiVersion": "v1",
+            "kind": kind,
+            "metadata": {**body.get("metadata", {}), "namespace": namespace, "name": name},
+        }
     )
 
 
@@ -75,7 +91,9 @@ def as_recorded(obj):
     if obj is None:
         return None
     metadata = {part: without_marks(obj["metadata"].get(part)) for part in ("labels", "annotations")}
-    metadata.update({part: obj["metadata"].get(part) for part in ("ownerReferences", "finalizers", "deletionTimestamp")})
+    metadata.update(
+        {part: obj["metadata"].get(part) for part in ("ownerReferences", "finalizers", "deletionTimestamp")}
+    )
     body = {key: value for key, value in obj.items() if key not in ("apiVersion", "kind", "metadata")}
     metadata = {part: value for part, value in metadata.items() if value}
     return {"metadata": metadata, **body} if metadata else body
@@ -94,7 +112,10 @@ def test_every_named_difference_is_a_recorded_case():
 def test_one_rule(world, name):
     case, team = RECORDED["cases"][name], world.namespace("team")
     kind = case["kind"]
-    for namespace, object_name, body in ((world.source, "source", case["source"]), (team, "copy", case["destination"])):
+    for namespace, object_name, body in (
+        (world.source, "source", case["source"]),
+        (team, "copy", case["destination"]),
+    ):
         if body is not None:
             add(world.api, kind, namespace, object_name, body)
     before = world.copy(team, "copy", kind)
@@ -111,7 +132,10 @@ def test_one_rule(world, name):
         assert (as_recorded(after), result["failed"]) != (case["after"], case["failed"])
     else:
         assert (as_recorded(after), result["failed"]) == (case["after"], case["failed"])
-        assert bool(before and after and before["metadata"]["uid"] != after["metadata"]["uid"]) == case["recreated"]
+        assert (
+            bool(before and after and before["metadata"]["uid"] != after["metadata"]["uid"])
+            == case["recreated"]
+        )
     # Adoption adds our marks, so we also report a change where upstream had only found equal content.
     assert result["changed"] == (before != after)
     assert not world.sync(rule)["changed"]
@@ -130,7 +154,10 @@ def test_one_pass(world, operator_resource, name):
         source, destination = rule["source"], rule["destination"]
         ours = {
             "kind": rule["kind"],
-            "destination": {"namespaces": [namespaces[destination["namespace"]]], "name": destination["name"]},
+            "destination": {
+                "namespaces": [namespaces[destination["namespace"]]],
+                "name": destination["name"],
+            },
         }
         if not source["name"]:
             return {**ours, "state": "absent", "on_conflict": "adopt"}
@@ -146,7 +173,9 @@ def test_one_pass(world, operator_resource, name):
     rules = [translate(rule) for rule in case["rules"] if "precondition" not in rule]
     operator, operator_path = operator_resource(case["management_state"])
 
-    result = world.sync(*rules, operator=operator, allowed_namespaces=[namespaces[short] for short in case["namespaces"]])
+    result = world.sync(
+        *rules, operator=operator, allowed_namespaces=[namespaces[short] for short in case["namespaces"]]
+    )
 
     keys = {*case["before"], *case["after"], "ConfigMap/dst/one"}
     found = {key: as_recorded(world.api.find(path(*locate(key)[1:], locate(key)[0]))) for key in keys}

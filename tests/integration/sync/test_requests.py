@@ -38,7 +38,10 @@ def test_requests_do_not_grow_with_namespaces_and_no_list_of_secrets_is_unfilter
     assert len(first.all) <= len(teams) + 10
     assert len(second.all) <= 6
     assert lists_of_secrets(second)
-    assert all("labelSelector=" in uri or "fieldSelector=" in uri for uri in lists_of_secrets(first) + lists_of_secrets(second))
+    assert all(
+        "labelSelector=" in uri or "fieldSelector=" in uri
+        for uri in lists_of_secrets(first) + lists_of_secrets(second)
+    )
 
 
 def test_200_rules_do_not_cost_200_lists(world):
@@ -51,8 +54,13 @@ def test_200_rules_do_not_cost_200_lists(world):
         with world.cluster.requests() as seen:
             assert counts(world.sync(*rules, sync_set=world.sync_set)) == {outcome: 400}
         assert len([request for request in seen.all if request.verb == "list"]) <= 4
-        source_reads = [request for request in seen.all if (request.resource, request.namespace) == ("secrets", world.source)]
-        assert len(source_reads) == (204 if outcome == "created" else 200)
+        source_reads = [
+            request
+            for request in seen.all
+            if (request.resource, request.namespace) == ("secrets", world.source)
+        ]
+        # Before the writes and after them. The first four are also read ahead of the copies.
+        assert len(source_reads) == (404 if outcome == "created" else 200)
 
 
 def test_large_copies_arrive_in_small_pages(world):

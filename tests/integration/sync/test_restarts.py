@@ -20,13 +20,17 @@ def team(world):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize(("kind", "stem", "other"), [("Secret", "secret", "configMap"), ("ConfigMap", "configMap", "secret")])
+@pytest.mark.parametrize(
+    ("kind", "stem", "other"), [("Secret", "secret", "configMap"), ("ConfigMap", "configMap", "secret")]
+)
 def test_every_kind_of_consumer_rolls_and_nothing_else(world, kind, stem, other):
     (team,) = world.namespace.many(1)
     (world.add_secret if kind == "Secret" else world.add_configmap)({"token": "one"})
     world.sync(world.rule(kind=kind))
     consumers = [
-        workload(team, f"{how}-{owner.lower()}", pod, owner) for how, pod in uses("regcred", stem).items() for owner in PLURALS
+        workload(team, f"{how}-{owner.lower()}", pod, owner)
+        for how, pod in uses("regcred", stem).items()
+        for owner in PLURALS
     ]
     bystanders = {
         "pull-secret": {"imagePullSecrets": [{"name": "regcred"}]},
@@ -38,7 +42,10 @@ def test_every_kind_of_consumer_rolls_and_nothing_else(world, kind, stem, other)
 
     result = world.converge(world.rule(kind=kind, **ON))
 
-    assert rolls(world.api, team) == {**{item["metadata"]["name"]: 1 for item in consumers}, **dict.fromkeys(bystanders, 0)}
+    assert rolls(world.api, team) == {
+        **{item["metadata"]["name"]: 1 for item in consumers},
+        **dict.fromkeys(bystanders, 0),
+    }
     assert counts(result) == {"updated": len(consumers) + 1}
     assert sum(change.get("reason") == "Restarted" for change in result["changes"]) == len(consumers)
     assert PENDING not in world.copy(team, kind=kind)["metadata"]["annotations"]
@@ -51,7 +58,10 @@ def test_several_changed_inputs_roll_a_workload_once_and_last(world, team):
     with world.cluster.requests() as seen:
         result = world.sync(world.rule(**ON), world.rule(name="second", **ON))
 
-    assert [(write.verb, write.resource) for write in seen.writes][:3] == [*[("update", "secrets")] * 2, ("patch", "deployments")]
+    assert [(write.verb, write.resource) for write in seen.writes][:3] == [
+        *[("update", "secrets")] * 2,
+        ("patch", "deployments"),
+    ]
     assert rolls(world.api, team) == {"app": 1}
     assert result["changes"][0]["message"] == "Restarted for Secret regcred, Secret second."
 
@@ -123,7 +133,9 @@ def test_the_mark_on_a_workload_does_not_follow_from_the_value(world, team):
         world.set_secret({"token": value})
         world.sync(world.rule(**ON))
         marks.append(
-            world.api.get(f"/apis/apps/v1/namespaces/{team}/deployments/app")["spec"]["template"]["metadata"]["annotations"]
+            world.api.get(f"/apis/apps/v1/namespaces/{team}/deployments/app")["spec"]["template"]["metadata"][
+                "annotations"
+            ]
         )
 
     assert len({mark["reconcile.kube/restarted-for"] for mark in marks}) == 3
@@ -141,7 +153,9 @@ def test_finding_consumers_takes_three_lists_and_unused_copies_one_write(world):
         result = world.sync(world.rule(**ON))
 
     assert sorted(
-        request.resource for request in seen.all if request.verb == "list" and request.resource in PLURALS.values()
+        request.resource
+        for request in seen.all
+        if request.verb == "list" and request.resource in PLURALS.values()
     ) == sorted(PLURALS.values())
     assert len(seen.writes) == len(teams) + 2
     assert len(outcomes(result)) == len(teams)
@@ -153,14 +167,26 @@ def test_the_entry_says_when_the_pods_may_stay(world, team):
         return {**manifest, "spec": {**manifest["spec"], **spec}}
 
     owned = workload(team, "owned", from_secret("regcred"))
-    owner = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "main", "uid": "1234", "controller": True}
+    owner = {
+        "apiVersion": "example.com/v1",
+        "kind": "Widget",
+        "name": "main",
+        "uid": "1234",
+        "controller": True,
+    }
     owned["metadata"]["ownerReferences"] = [owner]
     paused = workload(team, "paused", from_secret("regcred"))
     paused["spec"]["paused"] = True
     partitioned = {"updateStrategy": {"rollingUpdate": {"partition": 2}}}
     on_delete = stateful("on-delete", updateStrategy={"type": "OnDelete"})
     world.api.add_all(
-        [owned, paused, on_delete, stateful("none", replicas=2, **partitioned), stateful("some", replicas=3, **partitioned)]
+        [
+            owned,
+            paused,
+            on_delete,
+            stateful("none", replicas=2, **partitioned),
+            stateful("some", replicas=3, **partitioned),
+        ]
     )
     world.set_secret({"token": "two"})
 
@@ -190,9 +216,17 @@ def readers_of(team, key):
         }
 
     pods = {
-        "env": {"containers": [container(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "regcred", "key": key}}}])]},
+        "env": {
+            "containers": [
+                container(env=[{"name": "A", "valueFrom": {"secretKeyRef": {"name": "regcred", "key": key}}}])
+            ]
+        },
         "items": mounted("", items=items),
-        "projected": {"volumes": [{"name": "v", "projected": {"sources": [{"secret": {"name": "regcred", "items": items}}]}}]},
+        "projected": {
+            "volumes": [
+                {"name": "v", "projected": {"sources": [{"secret": {"name": "regcred", "items": items}}]}}
+            ]
+        },
         "sub-path": mounted(key),
         "sub-folder": mounted("dir", items=both),
     }
@@ -207,7 +241,9 @@ def test_a_workload_rolls_only_for_keys_that_it_reads(world, team, interrupted):
     world.set_secret({"other": "two"})
     rule = world.rule([team], **ON)
     if interrupted:
-        assert world.sync(rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig)["failed"]
+        assert world.sync(
+            rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig
+        )["failed"]
 
     world.converge(rule)
 
@@ -219,7 +255,9 @@ def test_the_keys_of_an_unfinished_restart_are_not_forgotten_at_the_next_change(
     world.api.add_all([*readers_of(team, "token"), *readers_of(team, "other")])
     rule = world.rule([team], **ON)
     world.set_secret({"token": "two"})
-    assert world.sync(rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig)["failed"]
+    assert world.sync(
+        rule, kubeconfig=world.cluster.user(cluster_rules=[may("get update", "secrets")]).kubeconfig
+    )["failed"]
     world.set_secret({"other": "two"})
 
     world.converge(rule)

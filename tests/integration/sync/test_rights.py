@@ -14,7 +14,9 @@ READ = [may("get", "secrets")]
 def test_a_role_in_just_the_source_and_destination_namespaces_is_enough(world, count):
     teams = world.namespace.many(count)
     world.add_secret()
-    user = world.cluster.user(roles={world.source: READ, **dict.fromkeys(teams, (may("get create update", "secrets"),))})
+    user = world.cluster.user(
+        roles={world.source: READ, **dict.fromkeys(teams, (may("get create update", "secrets"),))}
+    )
 
     assert counts(world.converge(world.rule(teams), kubeconfig=user.kubeconfig)) == {"created": count}
 
@@ -41,8 +43,13 @@ def test_pruning_with_roles_alone_looks_in_the_rules_namespaces(world):
     user = world.cluster.user(roles={world.source: READ, team: WRITE})
     world.prune(world.rule([team]), world.rule([team], "retired"), kubeconfig=user.kubeconfig)
 
-    assert counts(world.prune(world.rule([team]), kubeconfig=user.kubeconfig)) == {"deleted": 1, "unchanged": 1}
-    removal = world.module("resource_sync", {"state": "absent", "sync_set": world.sync_set, "kubeconfig": user.kubeconfig})
+    assert counts(world.prune(world.rule([team]), kubeconfig=user.kubeconfig)) == {
+        "deleted": 1,
+        "unchanged": 1,
+    }
+    removal = world.module(
+        "resource_sync", {"state": "absent", "sync_set": world.sync_set, "kubeconfig": user.kubeconfig}
+    )
     assert removal["failed"]
     assert "allowed_namespaces" in removal["msg"]
 

@@ -22,14 +22,27 @@ def spellings(text):
 def refuse_and_quote(api, namespace):
     """An admission policy whose refusal quotes the Secret's data."""
     group = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": namespace}}
-    resources = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]}]
-    constraints = {"resourceRules": resources, "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}}
+    resources = [
+        {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]}
+    ]
+    constraints = {
+        "resourceRules": resources,
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+    }
     validation = {"expression": "false", "messageExpression": "'no good: ' + string(object.data.token)"}
     api.add(
-        {**group, "kind": "ValidatingAdmissionPolicy", "spec": {"matchConstraints": constraints, "validations": [validation]}}
+        {
+            **group,
+            "kind": "ValidatingAdmissionPolicy",
+            "spec": {"matchConstraints": constraints, "validations": [validation]},
+        }
     )
     api.add(
-        {**group, "kind": "ValidatingAdmissionPolicyBinding", "spec": {"policyName": namespace, "validationActions": ["Deny"]}}
+        {
+            **group,
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "spec": {"policyName": namespace, "validationActions": ["Deny"]},
+        }
     )
 
     def refusal():
@@ -56,7 +69,12 @@ def test_a_marker_appears_nowhere_in_the_most_verbose_output(cluster, namespace,
         world.rule([fresh], to={"kind": "ConfigMap"}, include_keys=["token"]),
         chained,
     ]
-    own = {"host": cluster.url, "api_key": cluster.token, "ca_cert": cluster.ca_cert, "sync_set": world.sync_set}
+    own = {
+        "host": cluster.url,
+        "api_key": cluster.token,
+        "ca_cert": cluster.ca_cert,
+        "sync_set": world.sync_set,
+    }
     tasks = [
         {"name": "copy", "reconcile.kube.resource_sync": {**own, "rules": rules}},
         {
@@ -71,7 +89,11 @@ def test_a_marker_appears_nowhere_in_the_most_verbose_output(cluster, namespace,
     run = playbook(tasks, args=["-vvvv"], diff=True, in_process=in_process)
 
     assert run.rc == 0, run
-    assert (run["copy"]["summary"]["created"], run["fail"]["summary"]["failed"], run["remove"]["summary"]["deleted"]) == (3, 2, 4)
+    assert (
+        run["copy"]["summary"]["created"],
+        run["fail"]["summary"]["failed"],
+        run["remove"]["summary"]["deleted"],
+    ) == (3, 2, 4)
     assert refusing in run["fail"]["msg"] and "withheld" in run["fail"]["msg"]
     assert "+  token: (new value hidden)" in run.output
     for form in spellings(MARKER) + spellings(cluster.token):
@@ -82,10 +104,16 @@ def test_the_diff_shows_a_configmaps_content_once_for_all_its_copies(world):
     teams = world.namespace.many(5)
     world.add_configmap({"app.conf": "level = info\nport = 80\n"})
     world.sync(world.rule(kind="ConfigMap"))
-    world.api.patch(path(world.source, kind="ConfigMap"), {"data": {"app.conf": "level = debug\nport = 80\n"}})
+    world.api.patch(
+        path(world.source, kind="ConfigMap"), {"data": {"app.conf": "level = debug\nport = 80\n"}}
+    )
 
     (entry,) = world.sync(world.rule(kind="ConfigMap"), check=True, diff=True)["diff"]
 
-    assert entry["after"] == entry["before"].replace("    level = info\n", "    level = debug\n") != entry["before"]
+    assert (
+        entry["after"]
+        == entry["before"].replace("    level = info\n", "    level = debug\n")
+        != entry["before"]
+    )
     assert entry["after_header"].startswith(f"ConfigMap {teams[0]}/regcred, ")
     assert entry["after_header"].endswith(" and 2 more")

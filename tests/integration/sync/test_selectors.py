@@ -8,7 +8,21 @@ from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import 
 from testbed.api import ApiError
 from testbed.manifests import configmap
 
-TERMS = ["a", "!a", "a=1", "a == 2", "b!=x", "a=", "a in (1, 2)", "b notin (x,)", "a>1", "a < 2", "x.io/c=x", "! b", "a in ()"]
+TERMS = [
+    "a",
+    "!a",
+    "a=1",
+    "a == 2",
+    "b!=x",
+    "a=",
+    "a in (1, 2)",
+    "b notin (x,)",
+    "a>1",
+    "a < 2",
+    "x.io/c=x",
+    "! b",
+    "a in ()",
+]
 NOISE = [*"ab1x,=!()<> \t/.-*é", " in ", " notin "]
 LABELS = [{}, {"a": "1"}, {"a": "2", "b": "x"}, {"a": "", "b": "y"}, {"a": "x", "b": "", "x.io/c": "x"}]
 
@@ -27,7 +41,10 @@ def test_we_refuse_what_the_server_refuses_and_select_what_it_selects(api, names
     disagreements, accepted = [], 0
     for text in sorted({random_selector(rng) for _ in range(1500)}):
         try:
-            theirs = [item["metadata"]["name"] for item in api.list(f"/api/v1/namespaces/{space}/configmaps", labelSelector=text)]
+            theirs = [
+                item["metadata"]["name"]
+                for item in api.list(f"/api/v1/namespaces/{space}/configmaps", labelSelector=text)
+            ]
         except ApiError:
             theirs = None
         try:

@@ -82,14 +82,23 @@ def test_a_copy_settles_and_is_still_repaired_and_rotated(world, team, webhook):
 
 def test_every_kind_of_hand_edit_is_repaired(world, team):
     rule = world.rule(labels={"tier": "web"})
-    applied = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "regcred"}, "stringData": {"token": "edited"}}
+    applied = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "regcred"},
+        "stringData": {"token": "edited"},
+    }
     edits = [
         lambda: world.api.patch(path(team), {"stringData": {"extra": "x"}}),
         lambda: world.api.patch(path(team), {"data": {"spare": None}}),
         lambda: world.api.patch(path(team), {"metadata": {"labels": {"tier": "db"}}}),
         lambda: world.api.patch(path(team), {"metadata": {"labels": {"tier": None}}}),
-        lambda: world.api.request("PATCH", path(team), applied, "application/apply-patch+yaml", fieldManager="person"),
-        lambda: world.api.patch(path(team), {"metadata": {"managedFields": [{}]}, "stringData": {"spare": "edited"}}),
+        lambda: world.api.request(
+            "PATCH", path(team), applied, "application/apply-patch+yaml", fieldManager="person"
+        ),
+        lambda: world.api.patch(
+            path(team), {"metadata": {"managedFields": [{}]}, "stringData": {"spare": "edited"}}
+        ),
     ]
 
     with mutating(world.cluster, [team], WEBHOOKS["changes a key"][0], ["secrets"]):
@@ -97,7 +106,10 @@ def test_every_kind_of_hand_edit_is_repaired(world, team):
         for edit in edits:
             edit()
             assert settle(world, rule)["changed"]
-            assert (world.text(team), world.copy(team)["metadata"]["labels"]["tier"]) == ({"token": "ONE", "spare": "x"}, "web")
+            assert (world.text(team), world.copy(team)["metadata"]["labels"]["tier"]) == (
+                {"token": "ONE", "spare": "x"},
+                "web",
+            )
 
 
 def test_a_copy_from_before_the_webhooks_change_was_recorded_rolls_nothing(world, team):
@@ -141,7 +153,10 @@ def test_the_record_does_not_follow_from_the_value(world, team):
     with mutating(world.cluster, [team], WEBHOOKS["changes a key"][0], ["secrets"]):
         result = world.sync(world.rule(), world.rule(name="twin"), diff=True)
 
-    first, twin = (world.copy(team, name)["metadata"]["annotations"]["reconcile.kube/admitted"] for name in ("regcred", "twin"))
+    first, twin = (
+        world.copy(team, name)["metadata"]["annotations"]["reconcile.kube/admitted"]
+        for name in ("regcred", "twin")
+    )
     assert set(first.split(",")).isdisjoint(twin.split(","))
     assert first.split(",")[0] not in json.dumps(result)
 
@@ -175,8 +190,32 @@ def test_a_config_map_settles_and_check_mode_agrees(world, team):
 
 
 def test_a_webhook_that_takes_our_label_is_named_at_once(world, team):
-    with mutating(world.cluster, [team], lambda obj: obj["metadata"]["labels"].update({MANAGED_BY: "policy"}), ["secrets"]):
+    with mutating(
+        world.cluster,
+        [team],
+        lambda obj: obj["metadata"]["labels"].update({MANAGED_BY: "policy"}),
+        ["secrets"],
+    ):
         result = world.sync(world.rule())
 
     assert (result["failed"], result["changed"]) == (True, True)
     assert f"WebhookConflict: It was written, but a webhook changed {MANAGED_BY}." in result["msg"]
+
+
+@pytest.mark.parametrize("webhook", ["appends on every write", "salts a key"])
+def test_an_immutable_copy_is_rotated_and_relabelled(world, team, webhook):
+    rule = world.rule(restart_consumers=True)
+    world.sync(rule, sync_set=world.sync_set)
+    world.api.patch(path(team), {"immutable": True})
+
+    with mutating(world.cluster, [team], WEBHOOKS[webhook][0], ["secrets"]):
+        for count, token in enumerate(["two", "three"], 1):
+            world.set_secret({"token": token})
+            settle(world, rule)
+            assert (world.text(team)["token"].startswith(token), rolls(world.api, team)) == (
+                True,
+                {"app": count},
+            )
+        settle(world, {**rule, "labels": {"tier": "db"}})
+
+    assert (world.copy(team)["immutable"], rolls(world.api, team)) == (True, {"app": 2})

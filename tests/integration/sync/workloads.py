@@ -28,10 +28,19 @@ def workload(namespace, name, pod, kind="Deployment"):
     labels = {"app": name}
     template = {"metadata": {"labels": labels}, "spec": {"containers": [container()], **pod}}
     spec = {"selector": {"matchLabels": labels}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}, "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": spec,
+    }
 
 
 def rolls(api, namespace):
     """How often each workload's spec has changed since it was made."""
-    found = (item for plural in PLURALS.values() for item in api.list(f"/apis/apps/v1/namespaces/{namespace}/{plural}"))
+    found = (
+        item
+        for plural in PLURALS.values()
+        for item in api.list(f"/apis/apps/v1/namespaces/{namespace}/{plural}")
+    )
     return {item["metadata"]["name"]: item["metadata"]["generation"] - 1 for item in found}

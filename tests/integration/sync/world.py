@@ -20,7 +20,11 @@ def counts(result):
 
 
 def without_marks(entries):
-    return {key: value for key, value in (entries or {}).items() if not key.startswith("reconcile.kube/") and key != MANAGED_BY}
+    return {
+        key: value
+        for key, value in (entries or {}).items()
+        if not key.startswith("reconcile.kube/") and key != MANAGED_BY
+    }
 
 
 class World:
@@ -41,7 +45,12 @@ class World:
 
     def rule(self, namespaces=None, name="regcred", kind="Secret", to=None, **options):
         destination = {"namespaces": [self.teams] if namespaces is None else namespaces, **(to or {})}
-        return {"kind": kind, "source": {"namespace": self.source, "name": name}, "destination": destination, **options}
+        return {
+            "kind": kind,
+            "source": {"namespace": self.source, "name": name},
+            "destination": destination,
+            **options,
+        }
 
     def sync(self, *rules, check=False, diff=False, **options):
         return self.module("resource_sync", {"rules": list(rules), **options}, check=check, diff=diff)
@@ -53,7 +62,7 @@ class World:
         return self.module("resource_sync_info", {**({"rules": list(rules)} if rules else {}), **options})
 
     def converge(self, *rules, **options):
-        """Check mode, the real run and a second run. The first must predict the real one, and only the real one may write."""
+        """Check mode, the real run and a second run. The first predicts the real one, which alone may write."""
         with self.cluster.requests() as predicting:
             predicted = self.sync(*rules, check=True, **options)
         result = self.sync(*rules, **options)

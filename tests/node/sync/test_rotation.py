@@ -9,8 +9,15 @@ def test_a_pod_sees_the_new_value_after_one_run(cluster, namespace, module):
     world.add_secret({"TOKEN": "one"})
     rule = world.rule(restart_consumers=True)
     world.sync(rule)
-    shell = {"name": "main", "image": "localhost:5000/busybox:latest", "command": ["sh", "-c", "echo $TOKEN; sleep 600"]}
-    pod = {"containers": [{**shell, "envFrom": [{"secretRef": {"name": "regcred"}}]}], "terminationGracePeriodSeconds": 0}
+    shell = {
+        "name": "main",
+        "image": "localhost:5000/busybox:latest",
+        "command": ["sh", "-c", "echo $TOKEN; sleep 600"],
+    }
+    pod = {
+        "containers": [{**shell, "envFrom": [{"secretRef": {"name": "regcred"}}]}],
+        "terminationGracePeriodSeconds": 0,
+    }
     cluster.api.add(workload(team, "app", pod))
 
     def values():

@@ -1,11 +1,10 @@
-"""The marks as a cluster stores them. A release must go on reading these literals."""
+"""The labels and annotations as a cluster stores them. A release must go on reading these literals."""
 
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, SECRET, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.sync import marks
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.options import SYNC_OPTIONS
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.payload import take, wanted_copy
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.rules import parse_request
+from ansible_collections.reconcile.kube.plugins.module_utils.sync import metadata
+from ansible_collections.reconcile.kube.plugins.module_utils.sync.payload import build_payload, wanted_copy
+from ansible_collections.reconcile.kube.plugins.module_utils.sync.spec import SYNC_OPTIONS, parse_spec
 
 from testbed.paths import ROOT
 
@@ -36,10 +35,10 @@ STORED = {
 
 
 def test_they_are_read():
-    assert marks.is_copy(REF, STORED)
-    assert marks.sync_set_of(STORED) == "platform"
-    assert marks.source_of(REF, STORED) == Ref(SECRET, "ingress", "tls")
-    assert marks.key_choice_of(STORED) == (("tls.crt",), {"tls.crt": "ca.crt"})
+    assert metadata.is_copy(REF, STORED)
+    assert metadata.sync_set_of(STORED) == "platform"
+    assert metadata.source_of(REF, STORED) == Ref(SECRET, "ingress", "tls")
+    assert metadata.key_choice_of(STORED) == (("tls.crt",), {"tls.crt": "ca.crt"})
 
 
 def test_they_are_written():
@@ -52,8 +51,10 @@ def test_they_are_written():
         "labels": {"team": "web"},
         "annotations": {"note": "public"},
     }
-    (parsed,) = parse_request(validate(SYNC_OPTIONS, {"rules": [rule]})).rules
-    payload = take(parsed, parsed.source, {"metadata": {}, "data": {"tls.crt": "Q0VSVA==", "tls.key": "S0VZ"}})
+    (parsed,) = parse_spec(validate(SYNC_OPTIONS, {"rules": [rule]})).rules
+    payload = build_payload(
+        parsed, parsed.source, {"metadata": {}, "data": {"tls.crt": "Q0VSVA==", "tls.key": "S0VZ"}}
+    )
 
     assert wanted_copy(REF, parsed, payload, "platform", None) == STORED
 
@@ -61,4 +62,4 @@ def test_they_are_written():
 def test_the_manual_lists_them():
     manual = (ROOT / "docs/sync.md").read_text()
 
-    assert [key for key in (marks.SET_LABEL, *marks.ANNOTATIONS) if f"`{key}`" not in manual] == []
+    assert [key for key in (metadata.SET_LABEL, *metadata.ANNOTATIONS) if f"`{key}`" not in manual] == []

@@ -1,0 +1,124 @@
+"""Repeated runs in one session, with a focus and with a reader that lags behind the server."""
+
+import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.entry import Progress, Run
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import Reader
+from ansible_collections.reconcile.kube.plugins.module_utils.engine.session import Session
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import NAMESPACE, SECRET, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import validate
+from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
+
+from integration.sync.world import path
+
+pytestmark = pytest.mark.one_way
+
+
+class Lagging(Reader):
+    """Gives its first answer again, for the objects that `lags` picks."""
+
+    def __init__(self, client, lags):
+        super().__init__(client)
+        self._live, self._lags, self._answers = Reader(client), lags, {}
+
+    @property
+    def live(self):
+        return self._live
+
+    def get(self, ref):
+        found = super().get(ref)
+        return self._answers.setdefault(ref, found) if self._lags(ref) else found
+
+    def list(self, resource, namespace="", **options):
+        found, scope = super().list(resource, namespace, **options), Ref(resource, namespace, "")
+        return self._answers.setdefault(scope, found) if self._lags(scope) else found
+
+
+@pytest.fixture
+def run(world):
+    """run(*rules) gives {namespace: action} for all that was planned."""
+    session = Session()
+    world.add_secret()
+
+    def run(*rules, focus=None, lags=None, **options):
+        one = Run(session, check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
+        options.update(kubeconfig=str(world.cluster.kubeconfig), sync_set=world.sync_set, prune=True)
+        one.options, one.focus = validate(ENTRY.argument_spec, {"rules": list(rules), **options}), focus
+        if lags:
+            session.readers[""] = Lagging(one.client, lags)
+        ENTRY.main(one)
+        return {outcome.ref.namespace: outcome.action for outcome in one.outcomes}
+
+    yield run
+    session.close()
+
+
+def label(world, namespace, tier):
+    world.api.patch(f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": {"tier": tier}}})
+
+
+def test_a_focus_plans_one_namespace_unless_it_is_on_a_source(world, run):
+    teams, rule = world.namespace.many(3), world.rule()
+    assert run(rule, focus=set()) == dict.fromkeys(teams, "created")
+
+    world.api.delete(path(teams[0]))
+    assert run(rule, focus={Ref(SECRET, teams[0], "regcred")}) == {teams[0]: "created"}
+    new = world.namespace("team-new")
+    with world.cluster.requests() as seen:
+        assert run(rule, focus={Ref(NAMESPACE, "", new)}) == {new: "created"}
+    assert all(request.namespace for request in seen.all if request.verb == "list")
+
+    world.set_secret({"token": "two"})
+    assert run(rule, focus={Ref(SECRET, world.source, "regcred")}) == dict.fromkeys([*teams, new], "updated")
+
+
+def test_the_prune_limit_counts_the_copies_outside_the_focus(world, run):
+    teams, rule = world.namespace.many(3), world.rule(to={"namespace_selector": "tier!=none"})
+    run(rule, prune_limit=1)
+    for team in teams[:2]:
+        label(world, team, "none")
+
+    refused = {teams[0]: "failed", teams[1]: "failed", teams[2]: "unchanged"}
+    assert run(rule, prune_limit=1, focus={Ref(NAMESPACE, "", teams[0])}) == refused
+    world.api.delete(path(teams[2]))
+    assert run(rule, prune_limit=1, focus={Ref(SECRET, teams[2], "regcred")}) == dict.fromkeys(
+        teams, "failed"
+    )
+
+
+def test_a_stale_namespace_gets_no_copy_pruned(world, run):
+    kept, late = world.namespace.many(2)
+    rule = world.rule(to={"namespace_selector": "tier=web"})
+    label(world, kept, "web")
+    run(rule, lags=lambda ref: ref.resource == NAMESPACE)
+    label(world, late, "web")
+    world.prune(rule)
+
+    run(rule)
+    assert world.copy(late)
+    label(world, late, "db")
+    assert run(rule)[late] == "deleted"
+
+
+def test_a_stale_namespace_gets_no_copy_deleted_by_an_absent_rule(world, run):
+    (team,) = world.namespace.many(1)
+    rule = world.rule(to={"namespace_selector": "tier=old"}, state="absent")
+    label(world, team, "old")
+    run(rule, lags=lambda ref: ref.resource == NAMESPACE)
+    label(world, team, "web")
+    world.prune(world.rule())
+
+    run(rule)
+
+    assert world.copy(team)
+
+
+def test_a_stale_source_is_not_put_back(world, run):
+    (team,) = world.namespace.many(1)
+    run(world.rule(), lags=lambda ref: ref.namespace == world.source)
+    world.set_secret({"token": "two"})
+    world.prune(world.rule())
+
+    with world.cluster.requests() as seen:
+        assert run(world.rule()) == {team: "unchanged"}
+    assert seen.writes == []
