@@ -23,7 +23,7 @@ def held_up(
     connect=lambda proxy: {"kubeconfig": proxy.kubeconfig},
     **options,
 ):
-    """The result of a run that waits for `meanwhile` at the request `when`, and the tokens it stored later."""
+    """The result of a run that waits for `meanwhile` at the request `when`, and the tokens it then stored."""
     with FaultProxy(cluster or world.cluster) as proxy:
         proxy.inject(faults.first(lambda _request: meanwhile()), when=when, times=1)
         result = world.sync(*rules, **connect(proxy), **options)

@@ -16,7 +16,6 @@ LIKE_UPSTREAM = {
     "copy_labels": ["*"],
     "copy_annotations": ["*"],
 }
-CA_ANNOTATION = {"annotations": {"service.beta.openshift.io/inject-cabundle": "true"}}
 CERTIFICATE_ALONE = {"type": "Opaque", "data": {"tls.crt": "Q0VSVA=="}}
 
 # Why we differ: {case: (the destination afterwards, the reason of the failure or None)}.
@@ -36,10 +35,10 @@ DIFFERENCES = {
     },
     "the marker of an injected key is read on the destination, and the key survives updates": {
         "configmap-trusted-ca-label-only-on-destination": (UNTOUCHED, None),
-        "configmap-service-ca-lost-on-update": (
-            {"metadata": CA_ANNOTATION, "data": {"a": "2", "service-ca.crt": "INJECTED"}},
-            None,
-        ),
+    },
+    "a rule is refused if the service CA would overwrite its data": {
+        "configmap-service-ca-not-a-difference": (UNTOUCHED, "InjectionConflict"),
+        "configmap-service-ca-lost-on-update": (UNTOUCHED, "InjectionConflict"),
     },
     "an emptied source empties its copies only with allow_empty": {
         "configmap-empty-source-empties-destination": (UNTOUCHED, "SourceEmpty"),

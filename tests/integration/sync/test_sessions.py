@@ -1,12 +1,12 @@
 """Repeated runs in one session, with a focus and with a reader that lags behind the server."""
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.entry import Progress, Run
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import Reader
 from ansible_collections.reconcile.kube.plugins.module_utils.engine.session import Session
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
 from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import NAMESPACE, SECRET, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.runner.options import validate
 from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
 
 from integration.sync.world import path
@@ -40,9 +40,9 @@ def run(world):
     session = Session()
     world.add_secret()
 
-    def run(*rules, focus=None, lags=None, **options):
+    def run(*rules, focus=None, lags=None, prune=True, **options):
         one = Run(session, check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
-        options.update(kubeconfig=str(world.cluster.kubeconfig), sync_set=world.sync_set, prune=True)
+        options.update(kubeconfig=str(world.cluster.kubeconfig), sync_set=world.sync_set, prune=prune)
         one.options, one.focus = validate(ENTRY.argument_spec, {"rules": list(rules), **options}), focus
         if lags:
             session.readers[""] = Lagging(one.client, lags)
@@ -104,11 +104,11 @@ def test_a_stale_namespace_gets_no_copy_deleted_by_an_absent_rule(world, run):
     (team,) = world.namespace.many(1)
     rule = world.rule(to={"namespace_selector": "tier=old"}, state="absent")
     label(world, team, "old")
-    run(rule, lags=lambda ref: ref.resource == NAMESPACE)
+    run(rule, prune=False, lags=lambda ref: ref.resource == NAMESPACE)
     label(world, team, "web")
     world.prune(world.rule())
 
-    run(rule)
+    run(rule, prune=False)
 
     assert world.copy(team)
 

@@ -62,7 +62,7 @@ class World:
         return self.module("resource_sync_info", {**({"rules": list(rules)} if rules else {}), **options})
 
     def converge(self, *rules, **options):
-        """Check mode, the real run and a second run. The first predicts the real one, which alone may write."""
+        """Check mode, the real run and a second run. Check mode must be right; only the real run writes."""
         with self.cluster.requests() as predicting:
             predicted = self.sync(*rules, check=True, **options)
         result = self.sync(*rules, **options)
