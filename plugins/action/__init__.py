@@ -1,4 +1,4 @@
-"""Speeds up start-up. Ansible runs this once, before it imports one of our action plugins and before it forks."""
+"""Speeds up start-up. Ansible runs this once, before it imports our action plugins and before it forks."""
 
 from __future__ import annotations
 

@@ -65,7 +65,7 @@ class ActionModule(ModuleRunner):
     def _run_checks(
         self, roles: list[str], skip: list[str], variables: TaskVariables, *, for_report: bool
     ) -> dict[str, Obj]:
-        """The result of each role's module in check mode, and of each further check that has something to find out."""
+        """The result of each role's module in check mode, and of each further check that was needed."""
         found: dict[str, Obj] = {}
         queued: dict[str, Callable[[], Obj]] = {}
         before_status = [role for role in roles if role not in (STATUS, *skip)]

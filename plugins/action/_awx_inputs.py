@@ -1,4 +1,4 @@
-"""Checks an AWX job's file and survey answers, and names the files from which include_vars is to load them."""
+"""Checks an AWX job's file and survey answers, and names the files that include_vars is to load."""
 
 from __future__ import annotations
 

@@ -35,7 +35,10 @@ class ActionModule(Action):
         if STATUS in roles and _replaces_declared_objects(
             variables.registered("_awx_inputs").get("from_survey", ())
         ):
-            warning = "The survey's answers replace what the file declares, so this job leaves the ClusterOperator as it is."
+            warning = (
+                "The survey's answers replace what the file declares, "
+                "so this job leaves the ClusterOperator as it is."
+            )
             result.update(roles=[role for role in roles if role != STATUS], warnings=[warning])
         return result
 

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
-
-from ansible import context
-from ansible.errors import AnsibleError
-from ansible.inventory.manager import InventoryManager
-
-from ..plugin_utils._ansible_compat import Lookup
-
 DOCUMENTATION = r"""
 name: _play_host
 short_description: The host of the collection's playbooks (private)
 version_added: 0.2.0
 description:
   - Private to the playbooks of this collection, and may change in any release.
-  - It gives V(localhost), and fails if the command line would make Ansible pass over the play and report success.
-    No task can check that, because no task would run.
-author: The reconcile.kube maintainers
+  - It gives V(localhost), and fails if the command line would make Ansible skip the play and
+    report success. No task can check that, because no task would run.
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   _terms:
     description: V(awx) if the play starts an AWX job, which has no other plays for tags to select.
@@ -40,6 +31,15 @@ _raw:
   elements: str
 """
 
+from pathlib import Path
+from typing import Any
+
+from ansible import context
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager
+
+from ..plugin_utils._ansible_compat import Lookup
+
 _PLAYBOOKS = Path(__file__).parents[2] / "playbooks"
 _UNTAGGED = {"all", "untagged"}
 
@@ -50,7 +50,8 @@ class LookupModule(Lookup):
             limit, variables["groups"]
         ):
             raise AnsibleError(
-                "--limit leaves out localhost, where reconcile.kube runs. Remove it, or add ',localhost' to it."
+                "--limit leaves out localhost, where reconcile.kube runs. "
+                "Remove it, or add ',localhost' to it."
             )
         # A user's playbook that imports ours may well select its other plays.
         if "awx" in terms or any(map(_is_ours, context.CLIARGS.get("args") or ())):

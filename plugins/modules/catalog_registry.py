@@ -8,11 +8,13 @@ module: catalog_registry
 short_description: Run the registries of OLM catalogs, and update them with no gap in service
 version_added: 0.1.0
 description:
-  - Gives each CatalogSource a registry that serves it, repairs edited or deleted objects, and follows polled image tags.
-  - It validates manifests and ConfigMap content before it writes. A new version takes over only once it serves.
+  - Gives each CatalogSource a registry that serves it, repairs edited or deleted objects, and follows polled
+    image tags.
+  - It validates manifests and ConfigMap content before it writes. A new version takes over only once it
+    serves.
   - It waits for all catalogs together, and fails with a diagnosis as soon as the cause is certain.
     One catalog's failure does not stop the others.
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   state:
     description:
@@ -55,7 +57,8 @@ options:
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: int
   wait:
-    description: Wait until the wanted version, and no other, serves. With O(state=absent), wait until nothing answers.
+    description: Wait until the wanted version, and no other, serves. With O(state=absent), wait until nothing
+      answers.
     type: bool
     default: true
   wait_timeout:
@@ -63,9 +66,9 @@ options:
     type: int
     default: 300
 extends_documentation_fragment:
-  - reconcile.kube.catalog
-  - reconcile.kube.connection
-  - reconcile.kube.attributes
+  - reconcile.kube._catalog
+  - reconcile.kube._connection
+  - reconcile.kube._attributes
 notes:
   - Check mode starts no poll, so it cannot tell whether a polled tag has moved.
 seealso:
@@ -112,13 +115,15 @@ summary:
 changes:
   description:
     - Every object that is not unchanged, sorted by kind, namespace and name.
-    - Where a request failed, C(reason) is OLM's word for it and C(cause) is the request's own, such as C(Forbidden).
+    - Where a request failed, C(reason) is OLM's word for it and C(cause) is the request's own, such as
+      C(Forbidden).
   returned: always
   type: list
   elements: dict
   sample:
     - {action: updated, kind: ConfigMap, namespace: olm, name: widgets, changed_keys: [packages]}
-    - {action: failed, kind: CatalogSource, namespace: olm, name: community, reason: ImagePullFailed, message: "..."}
+    - {action: failed, kind: CatalogSource, namespace: olm, name: community, reason: ImagePullFailed, message:
+      "..."}
 catalogs:
   description: Each catalog's health after the run, as M(reconcile.kube.catalog_registry_info) returns it.
   returned: unless the options are refused
@@ -133,7 +138,9 @@ conditions:
   elements: dict
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.catalog.reconcile import reconcile
 from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED
 from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS

@@ -8,17 +8,19 @@ module: catalog_registry_info
 short_description: Check OLM catalogs, and name the cause when one does not serve
 version_added: 0.1.0
 description:
-  - Judges each catalog by the pod that runs its wanted version, whether M(reconcile.kube.catalog_registry) or OLM runs it.
+  - Judges each catalog by the pod that runs its wanted version, whether M(reconcile.kube.catalog_registry) or
+    OLM runs it.
   - It also reports objects that are missing or edited, and content that is not yet served.
   - An unhealthy catalog does not fail the task. A cluster that cannot be read does.
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   query:
     description: Also ask each registry for its packages, over gRPC through the API server's port-forward.
     type: bool
     default: false
   configmap_server_image:
-    description: The image that should serve a ConfigMap source. By default, the one that the registry was last given.
+    description: The image that should serve a ConfigMap source. By default, the one that the registry was
+      last given.
     type: str
   opm_image:
     description: Likewise for the image that serves a source with C(extractContent).
@@ -32,9 +34,9 @@ options:
 requirements:
   - grpcio and websocket-client, for O(query)
 extends_documentation_fragment:
-  - reconcile.kube.catalog
-  - reconcile.kube.connection
-  - reconcile.kube.attributes.info
+  - reconcile.kube._catalog
+  - reconcile.kube._connection
+  - reconcile.kube._attributes.info
 seealso:
   - module: reconcile.kube.catalog_registry
 """
@@ -88,12 +90,14 @@ catalogs:
       description: The catalog's image, or the server's for a ConfigMap source.
       type: str
     image_id:
-      description: What the kubelet resolved that image to; empty until a pod of the wanted version has started.
+      description: What the kubelet resolved that image to; empty until a pod of the wanted version has
+        started.
       type: str
     reason:
       description:
-        - Empty, or one of C(ObjectMissing), C(Drifted), C(StaleContent), C(PodRejected), C(Unschedulable), C(ImagePullFailed),
-          C(Starting), C(CrashLooping), C(OutOfMemory), C(NodeLost), C(NotServing) and C(Empty).
+        - Empty, or one of C(ObjectMissing), C(Drifted), C(StaleContent), C(PodRejected), C(Unschedulable),
+          C(ImagePullFailed), C(Starting), C(CrashLooping), C(OutOfMemory), C(NodeLost), C(NotServing) and
+          C(Empty).
         - A catalog that could not be checked has the request's reason, such as C(Forbidden).
         - An invalid catalog has OLM's reason for it. C(InvalidIntervalError) alone leaves a catalog healthy.
       type: str
@@ -112,7 +116,9 @@ conditions:
   elements: dict
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.catalog.reconcile import info
 from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
 from ..module_utils.engine.entry import Entry

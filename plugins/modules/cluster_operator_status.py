@@ -8,10 +8,11 @@ module: cluster_operator_status
 short_description: Report health in an OpenShift ClusterOperator
 version_added: 0.1.0
 description:
-  - Creates a ClusterOperator if need be, and sets its C(Available), C(Progressing), C(Degraded) and C(Upgradeable) conditions.
+  - Creates a ClusterOperator if need be, and sets its C(Available), C(Progressing), C(Degraded) and
+    C(Upgradeable) conditions.
   - Each is the union of the conditions whose type ends in its name, and is healthy where there is none.
   - It writes only what differs, and keeps the conditions and versions of other writers.
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   name:
     description: The ClusterOperator's name.
@@ -29,13 +30,15 @@ options:
     default: OpenShift Independent Version
   conditions:
     description:
-      - What to report, such as the C(conditions) that the other modules return. Order does not matter, and a type may repeat.
+      - What to report, such as the C(conditions) that the other modules return. Order does not matter, and a
+        type may repeat.
       - Each has C(type) and C(status), and may have C(reason), C(message) and C(lastTransitionTime).
     type: list
     elements: dict
     default: []
   ignore_conditions:
-    description: Types or globs of conditions to leave out, such as a retired controller's on the O(operator) resource.
+    description: Types or globs of conditions to leave out, such as a retired controller's on the O(operator)
+      resource.
     type: list
     elements: str
     default: []
@@ -62,12 +65,14 @@ options:
         default: ""
   degraded_inertia:
     description:
-      - How long a fault must last before C(Degraded) reports it, such as V(2m). By default it is reported at once.
+      - How long a fault must last before C(Degraded) reports it, such as V(2m). By default it is reported at
+        once.
       - The clock is kept in the ClusterOperator, so it holds across runs. Recovery is never delayed.
     type: raw
   observed_at:
     description:
-      - When the work behind O(conditions) began, such as V(2024-06-01T12:00:00Z). By default, when this task starts.
+      - When the work behind O(conditions) began, such as V(2024-06-01T12:00:00Z). By default, when this task
+        starts.
       - If a run that began later has already changed the status, this one leaves it as it is.
     type: raw
     version_added: 0.2.0
@@ -82,9 +87,9 @@ options:
     choices: [fail, skip, adopt]
     default: fail
 extends_documentation_fragment:
-  - reconcile.kube.operator
-  - reconcile.kube.connection
-  - reconcile.kube.attributes
+  - reconcile.kube._operator
+  - reconcile.kube._connection
+  - reconcile.kube._attributes
 """
 
 EXAMPLES = r"""
@@ -113,7 +118,8 @@ summary:
   type: dict
   sample: {created: 0, updated: 1, deleted: 0, unchanged: 0, skipped: 0, failed: 0}
 changes:
-  description: The ClusterOperator, unless it is unchanged. C(changed_keys) names the conditions and fields that differed.
+  description: The ClusterOperator, unless it is unchanged. C(changed_keys) names the conditions and fields
+    that differed.
   returned: always
   type: list
   elements: dict
@@ -133,7 +139,9 @@ degraded_after:
   sample: "2024-06-01T12:02:00Z"
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.kube.reasons import Reason
 from ..module_utils.status.reconcile import publish_status

@@ -7,15 +7,15 @@ DOCUMENTATION = r"""
 module: etcd_env_info
 short_description: Compute etcd's environment from an OpenShift cluster
 version_added: 0.1.0
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 description:
-  - Reads the Etcd, Infrastructure and Network resources, the etcd nodes, and the ConfigMaps C(etcd-endpoints) and
-    C(cluster-config-v1), and returns the variables that cluster-etcd-operator gives its etcd pods.
+  - Reads the Etcd, Infrastructure and Network resources, the etcd nodes, and the ConfigMaps C(etcd-endpoints)
+    and C(cluster-config-v1), and returns the variables that cluster-etcd-operator gives its etcd pods.
   - Node names that would share a variable and an empty list of endpoints fail the task.
 extends_documentation_fragment:
-  - reconcile.kube.connection
-  - reconcile.kube.attributes.info
-  - reconcile.kube.etcd.profile
+  - reconcile.kube._connection
+  - reconcile.kube._attributes.info
+  - reconcile.kube._etcd.profile
 options:
   image:
     description: The etcd image, returned as C(ETCD_IMAGE).
@@ -46,7 +46,9 @@ dropped_ciphers:
   elements: str
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.target.reconcile import env_info
 from ..module_utils.target.spec import ENV_INFO_OPTIONS

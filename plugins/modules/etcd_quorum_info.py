@@ -7,15 +7,16 @@ DOCUMENTATION = r"""
 module: etcd_quorum_info
 short_description: Ask etcd whether it can spare a member
 version_added: 0.1.0
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 description:
   - Asks every member at once, directly or by port-forward, and counts the healthy voters.
-  - Only bad input fails the task. Whatever else goes wrong, RV(safe) is false, so the module suits an C(until) loop.
+  - Only bad input fails the task. Whatever else goes wrong, RV(safe) is false, so the module suits an
+    C(until) loop.
   - Given endpoints and certificates, it needs no Kubernetes cluster.
 extends_documentation_fragment:
-  - reconcile.kube.connection
-  - reconcile.kube.attributes.info
-  - reconcile.kube.etcd
+  - reconcile.kube._connection
+  - reconcile.kube._attributes.info
+  - reconcile.kube._etcd
 options:
   namespace:
     description: Where to look for the ConfigMap C(etcd-endpoints), or for etcd's pods.
@@ -73,7 +74,8 @@ unhealthy_voters:
   type: list
   elements: str
 alarms:
-  description: etcd's active alarms. C(NOSPACE) gives a warning; any other makes RV(safe) false, with the reason C(Alarm).
+  description: etcd's active alarms. C(NOSPACE) gives a warning; any other makes RV(safe) false, with the
+    reason C(Alarm).
   returned: always
   type: list
   elements: dict
@@ -87,10 +89,13 @@ members:
   returned: always
   type: list
   elements: dict
-  sample: [{id: 8e9e05c52164694d, name: m0, learner: false, healthy: true, endpoint: "https://m0.example:2379", message: ""}]
+  sample: [{id: 8e9e05c52164694d, name: m0, learner: false, healthy: true, endpoint:
+  "https://m0.example:2379", message: ""}]
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.target.reconcile import quorum_info
 from ..module_utils.target.spec import QUORUM_INFO_OPTIONS

@@ -8,12 +8,15 @@ module: resource_sync
 short_description: Keep copies of Secrets and ConfigMaps across namespaces and clusters
 version_added: 0.1.0
 description:
-  - Copies each rule's source to its destinations, repairs edited or deleted copies, and can prune those that no rule wants.
-  - It writes only what differs, and never touches an object that it does not own. One failure does not stop the other objects.
-author: The reconcile.kube maintainers
+  - Copies each rule's source to its destinations, repairs edited or deleted copies, and can prune those that
+    no rule wants.
+  - It writes only what differs, and never touches an object that it does not own. One failure does not stop
+    the other objects.
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   state:
-    description: V(absent) deletes every copy of O(sync_set), whatever O(prune_limit) says. It needs no O(rules).
+    description: V(absent) deletes every copy of O(sync_set), whatever O(prune_limit) says. It needs no
+      O(rules).
     type: str
     choices: [present, absent]
     default: present
@@ -21,7 +24,8 @@ options:
     description:
       - Delete the copies of O(sync_set) that no rule wants.
       - The copies of a rule that failed stay, and nothing is pruned after a failed read.
-      - So do the copies of a rule with a glob, selector or list that matches no namespace. Empty O(rules) are refused.
+      - So do the copies of a rule with a glob, selector or list that matches no namespace. Empty O(rules) are
+        refused.
       - A cluster that the rules use only as a source is never pruned.
     type: bool
     default: false
@@ -30,10 +34,10 @@ options:
     type: int
     default: 25
 extends_documentation_fragment:
-  - reconcile.kube.sync
-  - reconcile.kube.operator
-  - reconcile.kube.connection
-  - reconcile.kube.attributes
+  - reconcile.kube._sync
+  - reconcile.kube._operator
+  - reconcile.kube._connection
+  - reconcile.kube._attributes
 seealso:
   - module: reconcile.kube.resource_sync_info
 """
@@ -72,7 +76,8 @@ changes:
   elements: dict
   sample:
     - {action: updated, kind: Secret, namespace: team-a, name: regcred, changed_keys: [token]}
-    - {action: failed, kind: Secret, namespace: team-b, name: regcred, reason: Conflict, message: Not created by us}
+    - {action: failed, kind: Secret, namespace: team-b, name: regcred, reason: Conflict, message: Not created
+      by us}
 conditions:
   description: The condition C(ResourceSyncControllerDegraded), for M(reconcile.kube.cluster_operator_status).
   returned: always
@@ -80,7 +85,9 @@ conditions:
   elements: dict
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.sync.reconcile import sync
 from ..module_utils.sync.spec import SYNC_OPTIONS

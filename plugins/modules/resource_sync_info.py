@@ -9,17 +9,19 @@ short_description: Report whether copies of Secrets and ConfigMaps match their s
 version_added: 0.1.0
 description:
   - With the O(rules) of M(reconcile.kube.resource_sync), it gives the state of every destination.
-  - With none, it lists the copies that it finds, and compares the data of each with the source that the copy names.
+  - With none, it lists the copies that it finds, and compares the data of each with the source that the copy
+    names.
   - Drift does not fail the task. A failed read does.
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   prune:
-    description: Whether copies of O(sync_set) that no rule wants are listed, as C(orphaned). They are unless this is V(false).
+    description: Whether copies of O(sync_set) that no rule wants are listed, as C(orphaned). They are unless
+      this is V(false).
     type: bool
 extends_documentation_fragment:
-  - reconcile.kube.sync
-  - reconcile.kube.connection
-  - reconcile.kube.attributes.info
+  - reconcile.kube._sync
+  - reconcile.kube._connection
+  - reconcile.kube._attributes.info
 seealso:
   - module: reconcile.kube.resource_sync
 """
@@ -44,7 +46,8 @@ in_sync:
   description:
     - Whether M(reconcile.kube.resource_sync) would succeed with nothing to write.
     - It is false if no copy was found, or a rule's patterns select no namespace.
-    - What O(on_conflict=skip) and O(on_missing_source=keep) tolerate is listed, but does not count against it.
+    - What O(on_conflict=skip) and O(on_missing_source=keep) tolerate is listed, but does not count against
+      it.
   returned: when the input is valid
   type: bool
 summary:
@@ -55,8 +58,8 @@ summary:
 secrets:
   description:
     - The destinations that are Secrets, sorted by source, each with C(source), C(destination) and C(state).
-    - The states are C(synced), C(drifted), C(missing), C(conflict), C(orphaned), C(source_missing) and, where something could
-      not be read, C(unknown).
+    - The states are C(synced), C(drifted), C(missing), C(conflict), C(orphaned), C(source_missing) and, where
+      something could not be read, C(unknown).
     - C(changed_keys), C(reason) and C(message) are there where they apply.
   returned: when the input is valid
   type: list
@@ -73,7 +76,9 @@ configs:
   elements: dict
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.sync.reconcile import inspect
 from ..module_utils.sync.spec import INFO_OPTIONS

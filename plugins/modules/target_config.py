@@ -7,18 +7,19 @@ DOCUMENTATION = r"""
 module: target_config
 short_description: Render templates into ConfigMaps, behind an etcd quorum gate
 version_added: 0.1.0
-author: The reconcile.kube maintainers
+author: The reconcile.kube maintainers (!UNKNOWN)
 description:
-  - Replaces C(${NAME}) placeholders in templates and stores the results in ConfigMaps. Everything renders before anything
-    is written.
-  - A change to a gated ConfigMap is made only while etcd can spare a member, since such a change restarts them in turn.
+  - Replaces C(${NAME}) placeholders in templates and stores the results in ConfigMaps. Everything renders
+    before anything is written.
+  - A change to a gated ConfigMap is made only while etcd can spare a member, since such a change restarts
+    them in turn.
   - Without etcd, it simply keeps rendered files in ConfigMaps.
 extends_documentation_fragment:
-  - reconcile.kube.connection
-  - reconcile.kube.attributes
-  - reconcile.kube.operator
-  - reconcile.kube.etcd
-  - reconcile.kube.etcd.profile
+  - reconcile.kube._connection
+  - reconcile.kube._attributes
+  - reconcile.kube._operator
+  - reconcile.kube._etcd
+  - reconcile.kube._etcd.profile
 options:
   namespace:
     description: The namespace of the ConfigMaps.
@@ -37,11 +38,13 @@ options:
         type: str
         required: true
       key:
-        description: The key that holds the rendering. Under a C(.yaml), C(.yml) or C(.json) key it must parse.
+        description: The key that holds the rendering. Under a C(.yaml), C(.yml) or C(.json) key it must
+          parse.
         type: str
         default: pod.yaml
       src:
-        description: A template file on the controller, looked for under C(templates/) too. Jinja in it is not evaluated.
+        description: A template file on the controller, looked for under C(templates/) too. Jinja in it is not
+          evaluated.
         type: path
       template:
         description: The template as text, in place of a file.
@@ -54,7 +57,8 @@ options:
         type: bool
       restart_group:
         description:
-          - Gated ConfigMaps of one group cause one restart, and change together. By default each is a group of its own name.
+          - Gated ConfigMaps of one group cause one restart, and change together. By default each is a group
+            of its own name.
           - One group changes at a time. The next waits out O(etcd.settle), and then asks the gate again.
         type: str
   image:
@@ -64,14 +68,17 @@ options:
     description: The value of C(${OPERATOR_IMAGE}).
     type: str
   env:
-    description: The variables that C(${COMPUTED_ENV_VARS}) lists. Values must be text, so quote numbers, booleans and times.
+    description: The variables that C(${COMPUTED_ENV_VARS}) lists. Values must be text, so quote numbers,
+      booleans and times.
     type: dict
   compute_env:
-    description: Start from the environment that M(reconcile.kube.etcd_env_info) computes. Variables that you give win.
+    description: Start from the environment that M(reconcile.kube.etcd_env_info) computes. Variables that you
+      give win.
     type: bool
     default: false
   variables:
-    description: More C(${NAME}) placeholders and their values, replaced in the same pass. Values must be text.
+    description: More C(${NAME}) placeholders and their values, replaced in the same pass. Values must be
+      text.
     type: dict
   version:
     description: The value of the key C(version).
@@ -83,7 +90,8 @@ options:
       - If left out, the operator resource's C(spec.logLevel), or else V(Normal).
     type: str
   force_redeployment_reason:
-    description: The value of the key C(forceRedeploymentReason). If left out, that of the operator resource, or else empty.
+    description: The value of the key C(forceRedeploymentReason). If left out, that of the operator resource,
+      or else empty.
     type: str
   ip_family:
     description:
@@ -93,14 +101,15 @@ options:
     choices: [auto, ipv4, ipv6]
     default: auto
   state:
-    description: V(absent) deletes the ConfigMaps and needs no templates. Deleting a gated one needs an open gate.
+    description: V(absent) deletes the ConfigMaps and needs no templates. Deleting a gated one needs an open
+      gate.
     type: str
     choices: [present, absent]
     default: present
   quorum_gate:
     description:
-      - V(auto) turns the gate on if you say how to reach etcd, if the namespace is C(openshift-etcd), or if it holds the
-        ConfigMap C(etcd-endpoints) or that cannot be ruled out.
+      - V(auto) turns the gate on if you say how to reach etcd, if the namespace is C(openshift-etcd), or if
+        it holds the ConfigMap C(etcd-endpoints) or that cannot be ruled out.
     type: str
     choices: [auto, always, never]
     default: auto
@@ -151,7 +160,8 @@ summary:
   returned: always
   type: dict
 changes:
-  description: Each ConfigMap that is not unchanged. One that a closed gate held back has the reason C(QuorumUnsafe).
+  description: Each ConfigMap that is not unchanged. One that a closed gate held back has the reason
+    C(QuorumUnsafe).
   returned: always
   type: list
   elements: dict
@@ -164,12 +174,15 @@ conditions:
 quorum:
   description:
     - What the gate decided and why, in the fields that M(reconcile.kube.etcd_quorum_info) returns.
-    - If there was no question for etcd, C(safe) is null and C(reason) is C(NothingToChange), C(GateOff) or C(NotAsked).
+    - If there was no question for etcd, C(safe) is null and C(reason) is C(NothingToChange), C(GateOff) or
+      C(NotAsked).
   returned: when the options are valid
   type: dict
 """
 
-from ..module_utils._runner import run_as_module
+# Mitogen recognises a Python module only by an absolute import.
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
+
 from ..module_utils.engine.entry import Entry
 from ..module_utils.target.reconcile import reconcile
 from ..module_utils.target.spec import TARGET_OPTIONS

@@ -1,4 +1,4 @@
-"""Every use on the controller of a name that Ansible keeps private. Look here first when ansible-core changes."""
+"""Every use of Ansible's private names on the controller. Look here first when ansible-core changes."""
 
 from __future__ import annotations
 

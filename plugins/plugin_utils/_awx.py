@@ -42,7 +42,7 @@ _ACTIVE_KEY = re.compile(r"\{|^#|^__ansible")
 def survey_variables(
     answers: Obj, *, may_set: Sequence[str] = ("*",), fixed: Mapping[str, Any] | None = None
 ) -> Obj:
-    """`answers` are the job's variables that start with PREFIX. `fixed` are its extra variables, which nothing outranks."""
+    """`answers` are the variables that start with PREFIX. `fixed` are the job's extra variables."""
     variables: Obj = {}
     for field, name, value in _given(answers):
         _check_name(field, name, may_set)

@@ -32,14 +32,15 @@ SETTINGS = (
     "reconcile_kube_report",
     AUDIT_SKIP,
 )
-# An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have left its results.
+# An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have
+# left its results.
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
 # These ratios catch a slip of one or two letters, and let a user's own `target_namespace` pass.
 _SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
 
 
 def roles_to_run(variables: TaskVariables, decrypt: Decrypt) -> list[str]:
-    """The roles that are declared. Raises `Failure` for a mistake that must end the run before any request."""
+    """The declared roles. Raises `Failure` for a mistake that must end the run before any request."""
     _refuse_duplicate_keys(decrypt)
     _refuse_tags(variables)
     by_role = role_variables()
@@ -57,7 +58,7 @@ def roles_to_run(variables: TaskVariables, decrypt: Decrypt) -> list[str]:
 
 
 def entry_of(module: str) -> Entry:
-    """Loads a module by name, so that a playbook does not pay for importing the roles that it does not run."""
+    """Loads a module by name, so that a playbook imports only the roles that it runs."""
     return import_module(f"..modules.{module}", __package__).ENTRY
 
 
@@ -120,7 +121,7 @@ def misspellings(names: Iterable[str], by_role: Mapping[str, list[str]]) -> list
 
 
 def _misplaced_options(variables: TaskVariables) -> list[str]:
-    """One sentence for each bare variable, such as `kubeconfig`, that seems to limit the run but has no effect."""
+    """One sentence for each variable, such as `kubeconfig`, that seems to limit the run but does not."""
     homes = {
         name: "under reconcile_kube_connection"
         for name in ("kubeconfig", "context")
@@ -164,7 +165,8 @@ def _complaint(name: str, by_letters: Mapping[str, str]) -> str:
     if name in PREFIXES:
         return f"{name} is not a variable: write each option at the top level, as {name}_<option>."
     if any(name == f"{prefix}_{option}" for prefix in PREFIXES for option in CONNECTION_OPTIONS):
-        return f"{name} is not a variable: the connection is set once for all roles, in reconcile_kube_connection."
+        advice = "the connection is set once for all roles, in reconcile_kube_connection."
+        return f"{name} is not a variable: {advice}"
     closest = get_close_matches(_letters(name), by_letters, n=1, cutoff=0.75)
     advice = (
         f"did you mean {by_letters[closest[0]]}?"

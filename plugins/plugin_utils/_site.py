@@ -70,9 +70,9 @@ def _conditions(role: str, result: Obj) -> list[Obj]:
 
 
 def related_objects(variable: Callable[[str], Any], results: Mapping[str, Obj]) -> list[Obj]:
-    """The sources, catalogs and rendered ConfigMaps, and their namespaces. Copies can be thousands, and are left out.
+    """The sources, catalogs and rendered ConfigMaps, and their namespaces.
 
-    Malformed entries are skipped. The role that they belong to has reported them.
+    Copies are left out, as there can be thousands. So are malformed entries, which their role has reported.
     """
     entries = {
         (group, resource, namespace, name)

@@ -87,7 +87,7 @@ class TaskVariables:
             raise InvalidInput(name, f"{cause}.") from None
 
     def _resolved(self, value: Any, *, evaluate: bool = True) -> Any:
-        """Evaluates templates. Ansible walks data slowly, so it gets only the strings that look like Jinja."""
+        """Evaluates templates. Ansible walks data slowly, so it gets only strings that look like Jinja."""
         if isinstance(value, dict):
             pairs = ((key, self._resolved(item, evaluate=evaluate)) for key, item in value.items())
             return {key: item for key, item in pairs if item != self._omit}
@@ -122,7 +122,7 @@ def shared_connection(variables: TaskVariables) -> Any:
 
 
 def with_shared_connection(arguments: Obj, shared: Any, *, in_our_role: bool) -> Obj:
-    """Our roles always use the shared connection. Other tasks use it unless they name a kubeconfig or host."""
+    """Our roles always use the shared connection. Other tasks do unless they name a kubeconfig or host."""
     names_a_server = any(arguments.get(name) is not None for name in ("kubeconfig", "host"))
     if shared == {} or (names_a_server and not in_our_role):
         return arguments

@@ -37,7 +37,8 @@ def allowed(path, imported):
         return layer(parts) == layer(path.parts) or layer(parts)[0] < layer(path.parts)[0]
     if parts[0] == "ansible":
         return layer(path.parts)[0] >= LAYERS.index("_runner")
-    return parts[0] != "ansible_collections"  # Imports within the collection are relative.
+    # Imports within the collection are relative, but Mitogen needs an absolute one in each module.
+    return parts[0] != "ansible_collections" or (path.parts[1] == "modules" and "_runner" in parts)
 
 
 def test_imports_point_down():

@@ -1,13 +1,20 @@
 """The collection as users get it: from a tarball, or from a git URL."""
 
+import json
+import os
+import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tarfile
 from pathlib import Path
 
+import ansible_test
 import pytest
+import yaml
 
+from checks.collection import MODULES
 from testbed.manifests import secret, secret_text
 from testbed.paths import ROOT
 
@@ -23,7 +30,8 @@ REQUIRED = {
     "roles",
 }
 OPTIONAL = {"deploy", "examples", "playbooks", "requirements.txt"}
-# These install their tools from Ansible's own servers. ruff, mypy, ansible-lint, antsibull-docs and test_arguments.py stand in.
+# ansible-test downloads the tools for these on each run. validate-modules and pep8 have tests of their own
+# below, and ruff, mypy, ansible-lint and antsibull-docs cover the rest.
 ONLINE_SANITY = [
     "ansible-doc",
     "changelog",
@@ -34,6 +42,7 @@ ONLINE_SANITY = [
     "validate-modules",
     "yamllint",
 ]
+SANITY = Path(ansible_test.__file__).parent / "_util/controller/sanity"
 
 
 def run(*command, cwd=ROOT):
@@ -125,12 +134,58 @@ def test_the_installed_collection_runs_the_main_job(request, installed, api, nam
 
 
 def test_offline_sanity_checks_pass(from_tarball):
-    skips = [f"--skip-test={name}" for name in ONLINE_SANITY]
+    # replace-urlopen looks for urllib's function, and mistakes urllib3's method of that name for it.
+    skips = [f"--skip-test={name}" for name in (*ONLINE_SANITY, "replace-urlopen")]
     python = f"--python={sysconfig.get_python_version()}"
     collection = from_tarball / "ansible_collections/reconcile/kube"
     run("ansible-test", "sanity", "--local", python, *skips, cwd=collection)
 
 
+def validate_modules(collections):
+    """The errors that ansible-test's validate-modules finds, by file."""
+    collection = collections / "ansible_collections/reconcile/kube"
+    version = yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"]
+    script = [sys.executable, SANITY / "validate-modules/validate.py", "--format=json", "--arg-spec"]
+    script += ["--collection", "ansible_collections/reconcile/kube", f"--collection-version={version}"]
+    env, found = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(collections)}, {}
+    for kind, pattern in {"module": "plugins/modules/*.*", "lookup": "plugins/lookup/*.py"}.items():
+        files = [path.relative_to(collection) for path in collection.glob(pattern)]
+        command = [*script, f"--plugin-type={kind}", *files]
+        done = subprocess.run(command, cwd=collection, env=env, capture_output=True, text=True)
+        assert done.stdout, done.stderr
+        for path, report in json.loads(done.stdout).items():
+            if problems := report["errors"]:
+                found[Path(path).name] = {problem["code"]: problem["msg"] for problem in problems}
+    return found
+
+
+def test_validate_modules_finds_nothing(from_tarball):
+    assert not (found := validate_modules(from_tarball)), json.dumps(found, indent=2)
+
+
+def test_validate_modules_sees_the_real_arguments(from_tarball, tmp_path):
+    shutil.copytree(from_tarball, tmp_path, dirs_exist_ok=True)
+    module = tmp_path / "ansible_collections/reconcile/kube/plugins/modules/cluster_operator_status.py"
+    module.write_text(module.read_text().replace("default: skip", "default: fail"))
+    assert "doc-default-does-not-match-spec" in validate_modules(tmp_path)[module.name]
+
+
+def test_pep8_passes_with_the_settings_of_ansible_test(from_tarball):
+    lines = (SANITY / "pep8/current-ignore.txt").read_text().splitlines()
+    ignored = ",".join(line for line in lines if line and not line.startswith("#"))
+    run(sys.executable, "-m", "pycodestyle", "--max-line-length=160", f"--ignore={ignored}", from_tarball)
+
+
+def test_ansible_doc_lists_only_the_public_modules():
+    listed = json.loads(run("ansible-doc", "--list", "--json", "reconcile.kube"))
+    assert sorted(listed) == [f"reconcile.kube.{name}" for name in MODULES]
+
+
 def test_antsibull_docs_accepts_the_documentation(from_tarball):
     collection = from_tarball / "ansible_collections/reconcile/kube"
     run("antsibull-docs", "lint-collection-docs", "--plugin-docs", "--skip-rstcheck", collection)
+
+
+def test_the_docsite_names_pages_that_exist():
+    pages = re.findall(r"``([\w/-]+\.md)``", (ROOT / "docs/docsite/rst/guide_manual.rst").read_text())
+    assert pages and [page for page in pages if not (ROOT / page).is_file()] == []

@@ -26,7 +26,8 @@ class Verdict:
 
     def __str__(self):
         last_line = self.output.strip().rpartition("\n")[2]
-        return f"{'ok    ' if self.passed else 'FAILED'} {self.name:<18} {self.seconds:4.0f} s  {last_line[:100]}"
+        word = "ok" if self.passed else "FAILED"
+        return f"{word:<6} {self.name:<18} {self.seconds:4.0f} s  {last_line[:100]}"
 
 
 def run_stage(name):

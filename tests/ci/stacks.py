@@ -1,9 +1,8 @@
 """The combinations of Python, ansible-core and client that the collection supports."""
 
-from testbed.programs import conda_bin, installing, pip_install, python_packages
+from testbed.programs import conda_bin, installing, pip_install
 
 OLDEST_KUBERNETES = "1.29.4"
-CLIENTS = {"35": "35.0.0", "36": "36.0.3"}
 STACKS = {
     # AWX's execution environment, and older Ansible Operator images.
     "oldest": ("3.9", "ansible-core==2.15.13", "kubernetes==26.1.0", "urllib3<2"),
@@ -21,7 +20,3 @@ def stack_bin(name):
             pip_install(*packages, python=folder / "python")
             record.mkdir(exist_ok=True)
     return folder
-
-
-def client_path(name):
-    return python_packages(f"client-{name}", f"kubernetes=={CLIENTS[name]}")

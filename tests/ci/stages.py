@@ -29,10 +29,6 @@ def _on_stack(name):
     return {"RECONCILE_KUBE_STACK": stacks.stack_bin(name)}
 
 
-def _beside_client(name):
-    return {"PYTHONPATH": stacks.client_path(name)}
-
-
 def _on_oldest_kubernetes():
     program("kube-apiserver", stacks.OLDEST_KUBERNETES)
     # OpenShift's current CRDs use validation rules that this version cannot compile.
@@ -56,12 +52,6 @@ STAGES = {
     "molecule": Stage([*PYTEST, "tests/scenarios"]),
     "matrix-etcd": Stage([*PYTEST, *GATE, "--ways=in-process"], _on_newer_etcd),
     "matrix-kubernetes": Stage([*PYTEST, *MAIN, "-m", "core", "--ways=in-process"], _on_oldest_kubernetes),
-    **{
-        f"matrix-client-{name}": Stage(
-            [*PYTEST, *MAIN, "-m", "connection", "--ways=in-process"], partial(_beside_client, name)
-        )
-        for name in stacks.CLIENTS
-    },
     "matrix-connection": Stage(
         [*PYTEST, *MAIN, "-m", "connection", "--ways=module"], partial(_on_stack, "oldest")
     ),

@@ -125,12 +125,12 @@ def add_catalog_health(check: Check, info: Obj) -> None:
 
 
 def is_forbidden(entry: Obj) -> bool:
-    """Whether a result, change or catalog reports a missing right. OLM's reasons hide it, so `cause` has it."""
+    """Whether a result, change or catalog reports a missing right. Under OLM's reasons, `cause` says so."""
     return Reason.FORBIDDEN in (entry.get("reason"), entry.get("cause"))
 
 
 def check_etcd(info: Obj) -> Check:
-    """Having no spare voter is not a fault by itself, because a healthy etcd of one or two members has none."""
+    """Having no spare voter is not itself a fault: a healthy etcd of one or two members has none."""
     check = Check(
         "etcd", info.get("healthy_voters", 0), all_clear="healthy" if info.get("safe") else "no spare voter"
     )

@@ -81,7 +81,7 @@ def _gate_is_on(variables: TaskVariables) -> bool:
 
 
 def _can_predict_status(roles: Collection[str], results: Mapping[str, Obj]) -> bool:
-    """False if the auditor was denied access. That would look like a fault that the status fails to report."""
+    """False if the auditor was denied access, which would look like a fault that the status omits."""
     if any(role not in results for role in roles if role != STATUS):
         return False
     entries = (entry for result in results.values() for entry in (result, *result["changes"]))

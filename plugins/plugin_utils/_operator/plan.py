@@ -26,7 +26,7 @@ _OBJECT_LISTS = {RESOURCE_SYNC: "rules", CATALOG_REGISTRY: "definition", TARGET_
 
 
 def plan(run: Run, resource: CustomResource, private_folder: str) -> None:
-    """The result's `apply` says whether to run the role, and `removal` holds the arguments of a module call after it."""
+    """In the result, `apply` says whether to run the role, and `removal` has the next task's arguments."""
     run.result.update(apply=False, removal={})
     if not resource.managed:
         return
@@ -85,7 +85,7 @@ def _destinations(resource: CustomResource) -> set[str]:
 
 
 def _stranded(resource: CustomResource, dependents: dict[Ref, Obj]) -> str:
-    """Names the copies in the operator's own cluster if no rule writes there. The module does not see them."""
+    """Names the copies in the operator's own cluster if no rule writes there. The module misses those."""
     spec = resource.spec
     if (
         resource.deleting

@@ -91,7 +91,7 @@ def list_resources(client: Client, kind: Kind) -> list[CustomResource]:
 
 
 def list_dependents(client: Client, resource: CustomResource) -> dict[Ref, Obj]:
-    """Metadata only. For a ResourceSync, its copies. For the other kinds, every object that their module manages."""
+    """The metadata of a ResourceSync's copies, or of every object that another kind's module manages."""
     kind = resource.kind
     selector = copies_selector(resource.sync_set) if kind is RESOURCE_SYNC else owner_selector(kind.role)
 

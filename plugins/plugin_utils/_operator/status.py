@@ -182,7 +182,7 @@ def overview(run: Run, resource: CustomResource, *, removed: bool) -> None:
 
 
 def _published_conditions(resource: CustomResource) -> list[Obj]:
-    """A resource that is not being reconciled has no condition of its module, and must not pass for healthy."""
+    """A resource that is not being reconciled lacks its module's conditions, but must not look healthy."""
     stored, degraded = (
         {entry["type"]: entry for entry in stored_conditions(resource.observed)},
         resource.kind.degraded,

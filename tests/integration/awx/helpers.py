@@ -1,4 +1,4 @@
-"""Starts the project's playbooks under ansible-runner, from the files and variables that AWX would give it."""
+"""Starts the project's playbooks under ansible-runner, with the files and variables that AWX would give."""
 
 import json
 import shutil

@@ -32,7 +32,7 @@ def run(*command, cwd):
 
 
 def test_the_real_modules_accept_every_task(playbook, tmp_path):
-    """A module validates its arguments and then calls AWX, so one that fails on the closed port has accepted them."""
+    """A module validates before it calls AWX, so a failure at the closed port means valid arguments."""
     copy = shutil.copytree(DEPLOY, tmp_path / "awx") / "setup.yml"
     copy.write_text(copy.read_text().replace("\n  tasks:\n", "\n  ignore_errors: true\n  tasks:\n") + CONTROL)
     (tmp_path / "kubeconfig").write_text(KUBECONFIG)

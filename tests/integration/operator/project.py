@@ -48,7 +48,7 @@ def deploy(cluster, folder):
 
 
 class Image:
-    """The files that the Dockerfile copies, under a folder, and the arguments and variables of the manager's container."""
+    """The files that the Dockerfile copies, and the arguments and variables of the manager's container."""
 
     def __init__(self, folder):
         self.root = scratch_dir("image")

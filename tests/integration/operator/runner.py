@@ -1,4 +1,4 @@
-"""Runs a playbook as ansible-operator does, for where that program is not at hand. It has no cache and no watches."""
+"""Runs a playbook as ansible-operator does, but with no cache and no watches."""
 
 import base64
 import json
@@ -59,7 +59,8 @@ class Runner:
             "env/extravars": json.dumps(
                 {**_unsafe(variables), "ansible_operator_meta": {"namespace": "", "name": name}}
             ),
-            "inventory/hosts": "localhost ansible_connection=local ansible_python_interpreter={{ansible_playbook_python}}",
+            "inventory/hosts": "localhost ansible_connection=local "
+            "ansible_python_interpreter={{ansible_playbook_python}}",
             "project/kubeconfig": json.dumps(self._kubeconfig(obj)),
         }
         for relative, text in files.items():

@@ -23,7 +23,7 @@ syslog.syslog = record
 
 
 def credentials(cluster, front, proxy):
-    """Name: arguments, task keywords, and whether the task succeeds. The first five also run as an ordinary module."""
+    """By name: arguments, task keywords and success. The first five also run as an ordinary module."""
     good, bad = f"{MARKER}-good", f"{MARKER}-bad"
     config, rejected = (kubeconfig(cluster, {"token": token}, server=front.url) for token in (good, bad))
     with_login, proxy_login = (
@@ -125,7 +125,8 @@ def test_credentials_appear_nowhere(cluster, playbook, rules, tmp_path, in_proce
             del cases["rejected in the background"]
         else:
             cases = dict(list(cases.items())[:5])
-        # Credentials stay out of the playbook's own file: from 2.19 on, Ansible quotes the lines around a task that fails.
+        # Credentials stay out of the playbook's own file: from 2.19 on, Ansible quotes the lines around a
+        # task that fails.
         variables = {"rules": rules, "cases": {name: case[0] for name, case in cases.items()}, "keywords": {}}
         tasks = []
         for name, (arguments, keywords, _succeeds) in cases.items():

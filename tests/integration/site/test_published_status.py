@@ -41,7 +41,10 @@ def operator(api):
     api.delete(path)
 
 
-def test_roles_that_fail_before_their_modules_start_tell_the_operator_resource(api, site, operator, tmp_path):
+@pytest.mark.parametrize("in_process", [True, False])
+def test_roles_that_fail_before_their_modules_start_tell_the_operator_resource(
+    api, site, operator, tmp_path, in_process
+):
     site.keep_only("resource_sync", "target_config")
     path, option = operator
     (tmp_path / "pod.yaml").unlink()
@@ -50,7 +53,8 @@ def test_roles_that_fail_before_their_modules_start_tell_the_operator_resource(a
             "resource_sync_operator": option,
             "target_config_operator": option,
             "resource_sync_prune": "{{ unset }}",
-        }
+        },
+        in_process=in_process,
     )
     told = by_type(api.get(path))
     assert run.rc == 2 and [entry["status"] for entry in told.values()] == ["True", "True"]

@@ -50,7 +50,8 @@ def test_options_nested_under_a_role_are_refused():
 
 
 def test_other_variables_pass():
-    theirs = "target_namespace target_cluster cluster_name catalog_image resources rules kube_config awx_job_id tower_user_name"
+    theirs = "target_namespace target_cluster cluster_name catalog_image resources rules kube_config"
+    theirs += " awx_job_id tower_user_name"
     outputs = ["resource_sync_result", "reconcile_kube_site", "reconcile_kube_audit"]
     assert misspellings([*theirs.split(), *outputs, *BY_ROLE["resource_sync"]], BY_ROLE) == []
 

@@ -129,7 +129,8 @@ def test_the_reporter(name):
     report = Spec("Marketplace", version=case["version"] or DEFAULT_VERSION, related_objects=related)
     writes, status = outcome(report, case["existing_status"])
 
-    # The seed, since HEAD adds a cosmetic Progressing=True. Where the seed overlooks drift, we restore its first report.
+    # The seed, since HEAD adds a cosmetic Progressing=True. Where the seed overlooks drift, we restore its
+    # first report.
     overlooked = name in ("reason-and-related-drift-ignored", "version-drift")
     assert case["seed"]["changed"] != overlooked
     expected = (REPORTER["create"] if overlooked else case)["seed"]["status"]

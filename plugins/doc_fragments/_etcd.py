@@ -13,7 +13,8 @@ options:
         description:
           - Client URLs. Members that are not listed are asked at the URLs they advertise.
           - By default, the addresses in the ConfigMap C(etcd-endpoints) of the task's namespace.
-          - Without that, the control-plane nodes, if the namespace is C(openshift-etcd) or you give the CA outside OpenShift.
+          - Without that, the control-plane nodes, if the namespace is C(openshift-etcd) or you give the CA
+            outside OpenShift.
         type: list
         elements: str
       pods:
@@ -27,19 +28,23 @@ options:
               - If left out, the task's namespace.
             type: str
           label_selector:
-            description: Selects the pods. If left out, C(component=etcd) in C(kube-system) and C(app=etcd) elsewhere.
+            description: Selects the pods. If left out, C(component=etcd) in C(kube-system) and C(app=etcd)
+              elsewhere.
             type: str
       ca_cert:
-        description: A PEM file with etcd's CA. By default, the ConfigMap C(openshift-etcd-operator/etcd-ca-bundle).
+        description: A PEM file with etcd's CA. By default, the ConfigMap
+          C(openshift-etcd-operator/etcd-ca-bundle).
         type: path
       client_cert:
-        description: A PEM file with a client certificate. By default, the Secret C(openshift-etcd-operator/etcd-client).
+        description: A PEM file with a client certificate. By default, the Secret
+          C(openshift-etcd-operator/etcd-client).
         type: path
       client_key:
         description: A PEM file with the key of the client certificate, unless that file holds it too.
         type: path
       http_port:
-        description: Replaces the port of every member, for an etcd that runs with C(--listen-client-http-urls).
+        description: Replaces the port of every member, for an etcd that runs with
+          C(--listen-client-http-urls).
         type: int
       timeout:
         description: The seconds that all members together have to answer.

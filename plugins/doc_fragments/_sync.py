@@ -60,13 +60,15 @@ options:
             description: The name of the copies. The default is the source's.
             type: str
           kind:
-            description: The kind of the copies, by default the source's. Secret to ConfigMap needs O(rules[].include_keys).
+            description: The kind of the copies, by default the source's. Secret to ConfigMap needs
+              O(rules[].include_keys).
             type: str
             choices: [Secret, ConfigMap]
           clusters:
             description:
               - Names from O(clusters). The default is the task's own connection.
-              - Beside O(clusters) it is required, if only E(KUBECONFIG) or the default kubeconfig chose that connection.
+              - Beside O(clusters) it is required, if only E(KUBECONFIG) or the default kubeconfig chose that
+                connection.
             type: list
             elements: str
       include_keys:
@@ -87,8 +89,8 @@ options:
       copy_labels:
         description:
           - Names or shell globs of the source's labels to copy. None are copied by default.
-          - A glob passes over the keys of tools such as Argo CD, Helm and OpenShift, and over any that holds a value which
-            O(rules[].include_keys) leaves out.
+          - A glob passes over the keys of tools such as Argo CD, Helm and OpenShift, and over any that holds
+            a value which O(rules[].include_keys) leaves out.
         type: list
         elements: str
       copy_annotations:
@@ -106,14 +108,14 @@ options:
       allow_empty:
         description:
           - Let an emptied source empty its copies.
-          - Without it, a copy stays and fails with C(SourceEmpty) if it would lose all of its data, or the value of a key that
-            the Secret's type requires or that the rule lists.
+          - Without it, a copy stays and fails with C(SourceEmpty) if it would lose all of its data, or the
+            value of a key that the Secret's type requires or that the rule lists.
         type: bool
         default: false
       restart_consumers:
         description:
-          - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a volume, C(env) or
-            C(envFrom). Each rolls once, after all of its inputs are written.
+          - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a
+            volume, C(env) or C(envFrom). Each rolls once, after all of its inputs are written.
         type: bool
         default: false
   sync_set:
@@ -123,7 +125,8 @@ options:
     type: str
   allowed_namespaces:
     description:
-      - Names or shell globs. A rule that names a namespace outside them is refused, and patterns select only within them.
+      - Names or shell globs. A rule that names a namespace outside them is refused, and patterns select only
+        within them.
       - With plain names, no cluster-wide right is needed.
     type: list
     elements: str
@@ -147,7 +150,8 @@ options:
   clusters:
     description:
       - More clusters, for O(rules[].source.cluster) and O(rules[].destination.clusters).
-      - An entry takes the connection options, and needs one of C(kubeconfig), C(context) and C(host). It ignores the environment.
+      - An entry takes the connection options, and needs one of C(kubeconfig), C(context) and C(host). It
+        ignores the environment.
     type: list
     elements: dict
     suboptions:

@@ -1,0 +1,5 @@
+---
+sections:
+  - title: Guides
+    toctree:
+      - guide_manual

@@ -1,0 +1,29 @@
+---
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# Documents an action plugin. It is not a Python file, so `ansible-doc --list` leaves it out.
+DOCUMENTATION:
+  module: _audit
+  short_description: The checks of the playbook audit (private)
+  version_added: 0.1.0
+  description:
+    - Private to C(reconcile.kube.audit), and may change in any release.
+    - It reads the play's variables, runs the declared roles' modules in check mode, publishes the counts and
+      writes the report.
+  author: The reconcile.kube maintainers (!UNKNOWN)
+
+EXAMPLES: |
+  - name: Audit
+    reconcile.kube._audit:
+    check_mode: true
+    register: _site_end
+
+RETURN:
+  table:
+    description: The lines of the summary.
+    returned: success
+    type: list
+    elements: str
+  failure:
+    description: The verdict of an audit that failed, or nothing.
+    returned: success
+    type: str
