@@ -101,7 +101,7 @@ def independent_scopes(spec: Spec, focus: Set[Ref] | None = None) -> list[Scope]
             joined = groups[rule.reads.cluster].union(*(groups[cluster] for cluster in rule.clusters))
             groups.update(dict.fromkeys(joined, joined))
     distinct = [sorted(group) for group in dict.fromkeys(groups.values())]
-    if focus is None or _affects_everything(spec, focus):
+    if focus is None or _affects_everything(spec, focus, links):
         return [dict.fromkeys(group) for group in distinct] or [{}]
     namespaces: dict[str, set[str]] = {cluster: set() for cluster in spec.clusters}
     for ref in (*focus, *links):
@@ -118,8 +118,10 @@ def address(ref: Ref) -> Ref:
     return Ref(ref.resource, ref.namespace, ref.name)
 
 
-def _affects_everything(spec: Spec, focus: Set[Ref]) -> bool:
+def _affects_everything(spec: Spec, focus: Set[Ref], links: Set[Ref]) -> bool:
     sources = {address(rule.reads) for rule in spec.rules if rule.reads}
+    # The labels of its namespace decide whether a link of a chain is written.
+    sources.update(Ref(NAMESPACE, "", link.namespace) for link in links)
     kinds = (SECRET, CONFIG_MAP, NAMESPACE)
     return spec.remove_set or any(ref.resource not in kinds or address(ref) in sources for ref in focus)
 

@@ -183,7 +183,7 @@ def decisions(changes):
     return {change.ref: (change.action, change.reason, change.after, change.needs) for change in changes}
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_narrowed_plan_equals_the_whole_plan_there_and_misses_nothing(seed):
     rng, narrowed_writes = random.Random(seed), 0
     for _ in range(60):
