@@ -12,6 +12,7 @@ from integration.operator.runner import PROXY_USER, Runner
 from testbed import definitions
 from testbed.examples import page_examples
 from testbed.manifests import secret, secret_text
+from testbed.namespaces import Namespaces
 from testbed.processes import free_port
 
 JINJA = "{{ 7*7 }}"
@@ -214,6 +215,43 @@ def test_a_cluster_that_is_only_a_source_keeps_its_copies_when_the_resource_goes
     assert api.find(f"/api/v1/namespaces/{team}/secrets/tls"), api.get(path)["status"]
     finalize(path)
     assert hub.api.find(their_copy) and api.find(f"/api/v1/namespaces/{team}/secrets/tls") is None
+
+
+def test_two_operators_with_resources_of_one_name_keep_each_others_copies(
+    api, namespace, reconcile, finalize, fresh_cluster
+):
+    edge, vault = fresh_cluster(), namespace.many(1)[0]
+    definitions.install(edge.api, "clusteroperators.config.openshift.io")
+    deploy(edge, "cluster-operator")
+    edge_vault, team = Namespaces(edge.api).many(2)
+
+    def rule(source, name, **destination):
+        source = {"namespace": source, "name": name}
+        return {"kind": "Secret", "source": source, "destination": {"namespaces": [team], **destination}}
+
+    def copies():
+        return [each["metadata"]["name"] for each in edge.api.list(f"/api/v1/namespaces/{team}/secrets")]
+
+    api.add(secret(vault, "from-hub", {"key": "a"}))
+    edge.api.add(secret(edge_vault, "local", {"key": "b"}))
+    pushed = {
+        "rules": [rule(vault, "from-hub", clusters=["edge"])],
+        "clusters": [stored_cluster(api, vault, "edge", edge)],
+    }
+    on_hub = api.path(api.add(resource("ResourceSync", "same", **pushed)))
+    on_edge = edge.api.path(edge.api.add(resource("ResourceSync", "same", rules=[rule(edge_vault, "local")])))
+
+    edge_runner = Runner(edge)
+    try:
+        reconcile(on_hub)
+        assert edge_runner(on_edge)[0] == 0
+    finally:
+        edge_runner.proxy.stop()
+    assert copies() == ["from-hub", "local"]
+    reconcile(on_hub)
+    assert copies() == ["from-hub", "local"]
+    finalize(on_hub)
+    assert copies() == ["local"]
 
 
 def test_copies_that_no_rule_keeps_in_its_own_cluster_are_named(
