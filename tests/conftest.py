@@ -15,7 +15,9 @@ CONNECTION_OPTIONS = {"kubeconfig", "context", "host"}
 def pytest_addoption(parser):
     choices = ", ".join([*ways.GROUPS, *ways.WAYS])
     parser.addoption(
-        "--ways", default="direct", help=f"how the `module` fixture runs a module; a comma-separated list of {choices}"
+        "--ways",
+        default="direct",
+        help=f"how the `module` fixture runs a module; a comma-separated list of {choices}",
     )
 
 
@@ -26,11 +28,15 @@ def pytest_configure():
 def pytest_generate_tests(metafunc):
     if "way" not in metafunc.fixturenames:
         return
-    selected = [way for name in metafunc.config.getoption("ways").split(",") for way in ways.GROUPS.get(name, [name])]
+    selected = [
+        way for name in metafunc.config.getoption("ways").split(",") for way in ways.GROUPS.get(name, [name])
+    ]
     if marker := metafunc.definition.get_closest_marker("one_way"):
         selected = list(marker.args) or selected[:1]
     if environment.RELEASE:
-        selected = ["module"]  # pytest itself has imported today's code, so the release needs a process of its own.
+        selected = [
+            "module"
+        ]  # pytest itself has imported today's code, so the release needs a process of its own.
     metafunc.parametrize("way", selected)
 
 

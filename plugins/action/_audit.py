@@ -8,10 +8,10 @@ from typing import Callable
 
 from ansible.utils.display import Display
 
+from ..module_utils._engine.parallel import parallel
+from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
-from ..module_utils.engine.parallel import parallel
-from ..module_utils.kube.errors import Failure
-from ..module_utils.kube.resources import Obj
 from ..plugin_utils._action import ModuleRunner
 from ..plugin_utils._audit.findings import checks_of
 from ..plugin_utils._audit.report import report_path, summarize_audit, write_report

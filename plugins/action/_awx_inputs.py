@@ -8,9 +8,9 @@ import tempfile
 
 from ansible import constants
 
+from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import validate
-from ..module_utils.kube.errors import Failure, InvalidInput
-from ..module_utils.kube.resources import Obj
 from ..plugin_utils._ansible_compat import Action
 from ..plugin_utils._awx import OPTIONS, PREFIX, as_text, survey_variables
 from ..plugin_utils._files import parse_variable_file, read_variable_file

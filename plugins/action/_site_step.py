@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from datetime import datetime, timezone
 
-from ..module_utils.kube.errors import Failure
-from ..module_utils.kube.resources import Obj
+from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.resources import Obj
 from ..plugin_utils._ansible_compat import Action
 from ..plugin_utils._roles import STATUS, roles_to_run
 from ..plugin_utils._site import role_results, summarize_site

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..module_utils.kube.resources import Obj
+from ..module_utils._kube.resources import Obj
 from ..modules.cluster_operator_status import ENTRY
 from ..plugin_utils._action import ReconcileAction
 from ..plugin_utils._site import role_results, with_other_roles

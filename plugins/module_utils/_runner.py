@@ -13,16 +13,16 @@ from typing import Any, Callable
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from .engine.conditions import condition
-from .engine.entry import Entry, Progress, Run
-from .engine.operator import follow_operator
-from .engine.report import failure_message, report
-from .engine.schema import OptionWalker
-from .engine.session import Session
-from .kube.errors import Failure, InvalidInput
-from .kube.files import Files
-from .kube.reasons import Reason
-from .kube.resources import Obj
+from ._engine.conditions import condition
+from ._engine.operator import follow_operator
+from ._engine.report import failure_message, report
+from ._engine.run import Entry, Progress, Run
+from ._engine.schema import OptionWalker
+from ._engine.session import Session
+from ._kube.errors import Failure, InvalidInput
+from ._kube.files import Files
+from ._kube.reasons import Reason
+from ._kube.resources import Obj
 
 # The argument in which the action plugin sends the module the task's environment, the files that it read
 # and, on a local connection, its working directory.

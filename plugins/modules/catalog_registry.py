@@ -141,11 +141,11 @@ conditions:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.catalog.reconcile import reconcile
-from ..module_utils.catalog.results import DEGRADED, NOT_CHECKED
-from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
-from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.reasons import Reason
+from ..module_utils._catalog.reconcile import reconcile
+from ..module_utils._catalog.results import DEGRADED, NOT_CHECKED
+from ..module_utils._catalog.spec import CONTROLLER_FILES, EXCLUSIVE, REGISTRY_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._kube.reasons import Reason
 
 ENTRY = Entry(
     REGISTRY_OPTIONS,

@@ -119,9 +119,9 @@ conditions:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.catalog.reconcile import info
-from ..module_utils.catalog.spec import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
-from ..module_utils.engine.entry import Entry
+from ..module_utils._catalog.reconcile import info
+from ..module_utils._catalog.spec import CONTROLLER_FILES, EXCLUSIVE, INFO_OPTIONS
+from ..module_utils._engine.run import Entry
 
 ENTRY = Entry(
     INFO_OPTIONS, info, writes=False, controller_files=CONTROLLER_FILES, mutually_exclusive=EXCLUSIVE

@@ -142,10 +142,10 @@ degraded_after:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.reasons import Reason
-from ..module_utils.status.reconcile import publish_status
-from ..module_utils.status.spec import STATUS_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._kube.reasons import Reason
+from ..module_utils._status.reconcile import publish_status
+from ..module_utils._status.spec import STATUS_OPTIONS
 
 ENTRY = Entry(
     STATUS_OPTIONS,

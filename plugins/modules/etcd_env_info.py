@@ -49,9 +49,9 @@ dropped_ciphers:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.target.reconcile import env_info
-from ..module_utils.target.spec import ENV_INFO_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._target_config.reconcile import env_info
+from ..module_utils._target_config.spec import ENV_INFO_OPTIONS
 
 ENTRY = Entry(ENV_INFO_OPTIONS, env_info, writes=False)
 

@@ -96,9 +96,9 @@ members:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.target.reconcile import quorum_info
-from ..module_utils.target.spec import QUORUM_INFO_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._target_config.reconcile import quorum_info
+from ..module_utils._target_config.spec import QUORUM_INFO_OPTIONS
 
 ENTRY = Entry(QUORUM_INFO_OPTIONS, quorum_info, writes=False)
 

@@ -88,9 +88,9 @@ conditions:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.sync.reconcile import sync
-from ..module_utils.sync.spec import SYNC_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._sync.reconcile import sync
+from ..module_utils._sync.spec import SYNC_OPTIONS
 
 ENTRY = Entry(
     SYNC_OPTIONS,

@@ -79,9 +79,9 @@ configs:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.sync.reconcile import inspect
-from ..module_utils.sync.spec import INFO_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._sync.reconcile import inspect
+from ..module_utils._sync.spec import INFO_OPTIONS
 
 ENTRY = Entry(INFO_OPTIONS, inspect, writes=False, verbatim=("rules",))
 

@@ -183,9 +183,9 @@ quorum:
 # Mitogen recognises a Python module only by an absolute import.
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.target.reconcile import reconcile
-from ..module_utils.target.spec import TARGET_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._target_config.reconcile import reconcile
+from ..module_utils._target_config.spec import TARGET_OPTIONS
 
 ENTRY = Entry(
     TARGET_OPTIONS,

@@ -17,10 +17,10 @@ from typing import Any, Callable
 from ansible import constants
 from ansible.utils.display import Display
 
+from ..module_utils._engine.run import Entry, Progress
+from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import CONTROLLER_KEY, refuse
-from ..module_utils.engine.entry import Entry, Progress
-from ..module_utils.kube.errors import Failure
-from ..module_utils.kube.resources import Obj
 from ._ansible_compat import ModuleAction
 from ._files import FileSearch, is_in_collection
 from ._in_process import plain, run_in_process

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..module_utils._engine.names import check_text, quoted, suggestion
+from ..module_utils._kube.documents import load_documents
+from ..module_utils._kube.errors import InvalidInput
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import validate
-from ..module_utils.engine.names import check_text, quoted, suggestion
-from ..module_utils.kube.documents import load_documents
-from ..module_utils.kube.errors import InvalidInput
-from ..module_utils.kube.resources import Obj
 from ._ansible_compat import unsafe_in_json
 from ._roles import ROLES, entry_of
 

@@ -10,11 +10,11 @@ import yaml
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
-from ..module_utils.kube.documents import load_documents
-from ..module_utils.kube.errors import InvalidInput
-from ..module_utils.kube.files import Files, decode, read_bytes, read_folder
-from ..module_utils.kube.kubeconfig import paths_in
-from ..module_utils.kube.resources import Obj
+from ..module_utils._kube.documents import load_documents
+from ..module_utils._kube.errors import InvalidInput
+from ..module_utils._kube.files import Files, decode, read_bytes, read_folder
+from ..module_utils._kube.kubeconfig import paths_in
+from ..module_utils._kube.resources import Obj
 
 Decrypt = Callable[[bytes], bytes]
 

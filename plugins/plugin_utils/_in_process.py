@@ -7,10 +7,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..module_utils._engine.names import UNQUOTED
+from ..module_utils._engine.run import Entry, Progress
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import execute
-from ..module_utils.engine.entry import Entry, Progress
-from ..module_utils.engine.names import UNQUOTED
-from ..module_utils.kube.resources import Obj
 
 
 def run_in_process(entry: Entry, arguments: Mapping[str, Any], **settings: Any) -> Obj:

@@ -12,11 +12,11 @@ from pathlib import Path
 from ansible import context
 from ansible.module_utils.common.yaml import yaml_load
 
-from ..module_utils.engine.entry import Entry
-from ..module_utils.kube.errors import Failure
-from ..module_utils.kube.reasons import Reason
-from ..module_utils.kube.resources import Obj
-from ..module_utils.kube.settings import CONNECTION_OPTIONS
+from ..module_utils._engine.run import Entry
+from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.reasons import Reason
+from ..module_utils._kube.resources import Obj
+from ..module_utils._kube.settings import CONNECTION_OPTIONS
 from ._files import Decrypt, parse_variable_file, read_variable_file
 from ._variables import TaskVariables
 

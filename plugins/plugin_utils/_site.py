@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, Callable
 
+from ..module_utils._engine.change import ACTIONS, SKIPPED, UNCHANGED
+from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.reasons import Reason
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
-from ..module_utils.engine.change import ACTIONS, SKIPPED, UNCHANGED
-from ..module_utils.kube.errors import Failure
-from ..module_utils.kube.reasons import Reason
-from ..module_utils.kube.resources import Obj
-from ..module_utils.status.spec import MAX_RELATED_OBJECTS
+from ..module_utils._status.spec import MAX_RELATED_OBJECTS
 from ._roles import STATUS, entry_of, says_absent
 from ._summary import Summary, first_lines, one_line, server_lines, servers_of, subject, table
 from ._variables import TaskVariables

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..module_utils.kube.resources import Obj
+from ..module_utils._kube.resources import Obj
 
 MAX_LINE = 240
 

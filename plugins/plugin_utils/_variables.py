@@ -12,10 +12,10 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
+from ..module_utils._kube.errors import InvalidInput
+from ..module_utils._kube.resources import Obj
+from ..module_utils._kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
 from ..module_utils._runner import validate
-from ..module_utils.kube.errors import InvalidInput
-from ..module_utils.kube.resources import Obj
-from ..module_utils.kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
 from ._ansible_compat import mark_unsafe
 from ._in_process import plain
 

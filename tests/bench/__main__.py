@@ -19,14 +19,19 @@ from .measure import RIVAL_PACKAGE, rival_environment
 
 
 def jobs_in(group):
-    files = (importlib.import_module(f"{jobs.__name__}.{file.name}") for file in pkgutil.iter_modules(jobs.__path__))
+    files = (
+        importlib.import_module(f"{jobs.__name__}.{file.name}")
+        for file in pkgutil.iter_modules(jobs.__path__)
+    )
     return {name: job for file in files for name, job in getattr(file, group, {}).items()}
 
 
 def parse_options(known):
     parser = argparse.ArgumentParser(prog="bench", epilog=f"jobs: {' '.join(known)}")
     parser.add_argument("jobs", nargs="*", help="names or globs")
-    parser.add_argument("--matrix", action="store_true", help="every module, small and large, through every interface")
+    parser.add_argument(
+        "--matrix", action="store_true", help="every module, small and large, through every interface"
+    )
     parser.add_argument("--rounds", type=int, help="5, or 1 for the matrix")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of each job")
     parser.add_argument("--latency", type=float, default=0, help="milliseconds added to each round trip")

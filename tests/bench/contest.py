@@ -42,7 +42,9 @@ class Referee:
     def time(self, label, playbook, mode, env=None):
         before = self._reset() if self._contest.has_work else self._wanted
         figures = measure(self._bench, playbook, env)
-        if self._state() != (before if mode == CHECK else self._wanted) or (figures.writes and not self._contest.state):
+        if self._state() != (before if mode == CHECK else self._wanted) or (
+            figures.writes and not self._contest.state
+        ):
             raise RuntimeError(f"a timed run of '{label}' ended in the wrong state")
         return figures
 
@@ -78,7 +80,9 @@ def run_contest(bench, contest, ours, rivals, rounds, *, thorough=True):
         if name == rivals[0] or contest.settled or modes[0] == CHECK:
             referee.prove(name, contest.rivals[name], env)
         time_rival(name, modes[0])
-    trials = dict(sorted(((name, runs[0].seconds) for (name, _), runs in theirs.items()), key=lambda trial: trial[1]))
+    trials = dict(
+        sorted(((name, runs[0].seconds) for (name, _), runs in theirs.items()), key=lambda trial: trial[1])
+    )
     if contest.settled and rivals:
         # We leave a rival's objects alone, so the settled objects have to be ours.
         referee.prove("ours", contest.ours)
@@ -90,10 +94,18 @@ def run_contest(bench, contest, ours, rivals, rounds, *, thorough=True):
         for finalist in finalists:
             if len(theirs[finalist]) == done:
                 time_rival(*finalist)
-    return Outcome({key: median(runs) for key, runs in own.items()}, {key: median(theirs[key]) for key in finalists}, trials)
+    return Outcome(
+        {key: median(runs) for key, runs in own.items()},
+        {key: median(theirs[key]) for key in finalists},
+        trials,
+    )
 
 
 def _finalists(trials, modes, thorough):
-    others = [(_first(trials), mode) for mode in modes] if thorough else [(_first(trials, batched=False), modes[0])]
+    others = (
+        [(_first(trials), mode) for mode in modes]
+        if thorough
+        else [(_first(trials, batched=False), modes[0])]
+    )
     batched = [(_first(trials, batched=True), mode) for mode in modes]
     return [(name, mode) for name, mode in dict.fromkeys(batched + others) if name]

@@ -29,9 +29,13 @@ def for_us(contest, interface):
     if interface == "audit":
         verdict = AUDIT_WITH_DRIFT if contest.has_work else AUDIT_WITHOUT_DRIFT
         return replace(_as_site(playbook), content=PREFIX + "audit", exit_codes=(0, 2), prints=verdict)
-    convert = {"loop": _as_loop, "role": _as_roles, "site": _as_site, "module": _as_ordinary_module}.get(interface, as_playbook)
+    convert = {"loop": _as_loop, "role": _as_roles, "site": _as_site, "module": _as_ordinary_module}.get(
+        interface, as_playbook
+    )
     # A run in check mode leaves no state to judge it by.
-    return replace(in_mode(convert(playbook), mode_of(interface)), prints="changed=[1-9]" if contest.has_work else "")
+    return replace(
+        in_mode(convert(playbook), mode_of(interface)), prints="changed=[1-9]" if contest.has_work else ""
+    )
 
 
 def in_mode(side, mode):
@@ -60,7 +64,10 @@ def _as_ordinary_module(playbook):
 
 def _as_roles(playbook):
     calls = _calls(playbook)
-    tasks = [{"ansible.builtin.import_role": {"name": module}, "vars": _role_variables(module, args)} for module, args in calls]
+    tasks = [
+        {"ansible.builtin.import_role": {"name": module}, "vars": _role_variables(module, args)}
+        for module, args in calls
+    ]
     return replace(playbook, content=tasks)
 
 

@@ -36,7 +36,9 @@ def as_playbook(side):
 
 
 def rival_environment():
-    return {"ANSIBLE_COLLECTIONS_PATH": f"{COLLECTIONS}{os.pathsep}{python_packages('rival', '--no-deps', RIVAL_PACKAGE)}"}
+    return {
+        "ANSIBLE_COLLECTIONS_PATH": f"{COLLECTIONS}{os.pathsep}{python_packages('rival', '--no-deps', RIVAL_PACKAGE)}"
+    }
 
 
 def measure(bench, side, env=None):
@@ -51,7 +53,12 @@ def measure(bench, side, env=None):
             [sys.executable, "-I", Path(__file__).with_name("stopwatch.py"), *command, "-e", f"@{variables}"],
             cwd=bench.directory,
             # kubernetes.core keeps its discovery cache in TMPDIR, where it stays warm from one run to the next.
-            env={**os.environ, "KUBECONFIG": bench.kubeconfig(bench.cluster), "TMPDIR": str(bench.directory), **(env or {})},
+            env={
+                **os.environ,
+                "KUBECONFIG": bench.kubeconfig(bench.cluster),
+                "TMPDIR": str(bench.directory),
+                **(env or {}),
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

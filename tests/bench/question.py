@@ -3,7 +3,11 @@
 from .job import Contest, Playbook
 from .rivals import query
 
-K8S_INFO_NAMES = {"resource_name": "name", "label_selector": "label_selectors", "field_selector": "field_selectors"}
+K8S_INFO_NAMES = {
+    "resource_name": "name",
+    "label_selector": "label_selectors",
+    "field_selector": "field_selectors",
+}
 
 
 def question(title, ours, our_answer, reads, their_answer, expected):
@@ -14,7 +18,9 @@ def question(title, ours, our_answer, reads, their_answer, expected):
     """
     lookups = [f"{{% set {name} = {query(**arguments)} %}}" for name, arguments in reads.items()]
     name, arguments = next(iter(reads.items()))
-    k8s_info = {"kubernetes.core.k8s_info": {K8S_INFO_NAMES.get(key, key): value for key, value in arguments.items()}}
+    k8s_info = {
+        "kubernetes.core.k8s_info": {K8S_INFO_NAMES.get(key, key): value for key, value in arguments.items()}
+    }
     batched = "".join([f"{{% set {name} = found.resources %}}", *lookups[1:], their_answer])
     only_jinja = {
         "ansible.builtin.assert": {"that": "answer == expected", "quiet": True},
@@ -24,7 +30,10 @@ def question(title, ours, our_answer, reads, their_answer, expected):
     return Contest(
         title,
         Playbook([_answering(ours, our_answer)], variables),
-        {"batched": Playbook([_answering(k8s_info, batched)], variables), "lookup and Jinja": Playbook([only_jinja], variables)},
+        {
+            "batched": Playbook([_answering(k8s_info, batched)], variables),
+            "lookup and Jinja": Playbook([only_jinja], variables),
+        },
     )
 
 

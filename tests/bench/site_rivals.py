@@ -15,15 +15,24 @@ def rivals(bench, source, home, pods, name, registries):
     """Lists of tasks by name. They take the variable `image`, and read the catalogs' ready-made objects from a file."""
     conditions = [{"type": key, "status": value, "lastTransitionTime": NOW} for key, value in STATUS.items()]
     report = write_status(bench, name, {"conditions": conditions})
-    kinds = [("v1", "Secret", None), ("v1", "ConfigMap", home), ("config.openshift.io/v1", "ClusterOperator", None)]
-    kinds += sorted({(item["apiVersion"], item["kind"], item["metadata"]["namespace"]) for item in registries})
+    kinds = [
+        ("v1", "Secret", None),
+        ("v1", "ConfigMap", home),
+        ("config.openshift.io/v1", "ClusterOperator", None),
+    ]
+    kinds += sorted(
+        {(item["apiVersion"], item["kind"], item["metadata"]["namespace"]) for item in registries}
+    )
     everything = {"definition": _manifests(source, home, pods, name, kinds=())}
     return {
         "batched": [{"kubernetes.core.k8s": everything}, report],
         "batched server-side apply": [{"kubernetes.core.k8s": {**everything, **SERVER_SIDE}}, report],
         "compare in Jinja first": [
             {"ansible.builtin.set_fact": {"differing": _manifests(source, home, pods, name, kinds)}},
-            {"block": [{"kubernetes.core.k8s": {"definition": "{{ differing }}"}}, report], "when": "differing | length > 0"},
+            {
+                "block": [{"kubernetes.core.k8s": {"definition": "{{ differing }}"}}, report],
+                "when": "differing | length > 0",
+            },
         ],
     }
 

@@ -19,14 +19,21 @@ UNION = (
 
 def rivals(bench, name, version):
     """Lists of tasks by name. They take the variables `conditions` and `related_objects`, and keep no transition times."""
-    manifest = {"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": name}, "spec": {}}
+    manifest = {
+        "apiVersion": "config.openshift.io/v1",
+        "kind": "ClusterOperator",
+        "metadata": {"name": name},
+        "spec": {},
+    }
     status = {
         "conditions": UNION,
         "versions": [{"name": "operator", "version": version}],
         "relatedObjects": "{{ related_objects }}",
     }
     report = {**write_status(bench, name, status), "vars": {"now": NOW, "newline": "\n"}}
-    missing = f"{query('ClusterOperator', api_version=manifest['apiVersion'], resource_name=name)} | length == 0"
+    missing = (
+        f"{query('ClusterOperator', api_version=manifest['apiVersion'], resource_name=name)} | length == 0"
+    )
     create = _request(bench, "POST", CLUSTER_OPERATOR, "application/json", manifest)
     return {
         "batched": [{"kubernetes.core.k8s": {"definition": manifest}}, report],
@@ -35,7 +42,13 @@ def rivals(bench, name, version):
 
 
 def write_status(bench, name, status):
-    return _request(bench, "PATCH", f"{CLUSTER_OPERATOR}/{name}/status", "application/merge-patch+json", {"status": status})
+    return _request(
+        bench,
+        "PATCH",
+        f"{CLUSTER_OPERATOR}/{name}/status",
+        "application/merge-patch+json",
+        {"status": status},
+    )
 
 
 def _request(bench, method, path, content_type, body):

@@ -9,7 +9,13 @@ RIVAL_COLUMNS = [
     "Ratio to batched",
     "Rivals, one trial each",
 ]
-HEADINGS = {"site": "`site`", "audit": "`audit`", "check": "`--check`", "diff": "`--diff`", "module": "Ordinary module"}
+HEADINGS = {
+    "site": "`site`",
+    "audit": "`audit`",
+    "check": "`--check`",
+    "diff": "`--diff`",
+    "module": "Ordinary module",
+}
 NOTHING = "-"
 
 
@@ -31,7 +37,12 @@ def detail_rows(title, outcome):
 
 
 def matrix_columns(interfaces):
-    return ["Job", "Batched rival", *(HEADINGS.get(name, name.capitalize()) for name in interfaces), "Against Jinja"]
+    return [
+        "Job",
+        "Batched rival",
+        *(HEADINGS.get(name, name.capitalize()) for name in interfaces),
+        "Against Jinja",
+    ]
 
 
 def matrix_row(name, title, outcome, interfaces):
@@ -63,4 +74,8 @@ def _ratio(ours, rival):
 
 
 def _cells(figures):
-    return [_seconds(figures), f"{figures.requests:,.0f} ({figures.writes:,.0f})", f"{figures.megabytes:.0f} MB"]
+    return [
+        _seconds(figures),
+        f"{figures.requests:,.0f} ({figures.writes:,.0f})",
+        f"{figures.megabytes:.0f} MB",
+    ]

@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import CONNECTION_OPTIONS
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.settings import CONNECTION_OPTIONS
 
 from checks.collection import MODULES, ROLES, argument_spec, flatten, module_documentation, role_options
 from testbed.paths import ROOT

@@ -22,7 +22,12 @@ def reason_positions(nodes):
             names = [argument.arg for argument in node.args.args]
         elif isinstance(node, ast.ClassDef):
             names = [field.target.id for field in node.body if isinstance(field, ast.AnnAssign)]
-            names += [a.arg for method in node.body if getattr(method, "name", "") == "__init__" for a in method.args.args]
+            names += [
+                a.arg
+                for method in node.body
+                if getattr(method, "name", "") == "__init__"
+                for a in method.args.args
+            ]
         if "reason" in names:
             positions[node.name] = [name for name in names if name != "self"].index("reason")
     return positions
@@ -36,10 +41,16 @@ def given_as_reason(node, positions):
     if isinstance(node, ast.keyword):
         return [node.value] if node.arg == "reason" else []
     if isinstance(node, ast.Dict):
-        return [value for key, value in zip(node.keys, node.values, strict=True) if getattr(key, "value", None) == "reason"]
+        return [
+            value
+            for key, value in zip(node.keys, node.values, strict=True)
+            if getattr(key, "value", None) == "reason"
+        ]
     if isinstance(node, ast.Assign) and re.match(r"\(?reason\b", ast.unparse(node.targets[0])):
         return [node.value]
-    if isinstance(node, ast.Return) and re.fullmatch(r"\('\w+', f?['\"].* .*['\"]\)", ast.unparse(node.value or node)):
+    if isinstance(node, ast.Return) and re.fullmatch(
+        r"\('\w+', f?['\"].* .*['\"]\)", ast.unparse(node.value or node)
+    ):
         return [node.value]
     return []
 
@@ -66,10 +77,17 @@ def reasons_in(sources):
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
     constants = {
-        name: value for name, value in assigned.items() if name.isupper() and isinstance(value, ast.Constant | ast.Tuple)
+        name: value
+        for name, value in assigned.items()
+        if name.isupper() and isinstance(value, ast.Constant | ast.Tuple)
     }
     positions = reason_positions(nodes)
-    return {word for node in nodes for given in given_as_reason(node, positions) for word in outcomes(given, constants)}
+    return {
+        word
+        for node in nodes
+        for given in given_as_reason(node, positions)
+        for word in outcomes(given, constants)
+    }
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +100,11 @@ def rows():
     """The names in the first column of each table whose first heading speaks of a reason."""
     manual = "\n".join(path.read_text() for path in ROOT.glob("docs/*.md"))
     tables = re.findall(r"^\|[^|\n]*[Rr]eason.*\n\|---.*\n((?:\|.*\n)+)", manual, re.MULTILINE)
-    return {name for row in "".join(tables).splitlines() for name in re.findall(r"`([A-Z]\w+)`", row.split("|")[1])}
+    return {
+        name
+        for row in "".join(tables).splitlines()
+        for name in re.findall(r"`([A-Z]\w+)`", row.split("|")[1])
+    }
 
 
 def test_every_reason_has_a_row(sources, rows):
@@ -90,7 +112,10 @@ def test_every_reason_has_a_row(sources, rows):
 
 
 def test_every_row_has_a_reason(sources, rows):
-    assert sorted(name for name in rows - PASSED_ON if not any(f'"{name}"' in source for source in sources)) == []
+    assert (
+        sorted(name for name in rows - PASSED_ON if not any(f'"{name}"' in source for source in sources))
+        == []
+    )
 
 
 def test_the_search_finds_each_way_to_give_a_reason():
@@ -106,5 +131,15 @@ Failure("First", "Message"), Failure(*PAIR), Finding("State", NAMED), change(rea
 reason = "Either" if kind == "Tested" else answer.get("Key", "Default") or "Fallback"
 return "Returned", "and why"
 """
-    expected = {"First", "Starred", "Constant", "Keyword", "Stored", "Either", "Default", "Fallback", "Returned"}
+    expected = {
+        "First",
+        "Starred",
+        "Constant",
+        "Keyword",
+        "Stored",
+        "Either",
+        "Default",
+        "Fallback",
+        "Returned",
+    }
     assert reasons_in([source]) == expected

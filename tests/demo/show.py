@@ -22,12 +22,22 @@ class Show:
 
     def playbook(self, name, *arguments, exit_code=0):
         """Runs one of our playbooks on examples/, in plain sight, and returns the requests that it sent."""
-        command = ["ansible-playbook", f"reconcile.kube.{name}", "-e", "@cluster.yml", "-e", f"@{self._local}", *arguments]
+        command = [
+            "ansible-playbook",
+            f"reconcile.kube.{name}",
+            "-e",
+            "@cluster.yml",
+            "-e",
+            f"@{self._local}",
+            *arguments,
+        ]
         with self.cluster.requests() as seen:
             start = time.monotonic()
             self.command(*command, exit_code=exit_code)
             seconds = time.monotonic() - start
-        print(f"{seconds:.1f} s. The API server's audit log shows {len(seen.all)} requests, {len(seen.writes)} of them writes.")
+        print(
+            f"{seconds:.1f} s. The API server's audit log shows {len(seen.all)} requests, {len(seen.writes)} of them writes."
+        )
         return seen
 
     def command(self, program, *arguments, exit_code=0):

@@ -29,14 +29,23 @@ def converge(show):
 
 
 def damage_audit_and_repair(show):
-    show.say("Someone deletes a copy and the catalog's Service, and edits two other copies. The audit finds all four.")
+    show.say(
+        "Someone deletes a copy and the catalog's Service, and edits two other copies. The audit finds all four."
+    )
     show.api.delete("/api/v1/namespaces/team-007/secrets/regcred")
     show.api.patch("/api/v1/namespaces/team-042/secrets/regcred", {"stringData": {"token": "stale"}})
     show.api.patch("/api/v1/namespaces/team-123/configmaps/settings", {"data": {"LOG_LEVEL": "debug"}})
     show.api.delete(CATALOG_SERVICE)
     REPORT.unlink(missing_ok=True)
-    show.expect(not show.playbook("audit", "-e", f"reconcile_kube_report={REPORT}", exit_code=2).writes, "no write")
-    damaged = ("Secret team-007/regcred", "Secret team-042/regcred", "ConfigMap team-123/settings", "Service olm/widgets")
+    show.expect(
+        not show.playbook("audit", "-e", f"reconcile_kube_report={REPORT}", exit_code=2).writes, "no write"
+    )
+    damaged = (
+        "Secret team-007/regcred",
+        "Secret team-042/regcred",
+        "ConfigMap team-123/settings",
+        "Service olm/widgets",
+    )
     show.expect(all(name in REPORT.read_text() for name in damaged), "the report to name all four")
 
     show.say("Repair them. The diff shows no Secret value.")
@@ -49,7 +58,9 @@ def damage_audit_and_repair(show):
 
 def close_and_open_the_gate(show):
     new_image = ("-e", "target_config_image=registry.example/etcd:3.5.21")
-    show.say("Kill the etcd member m2 and ask for a new image. The gate closes, and only the restore pod changes.")
+    show.say(
+        "Kill the etcd member m2 and ask for a new image. The gate closes, and only the restore pod changes."
+    )
     with show.etcd.stopped(2):
         show.playbook("site", *new_image, exit_code=2)
     show.expect(_holding(show, "3.5.21") == ["restore-etcd-pod"], "the gated ConfigMap to stay as it was")
@@ -57,7 +68,9 @@ def close_and_open_the_gate(show):
 
     show.say("Start m2 again. The gate opens, and the status clears.")
     show.playbook("site", *new_image)
-    show.expect(_holding(show, "3.5.21") == ["etcd-pod", "restore-etcd-pod"], "the new image in both ConfigMaps")
+    show.expect(
+        _holding(show, "3.5.21") == ["etcd-pod", "restore-etcd-pod"], "the new image in both ConfigMaps"
+    )
     _show_status(show, degraded="False")
     show.say(f"The report of the damaged cluster is in {REPORT}.")
 
@@ -66,7 +79,10 @@ def _expect_converged(show):
     for plural, name in (("secrets", "regcred"), ("configmaps", "settings")):
         found = show.api.list(f"/api/v1/{plural}", fieldSelector=f"metadata.name={name}")
         data = {item["metadata"]["namespace"]: item["data"] for item in found}
-        show.expect(data == dict.fromkeys(["platform", *TEAMS], data["platform"]), f"a copy of {name} in every namespace")
+        show.expect(
+            data == dict.fromkeys(["platform", *TEAMS], data["platform"]),
+            f"a copy of {name} in every namespace",
+        )
     show.expect(_holding(show, "3.5.20") == ["etcd-pod", "restore-etcd-pod"], "both of etcd's ConfigMaps")
     show.expect(show.api.find(CATALOG_SERVICE), "the catalog's Service")
     if show.has_node:
@@ -88,8 +104,12 @@ def _holding(show, tag):
 
 def _show_status(show, degraded):
     show.command(program("kubectl"), "get", "clusteroperator")
-    conditions = show.api.get("/apis/config.openshift.io/v1/clusteroperators/platform")["status"]["conditions"]
-    show.expect({c["type"]: c["status"] for c in conditions}["Degraded"] == degraded, f"Degraded to be {degraded}")
+    conditions = show.api.get("/apis/config.openshift.io/v1/clusteroperators/platform")["status"][
+        "conditions"
+    ]
+    show.expect(
+        {c["type"]: c["status"] for c in conditions}["Degraded"] == degraded, f"Degraded to be {degraded}"
+    )
 
 
 STEPS = (converge, damage_audit_and_repair, close_and_open_the_gate)

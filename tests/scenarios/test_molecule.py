@@ -29,4 +29,6 @@ def test_scenario(cluster, scenario):
     )
     assert done.returncode == 0, done.stdout
     # Molecule passes over a step whose playbook is missing.
-    assert all((ROOT / "extensions/molecule" / scenario / name).exists() for name in ("converge.yml", "verify.yml"))
+    assert all(
+        (ROOT / "extensions/molecule" / scenario / name).exists() for name in ("converge.yml", "verify.yml")
+    )

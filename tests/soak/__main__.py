@@ -20,8 +20,12 @@ def parse_options():
     parser.add_argument("seeds", nargs="*", type=int, help="replay these, and print every request")
     parser.add_argument("--count", type=int, default=600, help="how many seeds to play")
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
-    parser.add_argument("--only", default="*", help="of those seeds, only the ones whose world matches this glob")
-    parser.add_argument("--labs", type=int, default=3, help="schedules played side by side, each on servers of its own")
+    parser.add_argument(
+        "--only", default="*", help="of those seeds, only the ones whose world matches this glob"
+    )
+    parser.add_argument(
+        "--labs", type=int, default=3, help="schedules played side by side, each on servers of its own"
+    )
     options = parser.parse_args()
     if not fnmatch.filter(SCENARIOS, options.only):
         parser.error(f"no world matches {options.only}; there are: {' '.join(SCENARIOS)}")
@@ -48,14 +52,19 @@ def main():
     options = parse_options()
     environment.isolate()
     span = range(options.first, options.first + options.count)
-    seeds = options.seeds or [seed for seed in span if fnmatch.fnmatch(ROTATION[seed % len(ROTATION)].name, options.only)]
+    seeds = options.seeds or [
+        seed for seed in span if fnmatch.fnmatch(ROTATION[seed % len(ROTATION)].name, options.only)
+    ]
     labs, played, started = 1 if options.seeds else options.labs, {}, time.monotonic()
     with ThreadPool(labs) as pool:
         remaining = iter(seeds)
         list(pool.imap_unordered(lambda _lab: play_all(remaining, played, bool(options.seeds)), range(labs)))
     struck = Counter(kind for kinds, _broken in played.values() for kind in kinds)
     broken = sorted(seed for seed, (_kinds, is_broken) in played.items() if is_broken)
-    print("Schedules in which each fault struck:", ", ".join(f"{kind} {struck[kind]}" for kind in (*WEIGHTS, *OVERLAPS)))
+    print(
+        "Schedules in which each fault struck:",
+        ", ".join(f"{kind} {struck[kind]}" for kind in (*WEIGHTS, *OVERLAPS)),
+    )
     print(f"{len(played)} schedules in {time.monotonic() - started:.0f} s; {len(broken)} broke a guarantee.")
     if broken:
         sys.exit(f'Replay them with: make soak SEEDS="{" ".join(map(str, broken))}"')

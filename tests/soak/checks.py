@@ -6,7 +6,18 @@ from dataclasses import dataclass
 
 from .questions import says_all_is_well
 from .scenarios.scenario import AGES, MARKER
-from .state import RESTART_RECORD, RIVAL_LABEL, WORKLOADS, Key, answering, difference, essence, is_foreign, is_stand_in, version
+from .state import (
+    RESTART_RECORD,
+    RIVAL_LABEL,
+    WORKLOADS,
+    Key,
+    answering,
+    difference,
+    essence,
+    is_foreign,
+    is_stand_in,
+    version,
+)
 
 
 @dataclass
@@ -48,8 +59,14 @@ class Judge:
         self._scenario, self._reference, self._mischief = scenario, reference, mischief
 
     def foreign_untouched(self, run):
-        theirs = self._mischief.taken | {key: obj for key, obj in run.before.items() if is_foreign(obj)} | run.rotated
-        yield from (f"{key} was written" for key, obj in theirs.items() if version(run.after.get(key)) != version(obj))
+        theirs = (
+            self._mischief.taken
+            | {key: obj for key, obj in run.before.items() if is_foreign(obj)}
+            | run.rotated
+        )
+        yield from (
+            f"{key} was written" for key, obj in theirs.items() if version(run.after.get(key)) != version(obj)
+        )
         deleted = {key for key, request in run.landed if request.method == "DELETE"}
         for key, obj in self._mischief.touched.items():
             now = run.after.get(key)
@@ -59,7 +76,11 @@ class Judge:
 
     def wanted_kept(self, run):
         wanted = self._reference.after.keys() - self._reference.recreated
-        yield from (f"{key} was deleted" for key, request in run.landed if request.method == "DELETE" and key in wanted)
+        yield from (
+            f"{key} was deleted"
+            for key, request in run.landed
+            if request.method == "DELETE" and key in wanted
+        )
 
     def no_stray_write(self, run):
         """Faults do not lead to a write that a run without them leaves out, such as one behind a closed gate."""
@@ -70,7 +91,11 @@ class Judge:
             if any(owner["uid"] in uids for owner in obj["metadata"].get("ownerReferences", [])):
                 allowed.add(key)
         for key, request in run.landed:
-            if key not in allowed and not self._scenario.is_bookkeeping(request) and not self._mischief.misled:
+            if (
+                key not in allowed
+                and not self._scenario.is_bookkeeping(request)
+                and not self._mischief.misled
+            ):
                 yield f"{key} was written"
 
     def success_means_done(self, run):
@@ -108,9 +133,14 @@ class Judge:
         written = {key for key, request in run.landed if not self._scenario.is_bookkeeping(request)}
         if written and not run.result["changed"]:
             yield f"changed is false, though {min(written)} was written"
-        named = {(change["kind"].lower()[:-1], change.get("namespace", ""), change["name"]) for change in run.result["changes"]}
+        named = {
+            (change["kind"].lower()[:-1], change.get("namespace", ""), change["name"])
+            for change in run.result["changes"]
+        }
         for key in written:
-            if not any(key.resource.startswith(stem) and where == [key.namespace, key.name] for stem, *where in named):
+            if not any(
+                key.resource.startswith(stem) and where == [key.namespace, key.name] for stem, *where in named
+            ):
                 yield f"{key} was written, and is not in changes"
 
     def ends_in_time(self, run):
@@ -126,10 +156,19 @@ class Judge:
 
     def no_secret(self, run):
         published = [obj for key, obj in run.after.items() if key.resource != "secrets"]
-        published += [request.body.decode() for _cluster, request in run.requests if request.resource == "events"]
-        places = {"its output": run.ending.printed + json.dumps(run.result), "an object that is no Secret": json.dumps(published)}
+        published += [
+            request.body.decode() for _cluster, request in run.requests if request.resource == "events"
+        ]
+        places = {
+            "its output": run.ending.printed + json.dumps(run.result),
+            "an object that is no Secret": json.dumps(published),
+        }
         spellings = [MARKER, base64.b64encode(MARKER.encode()).decode(), *run.tokens]
-        yield from (f"a secret is in {place}" for place, text in places.items() if any(one in text for one in spellings))
+        yield from (
+            f"a secret is in {place}"
+            for place, text in places.items()
+            if any(one in text for one in spellings)
+        )
 
     def converges(self, run):
         may_fail = self._reference.result["failed"] or self._mischief.terminating
@@ -140,7 +179,9 @@ class Judge:
     def then_writes_nothing(self, run):
         """A create in a terminating namespace is how a module that does not read the namespace learns of it."""
         for cluster, request in run.requests:
-            if request.method != "GET" and (request.landed or (cluster, request.namespace) not in self._mischief.terminating):
+            if request.method != "GET" and (
+                request.landed or (cluster, request.namespace) not in self._mischief.terminating
+            ):
                 yield f"it sent {request}"
         if run.result and run.result["changed"]:
             yield "it reported a change"
@@ -156,20 +197,26 @@ class Judge:
         }
 
     def _admits_a_lost_poll(self, run):
-        return run.result["summary"]["skipped"] and any(key.resource == "pods" for key in self._mischief.harmed)
+        return run.result["summary"]["skipped"] and any(
+            key.resource == "pods" for key in self._mischief.harmed
+        )
 
     def _differences(self, state, excused=frozenset()):
         mischief, wanted = self._mischief, self._reference.after
         disturbed = {(key.cluster, key.namespace) for key in mischief.harmed}
         for key in sorted((state.keys() | wanted.keys()) - excused):
-            if (key.cluster, key.namespace) in mischief.terminating or is_stand_in(state.get(key) or wanted[key]):
+            if (key.cluster, key.namespace) in mischief.terminating or is_stand_in(
+                state.get(key) or wanted[key]
+            ):
                 continue
             if key.name == RESTART_RECORD:
                 continue
             # A workload rightly rolls once more when the rival or another rotation has changed its input.
             rolls_again = mischief.overlapped or (key.cluster, key.namespace) in disturbed
             history = not mischief.misled and not (key.resource in WORKLOADS and rolls_again)
-            if found := difference(essence(state, key, history=history), essence(wanted, key, history=history)):
+            if found := difference(
+                essence(state, key, history=history), essence(wanted, key, history=history)
+            ):
                 yield f"{key}: {found}"
         if answering(state) != answering(wanted) and not mischief.terminating:
             yield f"the pods that answer are {answering(state)}, not {answering(wanted)}"
@@ -178,7 +225,14 @@ class Judge:
 def _age(secret):
     """The place in AGES of the value that it holds; None for any other value."""
     token = secret.get("data", {}).get("token", "") if "type" in secret else ""
-    return next((place for place, age in enumerate(AGES) if base64.b64decode(token).startswith(f"{MARKER}{age}-".encode())), None)
+    return next(
+        (
+            place
+            for place, age in enumerate(AGES)
+            if base64.b64decode(token).startswith(f"{MARKER}{age}-".encode())
+        ),
+        None,
+    )
 
 
 EVERY_RUN = (

@@ -26,7 +26,9 @@ class Defect:
 
     @property
     def schedule(self):
-        return Schedule(self.scenario, ((self.fault,) if self.fault else (),), typos=self.typos, doubt=self.doubt)
+        return Schedule(
+            self.scenario, ((self.fault,) if self.fault else (),), typos=self.typos, doubt=self.doubt
+        )
 
     def plant(self):
         name = f"{PLUGINS}.module_utils.{self.function}"
@@ -50,7 +52,10 @@ def _surely_not_applied(write, *arguments, **options):
 
 
 def _roll_again(roll, ref, pending, unwritten, workload):
-    renamed = {copy: one._replace(token=f"{one.token}-{workload['metadata']['generation']}") for copy, one in pending.items()}
+    renamed = {
+        copy: one._replace(token=f"{one.token}-{workload['metadata']['generation']}")
+        for copy, one in pending.items()
+    }
     return roll(ref, renamed, unwritten, workload)
 
 
@@ -68,103 +73,119 @@ CONSUMER = f"/apis/apps/v1/namespaces/{TEAMS[0]}/deployments/both"
 
 DEFECTS = {
     "deletes without preconditions": Defect(
-        "engine.write._preconditions",
+        "_engine.write._preconditions",
         lambda _sound, _change: {},
         "foreign_untouched",
         sync.REMOVAL,
         _at("rival-takes", "DELETE", COPY),
     ),
     "takes a failed read for a missing object": Defect(
-        "kube.client.Client.get",
+        "_kube.client.Client.get",
         _missing_if_unreadable,
         "wanted_kept",
         target.ABSENT,
         _at("403", "GET", sync.path(TEAMS[0], "etcd-endpoints", "configmaps")),
     ),
     "writes through a closed gate": Defect(
-        "target.reconcile.through_gate", lambda _sound, change, _verdict: change, "no_stray_write", target.CLOSED
+        "_target_config.reconcile.through_gate",
+        lambda _sound, change, _verdict: change,
+        "no_stray_write",
+        target.CLOSED,
     ),
     "calls a failed write skipped": Defect(
-        "engine.write.not_written",
+        "_engine.write.not_written",
         lambda sound, *arguments, **options: replace(sound(*arguments, **options), action="skipped"),
         "success_means_done",
         sync.REMOVAL,
         _at("403", "DELETE", COPY),
     ),
     "stops waiting while the old version answers": Defect(
-        "catalog.health.is_draining", lambda _sound, _job, _pods: False, "success_means_done", catalog.POLLING
+        "_catalog.health.is_draining",
+        lambda _sound, _job, _pods: False,
+        "success_means_done",
+        catalog.POLLING,
     ),
     "trusts the operator's cache": Defect(
-        "kube.http.Pool.request",
+        "_kube.http.Pool.request",
         lambda sound, *arguments: sound(*arguments)._replace(cached=False),
         "success_means_done",
         sync.REMOVAL,
         _at("operator-cache", "GET", "*", ALWAYS, 0),
     ),
     "forgets a write whose answer was lost": Defect(
-        "engine.write.write", _surely_not_applied, "changes_reported", status.DEGRADED, _at("drop-after", "PUT", STATUS)
+        "_engine.write.write",
+        _surely_not_applied,
+        "changes_reported",
+        status.DEGRADED,
+        _at("drop-after", "PUT", STATUS),
     ),
     "sets no timeout": Defect(
-        "kube.retry.Transport._attempt",
+        "_kube.retry.Transport._attempt",
         lambda sound, *arguments: sound(*arguments[:-1], 3600),
         "ends_in_time",
         status.DEGRADED,
         _at("hang-before", "PUT", STATUS),
     ),
     "expects every error to be JSON": Defect(
-        "kube.retry.status_error",
-        lambda sound, server, code, body, **options: body.index(b'"Status"') and sound(server, code, body, **options),
+        "_kube.retry.status_error",
+        lambda sound, server, code, body, **options: (
+            body.index(b'"Status"') and sound(server, code, body, **options)
+        ),
         "no_traceback",
         status.DEGRADED,
         _at("502-page", "PUT", STATUS),
     ),
     "repeats the server's words about a Secret": Defect(
-        "kube.retry.status_error",
+        "_kube.retry.status_error",
         lambda sound, *arguments, **_secrets: sound(*arguments),
         "no_secret",
         sync.RESTARTS,
         _at("500", "PUT", sync.path(TEAMS[0], "db"), ALWAYS),
     ),
     "drops the restarts of a killed run": Defect(
-        "sync.plan_restarts.pending_token",
+        "_sync.plan_restarts.pending_token",
         lambda sound, outcome: sound(outcome) if outcome.writes else "",
         "converges",
         sync.RESTARTS,
         _at("kill-before", "PATCH", CONSUMER),
     ),
     "repeats the restarts of a killed run": Defect(
-        "sync.plan_restarts._roll", _roll_again, "converges", sync.RESTARTS, _at("kill-after", "PATCH", CONSUMER)
+        "_sync.plan_restarts._roll",
+        _roll_again,
+        "converges",
+        sync.RESTARTS,
+        _at("kill-after", "PATCH", CONSUMER),
     ),
     # The run's last look at its sources puts the copy right again, so only the copy's history shows this one.
     "keeps the source that it read before a conflict": Defect(
-        "sync.writes.Writes._replan",
+        "_sync.writes.Writes._replan",
         lambda _sound, writes, ref, _replaced, found: writes.decide(ref, found),
         "never_goes_back",
         sync.SELECTING,
         _at("overtaken-before", "PUT", sync.path(TEAMS[0], "db")),
     ),
     "prunes after a selector has matched nothing": Defect(
-        "sync.reconcile.plan_prunes",
+        "_sync.reconcile.plan_prunes",
         _prune_what_is_held,
         "typo_loses_nothing",
         sync.SELECTING,
         typos=(Typo(("rules", 2, "destination", "namespace_selector"), "teir=web"),),
     ),
     "leaves a copy that it cannot read out of its verdict": Defect(
-        "sync.plan_info.from_rules",
+        "_sync.plan_info.from_rules",
         lambda sound, *arguments: [found for found in sound(*arguments) if found.change.action != "failed"],
         "success_means_checked",
         sync.CHAIN,
         doubt=Doubt(Key(HOME, sync.path(TEAMS[2], "leaf"))),
     ),
     "takes a webhook's change for drift": Defect(
-        "engine.admission.Admission.expected",
+        "_engine.admission.Admission.expected",
         lambda _sound, _admission, wanted, _found: wanted,
         "then_writes_nothing",
         sync.MUTATED,
     ),
     "writes a status that has not changed": Defect(
-        "status.plan.plan_status",
+        "_status.plan.plan_status",
         lambda sound, *arguments, **options: replace(
             sound(*arguments, **options), action="updated", after=arguments[-1], subresource="status"
         ),

@@ -37,7 +37,10 @@ class Forks:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "tests", COLLECTIONS_UNDER_TEST)))},
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "tests", COLLECTIONS_UNDER_TEST))),
+            },
         )
         self._child = None
         self._started = threading.Event()
@@ -57,7 +60,12 @@ class Forks:
         seconds = float(self._parent.stdout.readline())
         child, self._child = self._child, None
         os.close(child)
-        return Ending(json.loads(result.read_text()) if result.exists() else None, printed.read_text(), seconds, self._killed)
+        return Ending(
+            json.loads(result.read_text()) if result.exists() else None,
+            printed.read_text(),
+            seconds,
+            self._killed,
+        )
 
     def kill(self):
         self._started.wait()
@@ -75,7 +83,9 @@ def _be_the_child(directory, module, arguments, time_limit, defect, check):
     try:
         if defect:
             importlib.import_module("soak.defects").DEFECTS[defect].plant()
-        (directory / "draft").write_text(json.dumps(run_module("in-process", module, arguments, check=check, diff=True)))
+        (directory / "draft").write_text(
+            json.dumps(run_module("in-process", module, arguments, check=check, diff=True))
+        )
         (directory / "draft").replace(directory / "result")
     except BaseException:
         traceback.print_exc()

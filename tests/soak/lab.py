@@ -25,7 +25,11 @@ HOOKED = "soak-hooked"  # A mutating webhook works here.
 TEAMS = [f"soak-team-{number}" for number in range(3)]
 # More than resource_sync reads one by one.
 CROWD = [f"soak-crowd-{number:02}" for number in range(34)]
-CRDS = ("catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io", "etcds.operator.openshift.io")
+CRDS = (
+    "catalogsources.operators.coreos.com",
+    "clusteroperators.config.openshift.io",
+    "etcds.operator.openshift.io",
+)
 PATIENT_SECONDS = 120
 
 
@@ -43,7 +47,9 @@ class Site:
 
     def __init__(self, stack, crds):
         # A watch that etcd serves can start before the API server's last restart.
-        self.cluster = stack.enter_context(Cluster(controllers=(), apiserver_flags=["--watch-cache-sizes=secrets#0"]))
+        self.cluster = stack.enter_context(
+            Cluster(controllers=(), apiserver_flags=["--watch-cache-sizes=secrets#0"])
+        )
         self.api = self.cluster.api
         self.proxy = stack.enter_context(FaultProxy(self.cluster))
         self.workloads = None  # A world in which pods run puts its `Workloads` here.
@@ -59,11 +65,15 @@ class Site:
 
     def secrets_since(self, revision):
         """Every version that any Secret has had since then, in order. A write of our own tells where the watch may end."""
-        now = self.api.patch(self._clock, {"stringData": {"now": str(time.monotonic_ns())}})["metadata"]["resourceVersion"]
+        now = self.api.patch(self._clock, {"stringData": {"now": str(time.monotonic_ns())}})["metadata"][
+            "resourceVersion"
+        ]
         url = f"{self.cluster.url}/api/v1/secrets?watch=true&resourceVersion={revision}"
         with urllib3.PoolManager(ca_certs=self.cluster.ca_cert, timeout=PATIENT_SECONDS) as pool:
             headers = {"Authorization": f"Bearer {self.cluster.admin_token}"}
-            with contextlib.closing(pool.request("GET", url, headers=headers, preload_content=False)) as stream:
+            with contextlib.closing(
+                pool.request("GET", url, headers=headers, preload_content=False)
+            ) as stream:
                 for event in map(json.loads, stream):
                     assert event["type"] != "ERROR", event
                     if event["object"]["metadata"]["resourceVersion"] == now:
@@ -134,13 +144,17 @@ class Lab:
 
     def etcd(self, members):
         if members not in self._etcds:
-            self._etcds[members] = self._stack.enter_context(EtcdCluster([f"m{number}" for number in range(members)]))
+            self._etcds[members] = self._stack.enter_context(
+                EtcdCluster([f"m{number}" for number in range(members)])
+            )
         return self._etcds[members]
 
     def start_webhook(self):
         if not self._webhook:
             resources = ("secrets", "configmaps", "deployments")
-            self._webhook = self._stack.enter_context(webhooks.mutating(self.site().cluster, [HOOKED], _mutate, resources))
+            self._webhook = self._stack.enter_context(
+                webhooks.mutating(self.site().cluster, [HOOKED], _mutate, resources)
+            )
 
     def add(self, *objects, cluster=HOME):
         return self.site(cluster).api.add_all(objects)
@@ -156,7 +170,11 @@ class Lab:
         if workloads := self.site().workloads:
             self.site().proxy.inject(faults.first(workloads.step), workloads.is_watched, name="cluster-moves")
         ending = self._forks.run(
-            module, {**arguments, "kubeconfig": self.site().proxy.kubeconfig}, time_limit=time_limit, defect=defect, check=check
+            module,
+            {**arguments, "kubeconfig": self.site().proxy.kubeconfig},
+            time_limit=time_limit,
+            defect=defect,
+            check=check,
         )
         for site in self._sites.values():
             site.settle()
@@ -167,7 +185,8 @@ class Lab:
         direct = {**arguments, "kubeconfig": self.site().cluster.kubeconfig}
         if "clusters" in arguments:
             direct["clusters"] = [
-                {**one, "kubeconfig": self.site(one["name"]).cluster.kubeconfig} for one in arguments["clusters"]
+                {**one, "kubeconfig": self.site(one["name"]).cluster.kubeconfig}
+                for one in arguments["clusters"]
             ]
         return self._second_forks.run(module, direct, time_limit=PATIENT_SECONDS, defect=defect)
 

@@ -42,7 +42,11 @@ class Mischief:
         if kind in BREAKAGES:
             inject(BREAKAGES[kind], aimed_at, _TIMES[fault.span])
         elif kind in PAGE_FAULTS:
-            inject(PAGE_FAULTS[kind], lambda request: aimed_at(request) and "continue" in request.query, _TIMES[fault.span])
+            inject(
+                PAGE_FAULTS[kind],
+                lambda request: aimed_at(request) and "continue" in request.query,
+                _TIMES[fault.span],
+            )
             inject(faults.small_pages(fault.detail), aimed_at, name="small-pages")
         elif kind == "operator-cache":
             inject(faults.operator_cache(self._moments[fault.detail][fault.aim.cluster]))
@@ -104,7 +108,9 @@ class Mischief:
             if request.method == "POST":
                 self._create_own(api, key, request)
         elif kind == "rival-touches" or _MANAGED_BY not in found["metadata"].get("labels", {}):
-            self.touched[key] = api.patch(key.path, {"metadata": {"labels": {RIVAL_LABEL: found["metadata"]["uid"]}}})
+            self.touched[key] = api.patch(
+                key.path, {"metadata": {"labels": {RIVAL_LABEL: found["metadata"]["uid"]}}}
+            )
         elif kind == "rival-takes":
             self.harmed.add(key)
             self.taken[key] = api.patch(key.path, {"metadata": {"labels": {_MANAGED_BY: "rival", **FOREIGN}}})
@@ -120,7 +126,10 @@ class Mischief:
         try:
             self.taken[key] = api.create(request.collection, own)
         except ApiError as error:
-            if error.status not in (403, 409):  # The namespace is terminating, or a late write of the run has landed.
+            if error.status not in (
+                403,
+                409,
+            ):  # The namespace is terminating, or a late write of the run has landed.
                 raise
         else:
             self.harmed.add(key)

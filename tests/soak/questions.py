@@ -16,7 +16,9 @@ READ_FAULTS = {
 # Which reads fail, given the spoilt object's key.
 BLIND_SPOTS = {
     "the object": lambda key, request: (
-        request.resource == key.resource and request.namespace in ("", key.namespace) and request.name in ("", key.name)
+        request.resource == key.resource
+        and request.namespace in ("", key.namespace)
+        and request.name in ("", key.name)
     ),
     "its kind": lambda key, request: request.resource == key.resource,
     "every list": lambda key, request: request.is_list,
@@ -25,7 +27,11 @@ BLIND_SPOTS = {
 }
 # Each module's `_info` module, the key of its verdict, and the options that it shares.
 INFO = {
-    "resource_sync": ("resource_sync_info", "in_sync", ("rules", "sync_set", "prune", "clusters", "on_conflict")),
+    "resource_sync": (
+        "resource_sync_info",
+        "in_sync",
+        ("rules", "sync_set", "prune", "clusters", "on_conflict"),
+    ),
     "catalog_registry": ("catalog_registry_info", "healthy", ("namespace", "name", "definition")),
 }
 
@@ -42,7 +48,10 @@ class Doubt:
         found = api.find(self.key.path)
         if found is None:
             old = earlier[self.key]
-            api.create(self.key.path.rpartition("/")[0], {**old, "metadata": {**old["metadata"], "resourceVersion": None}})
+            api.create(
+                self.key.path.rpartition("/")[0],
+                {**old, "metadata": {**old["metadata"], "resourceVersion": None}},
+            )
         elif self.key.resource == "secrets" and not found.get("immutable"):
             api.patch(self.key.path, {"stringData": {"token": "spoilt"}})
         else:
@@ -51,7 +60,9 @@ class Doubt:
     def hide(self, proxy):
         hidden = BLIND_SPOTS[self.blind_spot]
         proxy.inject(
-            READ_FAULTS[self.fault], lambda request: request.method == "GET" and hidden(self.key, request), name=self.fault
+            READ_FAULTS[self.fault],
+            lambda request: request.method == "GET" and hidden(self.key, request),
+            name=self.fault,
         )
 
     def __repr__(self):

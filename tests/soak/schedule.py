@@ -91,7 +91,11 @@ class Aim(NamedTuple):
     def of(cls, cluster, request):
         named = request.method == "POST" and request.resource != "events"
         dry_run = "?dryRun" if request.dry_run else ""
-        return cls(cluster, request.method, without_random_names(request.object_path if named else request.path) + dry_run)
+        return cls(
+            cluster,
+            request.method,
+            without_random_names(request.object_path if named else request.path) + dry_run,
+        )
 
     def __repr__(self):
         return " ".join(self)
@@ -102,12 +106,16 @@ class Fault:
     kind: str
     aim: Aim
     span: str = ONCE
-    detail: object = None  # The size of a page, the namespace that terminates, or the moment at which a cache is stuck.
+    detail: object = (
+        None  # The size of a page, the namespace that terminates, or the moment at which a cache is stuck.
+    )
     spared: int = 0  # How many such requests pass first. A run that waits sends the same ones in each round.
 
     def __repr__(self):
         spared = f" after {self.spared} like it" if self.spared else ""
-        return f"{self.kind} at {self.aim}{spared}, {self.span}" + ("" if self.detail is None else f" ({self.detail})")
+        return f"{self.kind} at {self.aim}{spared}, {self.span}" + (
+            "" if self.detail is None else f" ({self.detail})"
+        )
 
 
 @dataclass(frozen=True)
@@ -124,19 +132,38 @@ def draw(seed, reference_of):
     chance, scenario = random.Random(seed), ROTATION[seed % len(ROTATION)]
     reference = reference_of(scenario)
     drawn = filter(None, (_draw_fault(chance, scenario, reference) for _ in itertools.count()))
-    runs = tuple(tuple(itertools.islice(drawn, chance.choice((1, 2, 2, 3)))) for _ in range(chance.choice((1, 1, 1, 2))))
+    runs = tuple(
+        tuple(itertools.islice(drawn, chance.choice((1, 2, 2, 3))))
+        for _ in range(chance.choice((1, 1, 1, 2)))
+    )
     if scenario.rotates and chance.random() < 0.4:
-        aims = sorted({Aim.of(cluster, request) for cluster, request in reference.requests if request.resource == "secrets"})
+        aims = sorted(
+            {
+                Aim.of(cluster, request)
+                for cluster, request in reference.requests
+                if request.resource == "secrets"
+            }
+        )
         runs = ((Fault(chance.choice(OVERLAPS), chance.choice(aims)),), *runs[1:])
     typos = list(typos_in(reference.arguments))
     chance.shuffle(typos)
-    return Schedule(scenario, runs, chance.choice((1, 4, 16)), tuple(typos[:2]), _draw_doubt(chance, scenario, reference))
+    return Schedule(
+        scenario, runs, chance.choice((1, 4, 16)), tuple(typos[:2]), _draw_doubt(chance, scenario, reference)
+    )
 
 
 def _draw_doubt(chance, scenario, reference):
     """Any object of ours may be spoilt that the job leaves, or that it deletes."""
-    bookkeeping = {key for key, request in reference.landed if scenario.is_bookkeeping(request) and not request.subresource}
-    keys = sorted(key for key, obj in (reference.before | reference.after).items() if is_ours(obj) and key not in bookkeeping)
+    bookkeeping = {
+        key
+        for key, request in reference.landed
+        if scenario.is_bookkeeping(request) and not request.subresource
+    }
+    keys = sorted(
+        key
+        for key, obj in (reference.before | reference.after).items()
+        if is_ours(obj) and key not in bookkeeping
+    )
     fault = chance.choice(["403"] * 4 + list(READ_FAULTS))
     return Doubt(chance.choice(keys), chance.choice(list(BLIND_SPOTS)), fault, audit=chance.random() < 0.15)
 
@@ -151,8 +178,16 @@ def _draw_fault(chance, scenario, reference):
         sizes = {aim: len(json.loads(requests[aim].stored.body)["items"] or []) for aim in lists}
         aims = [aim for aim, size in sizes.items() if size > 1]
     elif kind in RIVALS or chance.random() < 0.4:
-        aims = [aim for aim in aims if requests[aim].is_write and (kind not in RIVALS or requests[aim].resource != "events")]
-    if not aims or (kind == "terminating" and not scenario.may_terminate) or (kind in RIVALS and not scenario.has_rivals):
+        aims = [
+            aim
+            for aim in aims
+            if requests[aim].is_write and (kind not in RIVALS or requests[aim].resource != "events")
+        ]
+    if (
+        not aims
+        or (kind == "terminating" and not scenario.may_terminate)
+        or (kind in RIVALS and not scenario.has_rivals)
+    ):
         return None
     # Most of a run that waits is rounds of the same few reads, so those get half of the faults that can strike a read.
     rounds = [aim for aim in aims if aim.path.endswith(scenario.watches) and aim.method == "GET"]
@@ -164,4 +199,9 @@ def _draw_fault(chance, scenario, reference):
         return Fault(kind, aim, chance.choice(SPANS), spared=spared)
     if kind.endswith("-cache"):
         return Fault(kind, Aim(aim.cluster, "GET", "*"), ALWAYS, chance.randrange(reference.moments))
-    return Fault(kind, aim, detail=chance.choice(scenario.may_terminate) if kind == "terminating" else None, spared=spared)
+    return Fault(
+        kind,
+        aim,
+        detail=chance.choice(scenario.may_terminate) if kind == "terminating" else None,
+        spared=spared,
+    )

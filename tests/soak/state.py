@@ -7,7 +7,9 @@ from typing import NamedTuple
 FOREIGN = {"soak/foreign": "true"}
 RIVAL_LABEL = "soak/rival"
 STAND_IN = "soak/stand-in"  # Annotates the ReplicaSets and pods that the world makes in a controller's place.
-RESTART_RECORD = "reconcile-kube-restart"  # The ConfigMap in which target_config keeps the time of its last gated change.
+RESTART_RECORD = (
+    "reconcile-kube-restart"  # The ConfigMap in which target_config keeps the time of its last gated change.
+)
 WORKLOADS = ("deployments", "statefulsets", "daemonsets")
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
@@ -48,7 +50,9 @@ def is_foreign(obj):
 
 
 def is_ours(obj):
-    return "reconcile.kube/module" in obj["metadata"].get("labels", {}) and not (is_foreign(obj) or is_stand_in(obj))
+    return "reconcile.kube/module" in obj["metadata"].get("labels", {}) and not (
+        is_foreign(obj) or is_stand_in(obj)
+    )
 
 
 def is_stand_in(obj):
@@ -56,7 +60,9 @@ def is_stand_in(obj):
 
 
 def is_ready(pod):
-    return any((entry["type"], entry["status"]) == ("Ready", "True") for entry in pod["status"].get("conditions", []))
+    return any(
+        (entry["type"], entry["status"]) == ("Ready", "True") for entry in pod["status"].get("conditions", [])
+    )
 
 
 def without_random_names(text):
@@ -92,7 +98,11 @@ def essence(state, key, *, history=True):
             return [reduced(item) for item in value]
         if not isinstance(value, dict):
             return without_random_names(_TIME.sub("(time)", value)) if isinstance(value, str) else value
-        kept = {name: "(random)" if name in _RANDOM else reduced(item) for name, item in value.items() if name not in dropped}
+        kept = {
+            name: "(random)" if name in _RANDOM else reduced(item)
+            for name, item in value.items()
+            if name not in dropped
+        }
         if "ownerReferences" in value:
             kept["ownersExist"] = all(owner["uid"] in uids for owner in value["ownerReferences"])
         return {name: item for name, item in kept.items() if item != {}}
@@ -103,6 +113,13 @@ def essence(state, key, *, history=True):
 def difference(found, wanted, path=""):
     """Where two essences first differ, in words; empty if they do not."""
     if isinstance(found, dict) and isinstance(wanted, dict):
-        inner = (difference(found.get(name), wanted.get(name), f"{path}.{name}") for name in sorted({*found, *wanted}))
+        inner = (
+            difference(found.get(name), wanted.get(name), f"{path}.{name}")
+            for name in sorted({*found, *wanted})
+        )
         return next(filter(None, inner), "")
-    return "" if found == wanted else f"{path or 'it'} is {json.dumps(found)[:400]}, not {json.dumps(wanted)[:400]}"
+    return (
+        ""
+        if found == wanted
+        else f"{path or 'it'} is {json.dumps(found)[:400]}, not {json.dumps(wanted)[:400]}"
+    )

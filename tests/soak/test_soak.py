@@ -16,7 +16,15 @@ from soak.trial import play, reference_of
 from soak.typos import typos_in
 
 # The first seed of some worlds. Those that need a second API server or three etcd members are left to `make soak`.
-WORLDS = ("sync-prune", "sync-restart", "sync-chain", "catalog-update", "catalog-wait", "target-closed", "status-first")
+WORLDS = (
+    "sync-prune",
+    "sync-restart",
+    "sync-chain",
+    "catalog-update",
+    "catalog-wait",
+    "target-closed",
+    "status-first",
+)
 SAMPLE = {name: ROTATION.index(SCENARIOS[name]) for name in WORLDS}
 
 
@@ -37,21 +45,34 @@ def test_a_schedule_breaks_no_guarantee(lab, seed):
 def test_a_registry_object_that_another_manager_takes_is_left_to_it(lab):
     """It still names the CatalogSource as its owner, as OLM's objects do."""
     policy = f"/apis/networking.k8s.io/v1/namespaces/{TEAMS[0]}/networkpolicies/mover-grpc-server"
-    trial = play(lab, Schedule(catalog.UPDATE, ((Fault("rival-takes", Aim(HOME, "PUT", policy)),),)), request_timeout=30)
+    trial = play(
+        lab,
+        Schedule(catalog.UPDATE, ((Fault("rival-takes", Aim(HOME, "PUT", policy)),),)),
+        request_timeout=30,
+    )
     assert (trial.struck, trial.breaches) == ({"rival-takes"}, []), trial.story(requests=True)
 
 
 def test_a_catalog_source_that_another_manager_takes_gets_no_status(lab):
     source = f"/apis/operators.coreos.com/v1alpha1/namespaces/{TEAMS[0]}/catalogsources/cat"
-    trial = play(lab, Schedule(catalog.WAITING, ((Fault("rival-takes", Aim(HOME, "PUT", source)),),)), request_timeout=30)
+    trial = play(
+        lab,
+        Schedule(catalog.WAITING, ((Fault("rival-takes", Aim(HOME, "PUT", source)),),)),
+        request_timeout=30,
+    )
     assert "rival-takes" in trial.struck and not trial.breaches, trial.story(requests=True)
 
 
 def test_a_poll_whose_pod_someone_else_holds_is_skipped(lab):
     pod = f"/api/v1/namespaces/{TEAMS[0]}/pods/cat-poll-*"
-    trial = play(lab, Schedule(catalog.POLLING, ((Fault("rival-takes", Aim(HOME, "POST", pod)),),)), request_timeout=30)
+    trial = play(
+        lab, Schedule(catalog.POLLING, ((Fault("rival-takes", Aim(HOME, "POST", pod)),),)), request_timeout=30
+    )
     changes = trial.runs["faulty run 1"].result["changes"]
-    assert ([(change["action"], change["name"]) for change in changes], trial.breaches) == ([("skipped", "cat")], [])
+    assert ([(change["action"], change["name"]) for change in changes], trial.breaches) == (
+        [("skipped", "cat")],
+        [],
+    )
 
 
 @pytest.mark.parametrize("name", ["sync-webhook", "catalog-webhook", "target-webhook"])

@@ -29,16 +29,25 @@ class Trial:
     @property
     def struck(self):
         """The kinds of fault that met a request."""
-        return {kind for run in self.runs.values() for _cluster, request in run.requests for kind in request.faults}
+        return {
+            kind
+            for run in self.runs.values()
+            for _cluster, request in run.requests
+            for kind in request.faults
+        }
 
     def story(self, *, requests):
         lines = [f"{self.schedule.scenario.name}, concurrency {self.schedule.concurrency}"]
         for name, run in self.runs.items():
             lines += [f"  {name}", *(f"    fault: {fault}" for fault in self.troubles[name])]
             lines += [f"      {cluster} {request}" for cluster, request in run.requests if requests]
-            ending = f"changed={run.result['changed']} {run.result.get('msg')!r}" if run.result else "no result"
+            ending = (
+                f"changed={run.result['changed']} {run.result.get('msg')!r}" if run.result else "no result"
+            )
             lines.append(f"    after {run.ending.seconds:.1f} s: {ending}")
-            lines += [f"    BREACH of {check}: {words}" for where, check, words in self.breaches if where == name]
+            lines += [
+                f"    BREACH of {check}: {words}" for where, check, words in self.breaches if where == name
+            ]
         return "\n".join(lines)
 
 
@@ -111,7 +120,9 @@ def reference_of(lab, scenario):
             run = world.run(partial(lab.run, scenario.module, world.arguments))
         counts = {action: count for action, count in (run.result or {}).get("summary", {}).items() if count}
         assert counts == scenario.summary, f"{scenario.name} without faults: {run.ending}"
-        lab.references[scenario.name] = Reference(**vars(run), moments=len(world.moments), arguments=world.arguments)
+        lab.references[scenario.name] = Reference(
+            **vars(run), moments=len(world.moments), arguments=world.arguments
+        )
     return lab.references[scenario.name]
 
 
@@ -126,7 +137,9 @@ def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_li
 
         def step(name, checks, start, troubles=(), limit=PATIENT_SECONDS):
             trial.runs[name], trial.troubles[name] = world.run(start, limit), troubles
-            trial.breaches += [(name, check.__name__, words) for check in checks for words in check(judge, trial.runs[name])]
+            trial.breaches += [
+                (name, check.__name__, words) for check in checks for words in check(judge, trial.runs[name])
+            ]
             mischief.calm()
 
         for number, faults in enumerate(schedule.runs, 1):
@@ -151,7 +164,11 @@ def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_li
 
         doubt = schedule.doubt
         # After a breach, the job may not be done, which the questions take for granted.
-        if doubt and not trial.breaches and (doubt.key.cluster, doubt.key.namespace) not in mischief.terminating:
+        if (
+            doubt
+            and not trial.breaches
+            and (doubt.key.cluster, doubt.key.namespace) not in mischief.terminating
+        ):
             site, hasty = lab.site(doubt.key.cluster), {"request_timeout": request_timeout}
             doubt.spoil(site.api, world.first_state)
             world.look()

@@ -6,7 +6,16 @@ from functools import reduce
 from operator import getitem
 
 # Options that point at something which exists. A copy's own name is not one of them, because a new name is a rename.
-_REFERENCES = {"namespace", "namespaces", "namespace_selector", "name", "sync_set", "cluster", "clusters", "configMap"}
+_REFERENCES = {
+    "namespace",
+    "namespaces",
+    "namespace_selector",
+    "name",
+    "sync_set",
+    "cluster",
+    "clusters",
+    "configMap",
+}
 _LISTS = {"rules", "namespaces", "clusters", "definition", "configmaps"}
 
 

@@ -30,14 +30,19 @@ class Workloads:
     def step(self, _request):
         # The server may be restarting, or the namespace terminating. As with a controller, the next step starts afresh.
         with self._lock, contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
-            deployments, replica_sets, pods = map(self._api.list, (self._deployments, self._replica_sets, self._pods))
+            deployments, replica_sets, pods = map(
+                self._api.list, (self._deployments, self._replica_sets, self._pods)
+            )
             for pod in pods:
                 if "containerStatuses" not in pod["status"] and not is_foreign(pod):
                     self._start(pod)
             stay = {uid for deployment in deployments for uid in self._roll(deployment, replica_sets, pods)}
             for path, objects in ((self._pods, pods), (self._replica_sets, replica_sets)):
                 for obj in objects:
-                    if STAND_IN in obj["metadata"].get("annotations", {}) and not {obj["metadata"]["uid"], _owner(obj)} & stay:
+                    if (
+                        STAND_IN in obj["metadata"].get("annotations", {})
+                        and not {obj["metadata"]["uid"], _owner(obj)} & stay
+                    ):
                         self._api.delete(f"{path}/{obj['metadata']['name']}")
 
     def _roll(self, deployment, replica_sets, pods):
@@ -78,6 +83,8 @@ def _child(owner, kind, spec):
         "name": f"{identity['name']}-made-{secrets.token_hex(3)}",
         "labels": template["labels"],
         "annotations": {**template["annotations"], STAND_IN: ""},
-        "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": identity["name"], "uid": identity["uid"]}],
+        "ownerReferences": [
+            {"apiVersion": "apps/v1", "kind": kind, "name": identity["name"], "uid": identity["uid"]}
+        ],
     }
     return {"metadata": metadata, "spec": spec}

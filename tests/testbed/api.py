@@ -35,7 +35,9 @@ class Api:
         )
         if response.status >= 400:
             raise ApiError(method, path, response.status, response.data.decode())
-        return response.json() if "json" in response.headers.get("Content-Type", "") else response.data.decode()
+        return (
+            response.json() if "json" in response.headers.get("Content-Type", "") else response.data.decode()
+        )
 
     def get(self, path, **query):
         return self.request("GET", path, **query)
@@ -70,7 +72,9 @@ class Api:
         version, kind = manifest["apiVersion"], manifest["kind"]
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
         if (version, kind) not in self._resources:
-            self._resources.update({(version, r["kind"]): r for r in self.get(root)["resources"] if "/" not in r["name"]})
+            self._resources.update(
+                {(version, r["kind"]): r for r in self.get(root)["resources"] if "/" not in r["name"]}
+            )
         resource = self._resources[version, kind]
         scope = f"/namespaces/{manifest['metadata']['namespace']}" if resource["namespaced"] else ""
         return f"{root}{scope}/{resource['name']}"
@@ -101,6 +105,8 @@ class Api:
 
         def served():
             discovered = (self.find(root) or {}).get("resources", [])
-            return any(resource["name"] == plural for resource in discovered) and self.find(f"{root}/{plural}")
+            return any(resource["name"] == plural for resource in discovered) and self.find(
+                f"{root}/{plural}"
+            )
 
         wait_for(served, f"{plural} to be served")

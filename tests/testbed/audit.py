@@ -46,7 +46,11 @@ class Seen:
     @property
     def writes(self):
         """Every request with a writing verb, refused ones too. A dry run is no write, and nor is opening a port-forward."""
-        writing = (request for request in self.all if request.verb in WRITE_VERBS and request.subresource not in STREAMS)
+        writing = (
+            request
+            for request in self.all
+            if request.verb in WRITE_VERBS and request.subresource not in STREAMS
+        )
         return [request for request in writing if "dryRun=All" not in request.uri]
 
     @property
@@ -77,7 +81,11 @@ def recording(log, users):
 def _events(log, start, users):
     with log.open("rb") as stream:
         stream.seek(start)
-        events = [json.loads(line) for line in stream if line.startswith(b'{"kind":"Event"') and line.endswith(b"\n")]
+        events = [
+            json.loads(line)
+            for line in stream
+            if line.startswith(b'{"kind":"Event"') and line.endswith(b"\n")
+        ]
     return [(event["auditID"], event) for event in events if event["user"].get("username") in users]
 
 

@@ -10,7 +10,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-_CA_USAGE = x509.KeyUsage(True, False, False, False, False, True, True, False, False)  # sign data, certificates and CRLs
+_CA_USAGE = x509.KeyUsage(
+    True, False, False, False, False, True, True, False, False
+)  # sign data, certificates and CRLs
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Authority:
         self._name = name
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._subject = _subject(name, ())
-        own = self._sign(name, self._subject, self._key, [x509.BasicConstraints(ca=True, path_length=None), _CA_USAGE])
+        own = self._sign(
+            name, self._subject, self._key, [x509.BasicConstraints(ca=True, path_length=None), _CA_USAGE]
+        )
         self.cert, self.key = own.cert, own.key
 
     def issue(self, name, *, hosts=(), groups=(), server_only=False):
@@ -39,25 +43,36 @@ class Authority:
         extensions = [x509.ExtendedKeyUsage([*as_client, ExtendedKeyUsageOID.SERVER_AUTH])]
         if hosts:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
-        return self._sign(f"{self._name}-{name}", _subject(name, groups), ec.generate_private_key(ec.SECP256R1()), extensions)
+        return self._sign(
+            f"{self._name}-{name}",
+            _subject(name, groups),
+            ec.generate_private_key(ec.SECP256R1()),
+            extensions,
+        )
 
     def _sign(self, stem, subject, key, extensions):
         now = datetime.datetime.now(datetime.UTC)
         serial = x509.random_serial_number()
         day = datetime.timedelta(days=1)
-        builder = x509.CertificateBuilder(self._subject, subject, key.public_key(), serial, now - day, now + 30 * day)
+        builder = x509.CertificateBuilder(
+            self._subject, subject, key.public_key(), serial, now - day, now + 30 * day
+        )
         identifiers = [
             x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         ]
         for extension in extensions + identifiers:
-            builder = builder.add_extension(extension, critical=isinstance(extension, (x509.BasicConstraints, x509.KeyUsage)))
+            builder = builder.add_extension(
+                extension, critical=isinstance(extension, (x509.BasicConstraints, x509.KeyUsage))
+            )
         pem = serialization.Encoding.PEM
         base = self.directory / f"{stem.replace(':', '-')}-{serial % 16**6:06x}"
         pair = KeyPair(f"{base}.crt", f"{base}.key")
         Path(pair.cert).write_bytes(builder.sign(self._key, hashes.SHA256()).public_bytes(pem))
         Path(pair.key).write_bytes(
-            key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+            key.private_bytes(
+                pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+            )
         )
         return pair
 

@@ -63,7 +63,9 @@ class Cluster:
         self._signing_key = self.ca.issue("service-accounts").key
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
         self._etcd = self._etcd_server()
-        self._apiserver = self._api_server([address, "localhost", *extra_hosts], service_range, apiserver_flags)
+        self._apiserver = self._api_server(
+            [address, "localhost", *extra_hosts], service_range, apiserver_flags
+        )
         self._controllers = self._controller_manager(controllers, controller_flags) if controllers else None
 
     def start(self):
@@ -112,7 +114,12 @@ class Cluster:
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "testbed",
-            "clusters": [{"name": "testbed", "cluster": {"server": server or self.url, "certificate-authority": self.ca_cert}}],
+            "clusters": [
+                {
+                    "name": "testbed",
+                    "cluster": {"server": server or self.url, "certificate-authority": self.ca_cert},
+                }
+            ],
             "users": [{"name": name, "user": credentials}],
             "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": name}}],
         }
@@ -124,7 +131,9 @@ class Cluster:
 
     def _ready(self):
         try:
-            return self.api.get("/readyz") and all(self.api.find(f"/api/v1/namespaces/{n}") for n in ("default", users.HOME))
+            return self.api.get("/readyz") and all(
+                self.api.find(f"/api/v1/namespaces/{n}") for n in ("default", users.HOME)
+            )
         except (ApiError, urllib3.exceptions.HTTPError):
             return False
 

@@ -46,7 +46,9 @@ class Request:
         self.path, _, query = target.partition("?")
         self.query = dict(parse_qsl(query))
         parts = _OBJECT_PATH.fullmatch(self.path)
-        self.collection, self.namespace, self.resource, self.name, self.subresource = parts.groups("") if parts else [""] * 5
+        self.collection, self.namespace, self.resource, self.name, self.subresource = (
+            parts.groups("") if parts else [""] * 5
+        )
         if method == "POST":
             self.name = json.loads(body)["metadata"].get("name", "")
         self.stored = None  # The real server's answer, if the request got that far.
@@ -80,9 +82,18 @@ class Request:
         select.select([self._connection], [], [])
 
     def __repr__(self):
-        query = "&".join(f"{key}={'...' if key == 'continue' else value}" for key, value in self.query.items())
+        query = "&".join(
+            f"{key}={'...' if key == 'continue' else value}" for key, value in self.query.items()
+        )
         where = (self.object_path if self.method == "POST" else self.path) + (f"?{query}" if query else "")
-        return " ".join([self.method, where, str(self.stored.status) if self.stored else "-", *(f"[{f}]" for f in self.faults)])
+        return " ".join(
+            [
+                self.method,
+                where,
+                str(self.stored.status) if self.stored else "-",
+                *(f"[{f}]" for f in self.faults),
+            ]
+        )
 
 
 @dataclass
@@ -163,7 +174,10 @@ class FaultProxy:
 
     def _serve(self, plain, address, server):
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with contextlib.suppress(OSError), self._tls.wrap_socket(plain, True, do_handshake_on_connect=False) as connection:
+        with (
+            contextlib.suppress(OSError),
+            self._tls.wrap_socket(plain, True, do_handshake_on_connect=False) as connection,
+        ):
             self._connections.add(connection)
             try:
                 connection.do_handshake()

@@ -42,7 +42,9 @@ def land_late(request, forward):
 def refuse(code, message="injected", *, reason="", retry_after=None):
     def refused(request, forward):
         answer = _status(code, message, reason)
-        return replace(answer, headers={**answer.headers, "Retry-After": retry_after}) if retry_after else answer
+        return (
+            replace(answer, headers={**answer.headers, "Retry-After": retry_after}) if retry_after else answer
+        )
 
     return refused
 
@@ -61,7 +63,11 @@ def gateway_page(code):
     """An answer from something in front of the server, which is no Kubernetes Status and echoes the request."""
 
     def page(request, forward):
-        return Answer(code, f"<html>{request.headers} {request.body.decode()}</html>".encode(), {"Content-Type": "text/html"})
+        return Answer(
+            code,
+            f"<html>{request.headers} {request.body.decode()}</html>".encode(),
+            {"Content-Type": "text/html"},
+        )
 
     return page
 
@@ -69,7 +75,10 @@ def gateway_page(code):
 def tactless_webhook(request, forward):
     """Fails, and quotes what it was sent."""
     data = json.loads(request.body or "{}").get("data")
-    return _status(500, f"failed calling webhook: cannot handle {json.dumps(data)} from {request.headers['Authorization']}")
+    return _status(
+        500,
+        f"failed calling webhook: cannot handle {json.dumps(data)} from {request.headers['Authorization']}",
+    )
 
 
 expired_continue = refuse(410, "The provided continue parameter is too old.", reason="Expired")
@@ -99,7 +108,9 @@ def operator_cache(revision):
     """Answers the reads that the Ansible Operator's cache answers, as it does, from the cluster as it was at `revision`."""
 
     def cached(request, forward):
-        cacheable = "fieldSelector" not in request.query and _EQUALITIES.fullmatch(request.query.get("labelSelector", ""))
+        cacheable = "fieldSelector" not in request.query and _EQUALITIES.fullmatch(
+            request.query.get("labelSelector", "")
+        )
         answer = _from_the_past(request, forward, revision) if cacheable else None
         return replace(answer, headers={**answer.headers, "X-Cache": "HIT"}) if answer else forward(request)
 
@@ -130,12 +141,24 @@ def _from_the_past(request, forward, revision):
     if answer.status != 200:
         return None
     listed = json.loads(answer.body)
-    items = [{"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List"), **one} for one in listed["items"]]
+    items = [
+        {"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List"), **one}
+        for one in listed["items"]
+    ]
     if (request.name and not items) or listed["metadata"].get("continue"):
         return None
-    return Answer(200, json.dumps(items[0] if request.name else {**listed, "metadata": {}, "items": items}).encode())
+    return Answer(
+        200, json.dumps(items[0] if request.name else {**listed, "metadata": {}, "items": items}).encode()
+    )
 
 
 def _status(code, message, reason=""):
-    status = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "reason": reason, "message": message}
+    status = {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": message,
+    }
     return Answer(code, json.dumps(status).encode())

@@ -30,7 +30,11 @@ def literal(value):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [literal(item) for item in value]
-    return Unsafe(value) if isinstance(value, str) and any(mark in value for mark in ("{{", "{%", "{#")) else value
+    return (
+        Unsafe(value)
+        if isinstance(value, str) and any(mark in value for mark in ("{{", "{%", "{#"))
+        else value
+    )
 
 
 def to_yaml(value):
@@ -43,7 +47,9 @@ def write_playbook(content, directory):
         return str(content)
     are_plays = any(key.endswith(("hosts", "import_playbook")) for key in content[0])
     path = Path(directory) / "playbook.yml"
-    path.write_text(to_yaml(content if are_plays else [{"hosts": "localhost", "gather_facts": False, "tasks": content}]))
+    path.write_text(
+        to_yaml(content if are_plays else [{"hosts": "localhost", "gather_facts": False, "tasks": content}])
+    )
     return str(path)
 
 
@@ -65,17 +71,40 @@ class PlaybookRun:
         return f"ansible-playbook exited with {self.rc}:\n{self.output}"
 
 
-def run_playbook(content, *, directory=None, vars=None, args=(), env=None, check=False, diff=False, in_process=True, timeout=600):
+def run_playbook(
+    content,
+    *,
+    directory=None,
+    vars=None,
+    args=(),
+    env=None,
+    check=False,
+    diff=False,
+    in_process=True,
+    timeout=600,
+):
     """Runs `content` (see write_playbook) from `directory`. `vars` are extra variables."""
     scratch = scratch_dir("playbook")
     directory = directory or scratch
     results = scratch / "results.jsonl"
     results.touch()
-    (scratch / "vars.yml").write_text(to_yaml({**({} if in_process else {"reconcile_kube_in_process": False}), **(vars or {})}))
+    (scratch / "vars.yml").write_text(
+        to_yaml({**({} if in_process else {"reconcile_kube_in_process": False}), **(vars or {})})
+    )
     flags = [flag for flag, wanted in (("--check", check), ("--diff", diff)) if wanted]
-    callback = {"ANSIBLE_CALLBACK_PLUGINS": Path(__file__).parent / "callback_plugins", "TESTBED_RESULTS": results}
+    callback = {
+        "ANSIBLE_CALLBACK_PLUGINS": Path(__file__).parent / "callback_plugins",
+        "TESTBED_RESULTS": results,
+    }
     done = subprocess.run(
-        [STACK / "ansible-playbook", write_playbook(content, directory), "-e", f"@{scratch / 'vars.yml'}", *flags, *args],
+        [
+            STACK / "ansible-playbook",
+            write_playbook(content, directory),
+            "-e",
+            f"@{scratch / 'vars.yml'}",
+            *flags,
+            *args,
+        ],
         cwd=directory,
         env={**os.environ, **callback, **(env or {})},
         stdin=subprocess.DEVNULL,
@@ -84,4 +113,6 @@ def run_playbook(content, *, directory=None, vars=None, args=(), env=None, check
         text=True,
         timeout=timeout,
     )
-    return PlaybookRun(done.returncode, done.stdout, [tuple(json.loads(line)) for line in results.read_text().splitlines()])
+    return PlaybookRun(
+        done.returncode, done.stdout, [tuple(json.loads(line)) for line in results.read_text().splitlines()]
+    )

@@ -72,7 +72,12 @@ class Server:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.env, process_group=_reaper()[0].pid
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                process_group=_reaper()[0].pid,
             )
         return self
 
@@ -81,7 +86,9 @@ class Server:
 
         def ready_while_alive():
             if self.process.poll() is not None:
-                raise RuntimeError(f"{self.command[0]} exited:\n{self.log.read_text(errors='replace')[-3000:]}")
+                raise RuntimeError(
+                    f"{self.command[0]} exited:\n{self.log.read_text(errors='replace')[-3000:]}"
+                )
             return ready()
 
         return wait_for(ready_while_alive, f"{self.command[0]} to be ready", timeout, interval=0.1)

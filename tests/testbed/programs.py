@@ -53,7 +53,9 @@ async def _install(prefix, specs):
 
 def pip_install(*arguments, python=sys.executable):
     uv = Path(sys.executable).with_name("uv")
-    subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *arguments], check=True)
+    subprocess.run(
+        [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *arguments], check=True
+    )
 
 
 def python_packages(name, *arguments):
@@ -85,10 +87,17 @@ def debian_package(name, suite, package):
     with installing(name, (suite, package)) as (prefix, needed), tempfile.TemporaryDirectory() as scratch:
         if needed:
             print(f"Installing {package} from Debian {suite}", flush=True)
-            Path(scratch, "sources.list").write_text(f"deb [signed-by={DEBIAN_KEYRING}] {_debian_mirror()} {suite} main\n")
+            Path(scratch, "sources.list").write_text(
+                f"deb [signed-by={DEBIAN_KEYRING}] {_debian_mirror()} {suite} main\n"
+            )
             for folder in ("lists/partial", "parts", "cache"):
                 Path(scratch, folder).mkdir(parents=True)
-            places = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "parts", "State::Lists": "lists", "Cache": "cache"}
+            places = {
+                "Etc::SourceList": "sources.list",
+                "Etc::SourceParts": "parts",
+                "State::Lists": "lists",
+                "Cache": "cache",
+            }
             options = [f"--option=Dir::{key}={scratch}/{place}" for key, place in places.items()]
             for command in (["update", "--error-on=any"], ["download", package]):
                 subprocess.run(["apt-get", "-qq", *options, *command], cwd=scratch, check=True)
@@ -100,10 +109,19 @@ def debian_package(name, suite, package):
 def _debian_mirror():
     """The one from which this machine takes its own release."""
     release = platform.freedesktop_os_release().get("VERSION_CODENAME")
-    query = ["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)", f"Release: {release}", "Component: main"]
+    query = [
+        "apt-get",
+        "indextargets",
+        "--no-release-info",
+        "--format=$(REPO_URI)",
+        f"Release: {release}",
+        "Component: main",
+    ]
     mirrors = subprocess.run(query, check=True, capture_output=True, text=True).stdout.split()
     if not mirrors:
-        raise RuntimeError(f"apt has no source for Debian {release}, so there is no mirror to take a package from.")
+        raise RuntimeError(
+            f"apt has no source for Debian {release}, so there is no mirror to take a package from."
+        )
     return mirrors[0]
 
 

@@ -18,7 +18,9 @@ def released_collections(version):
     with installing(f"release-{version}", commit) as (folder, needed):
         if needed:
             shutil.rmtree(folder, ignore_errors=True)
-            archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
+            archive = subprocess.run(
+                ["git", "archive", commit], cwd=ROOT, capture_output=True, check=True
+            ).stdout
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                 files.extractall(folder / "ansible_collections/reconcile/kube", filter="data")
     return folder

@@ -18,7 +18,9 @@ class User:
 
 def service_account_token(api, namespace, name):
     request = {"spec": {"expirationSeconds": 24 * 3600}}
-    return api.create(f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token", request)["status"]["token"]
+    return api.create(f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token", request)["status"][
+        "token"
+    ]
 
 
 def add_service_account(api, roles, cluster_rules):

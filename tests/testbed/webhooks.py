@@ -35,7 +35,11 @@ def mutating(cluster, namespaces, mutate, resources=("secrets", "configmaps")):
         mutate(changed)
         patch = [{"op": "add", "path": f"/{key}", "value": value} for key, value in changed.items()]
         patch += [{"op": "remove", "path": f"/{key}"} for key in request["object"].keys() - changed.keys()]
-        return {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+        return {
+            "allowed": True,
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(json.dumps(patch).encode()).decode(),
+        }
 
     return _webhook(cluster, "Mutating", namespaces, resources, ["CREATE", "UPDATE"], respond)
 
@@ -46,7 +50,11 @@ def validating(cluster, namespaces, judge, resources=("secrets", "configmaps")):
     def respond(request):
         verdict = judge(request) or Verdict()
         status = {"message": verdict.refusal, "code": verdict.code, "reason": verdict.reason}
-        return {"allowed": not verdict.refusal, "warnings": verdict.warnings, **({"status": status} if verdict.refusal else {})}
+        return {
+            "allowed": not verdict.refusal,
+            "warnings": verdict.warnings,
+            **({"status": status} if verdict.refusal else {}),
+        }
 
     return _webhook(cluster, "Validating", namespaces, resources, ["CREATE", "UPDATE", "DELETE"], respond)
 
@@ -64,7 +72,11 @@ def _webhook(cluster, kind, namespaces, resources, operations, respond):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
             called.set()
-            concerned = request["resource"]["resource"] in resources and request.get("name") != _PROBE and not closing.is_set()
+            concerned = (
+                request["resource"]["resource"] in resources
+                and request.get("name") != _PROBE
+                and not closing.is_set()
+            )
             response = respond(request) if concerned else {"allowed": True}
             body = json.dumps({**review, "response": {"uid": request["uid"], **response}}).encode()
             self.send_response(200)
@@ -100,7 +112,12 @@ def _webhook(cluster, kind, namespaces, resources, operations, respond):
         "namespaceSelector": {"matchExpressions": [selector]},
         # ConfigMaps are always included, because the probe is one.
         "rules": [
-            {"apiGroups": ["*"], "apiVersions": ["*"], "operations": operations, "resources": sorted({*resources, "configmaps"})}
+            {
+                "apiGroups": ["*"],
+                "apiVersions": ["*"],
+                "operations": operations,
+                "resources": sorted({*resources, "configmaps"}),
+            }
         ],
     }
     manifest = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": f"{kind}WebhookConfiguration"}

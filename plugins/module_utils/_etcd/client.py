@@ -13,9 +13,9 @@ from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
 
-from ..kube.errors import ApiError, Failure
-from ..kube.http import Pool, Request, TooLarge
-from ..kube.reasons import Reason
+from .._kube.errors import ApiError, Failure
+from .._kube.http import Pool, Request, TooLarge
+from .._kube.reasons import Reason
 
 MAX_REPLY_BYTES = 1 << 20
 READ_ATTEMPTS = 3

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from ..engine.read import Reader
-from ..kube.documents import load_documents
-from ..kube.errors import Failure
-from ..kube.reasons import Reason
-from ..kube.resources import Obj, Ref
+from .._engine.read import Reader
+from .._kube.documents import load_documents
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import Obj, Ref
 from .openshift import (
     CLUSTER_CONFIG,
     ENDPOINTS,

@@ -7,10 +7,10 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from ..engine.parallel import attempt
-from ..kube.errors import Failure
-from ..kube.reasons import Reason
-from ..kube.resources import Obj
+from .._engine.parallel import attempt
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import Obj
 from .health import Access, check_health
 from .openshift import ENDPOINTS, ETCD, ETCD_NAMESPACE, INFRASTRUCTURE, endpoint_urls, node_names
 from .quorum import Verdict

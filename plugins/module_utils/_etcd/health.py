@@ -11,15 +11,15 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ..engine.read import Reader
-from ..kube.client import Client
-from ..kube.config import read_pem
-from ..kube.errors import Failure
-from ..kube.files import Files
-from ..kube.portforward import forward
-from ..kube.reasons import Reason
-from ..kube.resources import POD, Obj, Ref, is_terminating
-from ..kube.tls import client_context, load_client_certificate
+from .._engine.read import Reader
+from .._kube.client import Client
+from .._kube.config import read_pem
+from .._kube.errors import Failure
+from .._kube.files import Files
+from .._kube.portforward import forward
+from .._kube.reasons import Reason
+from .._kube.resources import POD, Obj, Ref, is_terminating
+from .._kube.tls import client_context, load_client_certificate
 from .client import EtcdClient, EtcdError, time_left
 from .members import Route, probe_members
 from .openshift import (

@@ -13,13 +13,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from ..engine.ownership import owner_labels, owning_module
-from ..engine.timestamps import parse_time
-from ..engine.write import CONFLICT_REASONS
-from ..kube.client import Client
-from ..kube.errors import ApiError, Failure
-from ..kube.reasons import Reason
-from ..kube.resources import CONFIG_MAP, Obj, Ref
+from .._engine.ownership import owner_labels, owning_module
+from .._engine.times import parse_time
+from .._engine.write import CONFLICT_REASONS
+from .._kube.client import Client
+from .._kube.errors import ApiError, Failure
+from .._kube.reasons import Reason
+from .._kube.resources import CONFIG_MAP, Obj, Ref
 from .gate import Gate
 
 RECORD_NAME = "reconcile-kube-restart"

@@ -13,8 +13,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from ..kube.errors import Failure
-from ..kube.reasons import Reason
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
 from .client import NO_ANSWER, Dropped, EtcdClient, EtcdError, Identity, ListedMember
 from .quorum import Alarm, Member, Verdict, count_voters
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ipaddress
 
-from ..kube.errors import Failure
-from ..kube.reasons import Reason
-from ..kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
 
 CLIENT_PORT = 2379
 BOOTSTRAP_ANNOTATION = "alpha.installer.openshift.io/etcd-bootstrap"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ..engine.names import check_namespace
-from ..engine.selectors import parse_selector
-from ..kube.errors import InvalidInput
-from ..kube.resources import Obj
+from .._engine.names import check_namespace
+from .._engine.selectors import parse_selector
+from .._kube.errors import InvalidInput
+from .._kube.resources import Obj
 from .openshift import CLIENT_PORT, url_host
 
 DEFAULT_TIMEOUT = 5.0

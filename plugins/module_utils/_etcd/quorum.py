@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..kube.errors import Failure
-from ..kube.reasons import Reason
-from ..kube.resources import Obj
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import Obj
 
 _MEMBER_FIELDS = ("id", "name", "learner", "healthy", "endpoint", "message")
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...module_utils.engine import change as actions
-from ...module_utils.engine.wording import first_few
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine import change as actions
+from ...module_utils._engine.names import first_few
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj
 from .._roles import AUDIT_SKIP, STATUS
 from .._summary import subject
 

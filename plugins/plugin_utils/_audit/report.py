@@ -9,8 +9,8 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils.engine.timestamps import utc_now
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine.times import utc_now
+from ...module_utils._kube.resources import Obj
 from .._roles import AUDIT_SKIP
 from .._summary import Summary, first_lines, server_lines, subject, table
 from .._variables import TaskVariables

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from ...module_utils._etcd.openshift import ETCD_NAMESPACE
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj
 from ...module_utils._runner import validate
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj
 from .._roles import AUDIT_SKIP, ROLES, STATUS, is_absent, says_absent
 from .._variables import TaskVariables
 from .findings import is_forbidden

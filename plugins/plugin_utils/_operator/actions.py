@@ -9,9 +9,9 @@ import tempfile
 
 from ansible import constants
 
-from ...module_utils.engine.entry import Entry, Run
-from ...module_utils.kube.operator_proxy import PRIMARY_VARIABLE
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine.run import Entry, Run
+from ...module_utils._kube.operator_proxy import PRIMARY_VARIABLE
+from ...module_utils._kube.resources import Obj
 from .._ansible_compat import Action
 from .._in_process import plain, run_in_process
 from .plan import plan

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...module_utils.catalog.metadata import catalog_of
-from ...module_utils.catalog.model import CATALOG_SOURCE
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.operator_proxy import primary_of
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import CONFIG_MAP, Obj, Ref
+from ...module_utils._catalog.metadata import catalog_of
+from ...module_utils._catalog.model import CATALOG_SOURCE
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.operator_proxy import primary_of
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import CONFIG_MAP, Obj, Ref
 from .resources import TARGET_CONFIG, CustomResource
 
 

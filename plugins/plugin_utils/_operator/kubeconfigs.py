@@ -10,13 +10,13 @@ import json
 import os
 from pathlib import Path
 
-from ...module_utils.engine.names import check_name, check_namespace, quoted
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.documents import load_documents
-from ...module_utils.kube.errors import InvalidInput
-from ...module_utils.kube.files import Files
-from ...module_utils.kube.kubeconfig import load_context
-from ...module_utils.kube.resources import SECRET, Obj, Ref
+from ...module_utils._engine.names import check_name, check_namespace, quoted
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.documents import load_documents
+from ...module_utils._kube.errors import InvalidInput
+from ...module_utils._kube.files import Files
+from ...module_utils._kube.kubeconfig import load_context
+from ...module_utils._kube.resources import SECRET, Obj, Ref
 
 _CLUSTER_KEYS = (
     "server",

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ...module_utils.catalog.model import CATALOG_SOURCE
-from ...module_utils.engine.entry import Run
-from ...module_utils.engine.wording import first_few
-from ...module_utils.kube.errors import Failure, InvalidInput
-from ...module_utils.kube.operator_proxy import primary_annotations, primary_of
-from ...module_utils.kube.resources import Obj, Ref
+from ...module_utils._catalog.model import CATALOG_SOURCE
+from ...module_utils._engine.names import first_few
+from ...module_utils._engine.run import Run
+from ...module_utils._kube.errors import Failure, InvalidInput
+from ...module_utils._kube.operator_proxy import primary_annotations, primary_of
+from ...module_utils._kube.resources import Obj, Ref
 from .claims import Claims, ungated_names
 from .kubeconfigs import cluster_entry
 from .resources import (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils.catalog.model import (
+from ...module_utils._catalog.model import (
     CATALOG_SOURCE,
     NETWORK_POLICY,
     ROLE,
@@ -13,15 +13,15 @@ from ...module_utils.catalog.model import (
     SERVICE,
     SERVICE_ACCOUNT,
 )
-from ...module_utils.engine.operator import Operator
-from ...module_utils.engine.ownership import owner_selector
-from ...module_utils.engine.parallel import parallel
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.operator_proxy import primary_of
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, is_terminating
-from ...module_utils.sync.metadata import copies_selector
+from ...module_utils._engine.operator import Operator
+from ...module_utils._engine.ownership import owner_selector
+from ...module_utils._engine.parallel import parallel
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.operator_proxy import primary_of
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, is_terminating
+from ...module_utils._sync.metadata import copies_selector
 
 GROUP = "reconcile.kube"
 

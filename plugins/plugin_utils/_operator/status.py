@@ -8,15 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
-from ...module_utils.engine.change import ACTIONS, CREATED, FAILED, SKIPPED, UNCHANGED, UPDATED
-from ...module_utils.engine.conditions import Condition, condition
-from ...module_utils.engine.entry import Run
-from ...module_utils.engine.operator import event_message, record_event
-from ...module_utils.engine.timestamps import utc_now
-from ...module_utils.engine.transitions import stored_conditions, with_conditions
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj
-from ...module_utils.status.spec import GOOD_STATUS, MAX_RELATED_OBJECTS
+from ...module_utils._engine.change import ACTIONS, CREATED, FAILED, SKIPPED, UNCHANGED, UPDATED
+from ...module_utils._engine.conditions import Condition, condition, stored_conditions, with_conditions
+from ...module_utils._engine.operator import event_message, record_event
+from ...module_utils._engine.run import Run
+from ...module_utils._engine.times import utc_now
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj
+from ...module_utils._status.spec import GOOD_STATUS, MAX_RELATED_OBJECTS
 from .claims import ungated_names
 from .resources import (
     GROUP,

@@ -22,7 +22,9 @@ def stored(api, namespace):
         found = api.get(ROOTS[kind].format(namespace))
         for item in found["items"]:
             metadata = {
-                key: value for key, value in item["metadata"].items() if key in ("name", "namespace", "labels", "annotations")
+                key: value
+                for key, value in item["metadata"].items()
+                if key in ("name", "namespace", "labels", "annotations")
             }
             manifest = {**item, "apiVersion": found["apiVersion"], "kind": kind, "metadata": metadata}
             manifest.pop("status", None)
@@ -37,7 +39,9 @@ def rivals(namespace, manifests):
     """They are handed every object ready-made, set no owner and no status, and write in one task."""
     wanted = "lookup('file', 'objects.json') | from_json"
     kinds = {(manifest["apiVersion"], manifest["kind"]) for manifest in manifests}
-    lists = " + ".join(query(kind, api_version=version, namespace=namespace) for version, kind in sorted(kinds))
+    lists = " + ".join(
+        query(kind, api_version=version, namespace=namespace) for version, kind in sorted(kinds)
+    )
     differing = (
         "{% set have = {} %}{% set out = [] %}"
         f"{{% for found in {lists} %}}{{% set _ = have.update({{found.kind ~ found.metadata.name: found}}) %}}{{% endfor %}}"
@@ -47,10 +51,15 @@ def rivals(namespace, manifests):
     )
     return {
         "batched": [{"kubernetes.core.k8s": {"definition": f"{{{{ {wanted} }}}}"}}],
-        "batched server-side apply": [{"kubernetes.core.k8s": {"definition": f"{{{{ {wanted} }}}}", **SERVER_SIDE}}],
+        "batched server-side apply": [
+            {"kubernetes.core.k8s": {"definition": f"{{{{ {wanted} }}}}", **SERVER_SIDE}}
+        ],
         "compare in Jinja first": [
             {"ansible.builtin.set_fact": {"differing": differing}},
-            {"kubernetes.core.k8s": {"definition": "{{ differing }}", **SERVER_SIDE}, "when": "differing | length > 0"},
+            {
+                "kubernetes.core.k8s": {"definition": "{{ differing }}", **SERVER_SIDE},
+                "when": "differing | length > 0",
+            },
         ],
     }
 
@@ -63,7 +72,11 @@ def add_catalogs(bench, count, mixed):
         name = f"catalog-{number}"
         packages = [f"{name}-{extra}" for extra in range(number % 5)] if mixed else []
         by_image = mixed and number % 3 == 1
-        manifests += [source(name)] if by_image else [source(name, configMap=name), content(name, *packages, name=name)]
+        manifests += (
+            [source(name)]
+            if by_image
+            else [source(name, configMap=name), content(name, *packages, name=name)]
+        )
     (bench.directory / "catalogs.yaml").write_text(yaml.safe_dump_all(manifests))
     arguments = {"src": "catalogs.yaml", "namespace": bench.namespace("olm"), "wait": False}
     measure(bench, [{"reconcile.kube.catalog_registry": arguments}])

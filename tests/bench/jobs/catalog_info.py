@@ -13,7 +13,11 @@ OUR_ANSWER = "{{ found.catalogs | rejectattr('healthy') | map(attribute='name') 
 def add_owned(api, owner, owner_kind, manifest, metadata):
     reference = {"apiVersion": "apps/v1", "kind": owner_kind, "controller": True}
     name, namespace, uid = (owner["metadata"][key] for key in ("name", "namespace", "uid"))
-    owned = {"name": f"{name}-1", "namespace": namespace, "ownerReferences": [{**reference, "name": name, "uid": uid}]}
+    owned = {
+        "name": f"{name}-1",
+        "namespace": namespace,
+        "ownerReferences": [{**reference, "name": name, "uid": uid}],
+    }
     return api.add({**manifest, "metadata": {**metadata, **owned}})
 
 
@@ -23,7 +27,9 @@ def start_pod(api, deployment, ready):
     spec = {"selector": deployment["spec"]["selector"], "template": template}
     replica_set = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": spec}
     replica_set = add_owned(api, deployment, "Deployment", replica_set, template["metadata"])
-    pod = add_owned(api, replica_set, "ReplicaSet", {"apiVersion": "v1", "kind": "Pod", **template}, template["metadata"])
+    pod = add_owned(
+        api, replica_set, "ReplicaSet", {"apiVersion": "v1", "kind": "Pod", **template}, template["metadata"]
+    )
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
     api.patch(f"{api.path(pod)}/status", {"status": status})
 
@@ -38,7 +44,10 @@ def broken_catalogs(bench, count):
         start_pod(api, deployment, ready=name not in not_ready)
     api.delete_all(f"{ROOTS['Service'].format(namespace)}/{name}" for name in without_service)
 
-    reads = {"services": {"kind": "Service", "namespace": namespace}, "pods": {"kind": "Pod", "namespace": namespace}}
+    reads = {
+        "services": {"kind": "Service", "namespace": namespace},
+        "pods": {"kind": "Pod", "namespace": namespace},
+    }
     their_answer = (
         "{% set ready = [] %}{% for pod in pods %}"
         "{% for one in pod.status.conditions if one.type == 'Ready' and one.status == 'True' %}"

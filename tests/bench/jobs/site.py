@@ -75,7 +75,10 @@ def audit(bench, **size):
 
 
 JOBS = {"site-first": whole_cluster, "site-settled": partial(whole_cluster, settled=True)}
-SIZES = {"small": {"rules": 1, "namespaces": 3, "catalog_count": 1}, "large": {"rules": 5, "namespaces": 37, "catalog_count": 3}}
+SIZES = {
+    "small": {"rules": 1, "namespaces": 3, "catalog_count": 1},
+    "large": {"rules": 5, "namespaces": 37, "catalog_count": 3},
+}
 MATRIX = {
     f"{name}-{label}": partial(job, **size)
     for name, job in {"site": whole_cluster, "audit": audit}.items()

@@ -11,8 +11,15 @@ NAME, VERSION = "platform", "1.4.0"
 
 def conditions_of(part):
     """Every thirteenth part is degraded."""
-    fault = {"Degraded": {"status": "True", "reason": "Stuck", "message": "It does not answer."}} if part % 13 == 0 else {}
-    return [{"type": f"Part{part:03}{name}", "status": status, **fault.get(name, {})} for name, status in HEALTHY.items()]
+    fault = (
+        {"Degraded": {"status": "True", "reason": "Stuck", "message": "It does not answer."}}
+        if part % 13 == 0
+        else {}
+    )
+    return [
+        {"type": f"Part{part:03}{name}", "status": status, **fault.get(name, {})}
+        for name, status in HEALTHY.items()
+    ]
 
 
 def report(bench, parts):
@@ -20,7 +27,9 @@ def report(bench, parts):
     definitions.install(api, "clusteroperators.config.openshift.io")
     inputs = {
         "conditions": [condition for part in parts for condition in conditions_of(part)],
-        "related_objects": [{"group": "", "resource": "namespaces", "name": f"part-{part:03}"} for part in parts],
+        "related_objects": [
+            {"group": "", "resource": "namespaces", "name": f"part-{part:03}"} for part in parts
+        ],
     }
 
     def state():
@@ -28,7 +37,10 @@ def report(bench, parts):
         return [
             {
                 **status,
-                "conditions": {one["type"]: (one["status"], one["reason"], one["message"]) for one in status["conditions"]},
+                "conditions": {
+                    one["type"]: (one["status"], one["reason"], one["message"])
+                    for one in status["conditions"]
+                },
             }
             for status in statuses
         ]
@@ -42,4 +54,7 @@ def report(bench, parts):
     )
 
 
-MATRIX = {"cluster_operator_status-small": partial(report, parts=1), "cluster_operator_status-large": partial(report, parts=83)}
+MATRIX = {
+    "cluster_operator_status-small": partial(report, parts=1),
+    "cluster_operator_status-large": partial(report, parts=83),
+}

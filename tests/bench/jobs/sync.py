@@ -22,7 +22,10 @@ def add_mixed_sources(bench, secrets, configmaps):
     source, chance = bench.namespace("source"), random.Random(0)
 
     def data():
-        return {f"key-{number}": chance.randbytes(chance.randint(9, 700)).hex() for number in range(chance.randint(2, 7))}
+        return {
+            f"key-{number}": chance.randbytes(chance.randint(9, 700)).hex()
+            for number in range(chance.randint(2, 7))
+        }
 
     manifests = [
         make(source, f"{make.__name__}-{number}", data())
@@ -62,14 +65,18 @@ def contest(title, ours, their_playbooks, clusters, settled=False):
     def state():
         return [copies(cluster) for cluster in clusters]
 
-    return Contest(f"{title}, nothing to do" if settled else title, ours, their_playbooks, reset, state, settled)
+    return Contest(
+        f"{title}, nothing to do" if settled else title, ours, their_playbooks, reset, state, settled
+    )
 
 
 def separate_tasks(bench, count):
     source, teams = add_sources(bench, [NAME]), bench.namespace.many(count)
     ours = [sync_task([rule(source, NAME, namespaces=[team])]) for team in teams]
     theirs = rivals([Copy(source, [NAME], [team]) for team in teams])
-    return contest("one copy" if count == 1 else f"{count} tasks, one copy each", ours, theirs, [bench.cluster])
+    return contest(
+        "one copy" if count == 1 else f"{count} tasks, one copy each", ours, theirs, [bench.cluster]
+    )
 
 
 def many_namespaces(bench, settled=False, unrelated=0):
@@ -78,7 +85,8 @@ def many_namespaces(bench, settled=False, unrelated=0):
     if unrelated:
         count = bench.scaled(unrelated)
         bench.api.add_all(
-            secret(teams[n % len(teams)], f"other-{n}", {"token": "x" * 2048}, labels={"unrelated": "yes"}) for n in range(count)
+            secret(teams[n % len(teams)], f"other-{n}", {"token": "x" * 2048}, labels={"unrelated": "yes"})
+            for n in range(count)
         )
         title += f" among {count:,} other Secrets"
     ours = [sync_task([rule(source, NAME, namespaces=[TEAMS])])]
@@ -95,7 +103,10 @@ def large_secret(bench, settled=False):
         return [[hash(item["data"]["blob"]) for item in bench.api.list(path)] for path in paths]
 
     title = f"1 MiB to {len(teams):,} namespaces" + (", nothing to do" if settled else "")
-    ours, theirs = [sync_task([rule(source, NAME, namespaces=[TEAMS])])], rivals([Copy(source, [NAME], TEAMS)])
+    ours, theirs = (
+        [sync_task([rule(source, NAME, namespaces=[TEAMS])])],
+        rivals([Copy(source, [NAME], TEAMS)]),
+    )
     return Contest(title, ours, theirs, partial(bench.api.delete_all, paths), state, settled)
 
 
@@ -108,10 +119,18 @@ def many_rules(bench, settled=False):
 
 
 def mixed_kinds(bench, secrets, configmaps, namespaces):
-    (source, kinds), teams = add_mixed_sources(bench, secrets, configmaps), bench.namespace.many(bench.scaled(namespaces))
+    (source, kinds), teams = (
+        add_mixed_sources(bench, secrets, configmaps),
+        bench.namespace.many(bench.scaled(namespaces)),
+    )
     ours = [sync_task([rule(source, name, kind, namespaces=[TEAMS]) for name, kind in kinds.items()])]
     theirs = rivals([Copy(source, list(kinds), TEAMS, kinds=("Secret", "ConfigMap"))])
-    return contest(f"{len(kinds) * len(teams):,} copies of {len(kinds)} Secrets and ConfigMaps", ours, theirs, [bench.cluster])
+    return contest(
+        f"{len(kinds) * len(teams):,} copies of {len(kinds)} Secrets and ConfigMaps",
+        ours,
+        theirs,
+        [bench.cluster],
+    )
 
 
 def fleet(bench, settled=False):
@@ -128,7 +147,9 @@ def fleet(bench, settled=False):
     variables = {"kubeconfigs": kubeconfigs, "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
     theirs = {
         name: Playbook([{**play, "tasks": tasks}], variables, ("--inventory", ",".join(clusters)))
-        for name, tasks in rivals([Copy(source, [NAME], TEAMS, kubeconfig="kubeconfigs[inventory_hostname]")]).items()
+        for name, tasks in rivals(
+            [Copy(source, [NAME], TEAMS, kubeconfig="kubeconfigs[inventory_hostname]")]
+        ).items()
     }
     return contest(f"3 clusters of {count:,} namespaces", ours, theirs, list(clusters.values()), settled)
 

@@ -23,7 +23,10 @@ def spoil_some(bench):
 
 
 def stale_copies(bench, secrets, configmaps, namespaces):
-    (source, kinds), teams = add_mixed_sources(bench, secrets, configmaps), bench.namespace.many(bench.scaled(namespaces))
+    (source, kinds), teams = (
+        add_mixed_sources(bench, secrets, configmaps),
+        bench.namespace.many(bench.scaled(namespaces)),
+    )
     rules = [rule(source, name, kind, namespaces=teams) for name, kind in kinds.items()]
     measure(bench, [sync_task(rules)])
     reads = {kind.lower(): {"kind": kind} for kind in sorted(set(kinds.values()))}
@@ -34,7 +37,14 @@ def stale_copies(bench, secrets, configmaps, namespaces):
         "{% endfor %}{% endfor %}{{ out | sort }}"
     )
     ours, stale = {"reconcile.kube.resource_sync_info": {"rules": rules}}, spoil_some(bench)
-    return question(f"{len(kinds) * len(teams):,} copies, {len(stale)} stale", ours, OUR_ANSWER, reads, their_answer, stale)
+    return question(
+        f"{len(kinds) * len(teams):,} copies, {len(stale)} stale",
+        ours,
+        OUR_ANSWER,
+        reads,
+        their_answer,
+        stale,
+    )
 
 
 MATRIX = {

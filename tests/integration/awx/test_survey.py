@@ -1,7 +1,7 @@
 """What the survey's answers may and may not be."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils import _awx as survey
 from ansible_collections.reconcile.kube.plugins.plugin_utils._roles import role_variables
 

@@ -1,7 +1,7 @@
 """What a task selects, how it reads many namespaces, and what it says of a right that it lacks."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import FEW_IN_CLUSTER
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.read import FEW_IN_CLUSTER
 from kubernetes.utils import parse_quantity
 
 from integration.catalog.helpers import Place, conditions, content, source

@@ -1,7 +1,7 @@
 """Every recorded case gives OLM's objects and status, apart from the differences that are named here."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.comparing import pruned
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.comparing import pruned
 
 from integration.catalog.helpers import Place, failures, recorded
 from testbed import definitions

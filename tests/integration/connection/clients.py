@@ -7,7 +7,7 @@ from types import ModuleType
 
 from testbed.environment import COLLECTIONS_UNDER_TEST, RELEASE
 
-PACKAGE = "ansible_collections.reconcile.kube.plugins.module_utils.kube"
+PACKAGE = "ansible_collections.reconcile.kube.plugins.module_utils._kube"
 if RELEASE:
     PACKAGE = "released_kube"
     sys.modules[PACKAGE] = ModuleType(PACKAGE)

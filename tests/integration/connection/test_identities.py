@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import config as connection
+from ansible_collections.reconcile.kube.plugins.module_utils._kube import config as connection
 
 from integration.connection.helpers import MASTERS, kubeconfig, refused, works
 from integration.connection.servers import basic, closed_port, gateway

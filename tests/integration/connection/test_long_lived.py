@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import NAMESPACE, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import NAMESPACE, Ref
 
 from integration.connection.clients import connect, errors
 from integration.connection.helpers import encoded, kubeconfig

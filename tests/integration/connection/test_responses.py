@@ -5,8 +5,8 @@ import json
 import time
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import ApiError
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import ApiError
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP
 
 from integration.connection.clients import connect
 from integration.connection.helpers import kubeconfig, refused

@@ -3,11 +3,11 @@
 from contextlib import closing
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import client
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import ApiError
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._kube import client
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.config import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import ApiError
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP, Ref
 
 from integration.connection.helpers import kubeconfig, refused, works
 from integration.connection.servers import basic, closed_port, gateway, http_proxy, silent_server, socks_proxy

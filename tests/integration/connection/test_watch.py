@@ -4,10 +4,10 @@ from contextlib import closing
 from itertools import islice
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import watch as watching
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import ApiError
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import SECRET, Ref, Resource
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.watch import Watch
+from ansible_collections.reconcile.kube.plugins.module_utils._kube import watch as watching
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import ApiError
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import SECRET, Ref, Resource
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.watch import Watch
 
 from integration.connection.clients import connect
 from integration.connection.helpers import kubeconfig

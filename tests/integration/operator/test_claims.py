@@ -1,9 +1,9 @@
 """Which resource an object belongs to, and so what deleting one may remove."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.operator_proxy import primary_annotations
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.operator_proxy import primary_annotations
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP, Ref
 from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.claims import Claims, ungated_names
 from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.resources import (
     TARGET_CONFIG,

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.kubeconfigs import self_contained
 
 PRIVATE = "hunter2"

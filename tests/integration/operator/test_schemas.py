@@ -2,8 +2,10 @@
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import schema as catalog_schema
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import CONNECTION_OPTIONS
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import (
+    schema as catalog_schema,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.settings import CONNECTION_OPTIONS
 from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.resources import KINDS
 
 from checks.collection import argument_spec

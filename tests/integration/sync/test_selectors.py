@@ -2,8 +2,8 @@
 
 import random
 
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.selectors import parse_selector
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.selectors import parse_selector
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 
 from testbed.api import ApiError
 from testbed.manifests import configmap

@@ -1,12 +1,12 @@
 """Repeated runs in one session, with a focus and with a reader that lags behind the server."""
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.read import Reader
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.run import Progress, Run
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.session import Session
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import NAMESPACE, SECRET, Ref
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.entry import Progress, Run
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import Reader
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.session import Session
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import NAMESPACE, SECRET, Ref
 from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
 
 from integration.sync.world import path

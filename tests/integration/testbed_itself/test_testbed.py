@@ -17,7 +17,10 @@ def test_requests_are_those_of_the_code_under_test(cluster, api, namespace):
         api.add(configmap(name, "by-the-test", {}))
         product.create(path, configmap(name, "by-the-product", {}))
         product.find(f"{path}/missing")
-    assert [(r.verb, r.name, r.status) for r in seen.all] == [("create", "by-the-product", 201), ("get", "missing", 404)]
+    assert [(r.verb, r.name, r.status) for r in seen.all] == [
+        ("create", "by-the-product", 201),
+        ("get", "missing", 404),
+    ]
     assert seen.writes == seen.all[:1]
 
 
@@ -43,7 +46,9 @@ def test_the_controllers_collect_garbage(api, namespace):
 
 
 def test_a_playbook_run_gives_each_result(playbook):
-    run = playbook([{"name": "say", "debug": {"msg": literal("{{ 7*7 }}")}}, {"fail": {"msg": "stop"}}], connect=False)
+    run = playbook(
+        [{"name": "say", "debug": {"msg": literal("{{ 7*7 }}")}}, {"fail": {"msg": "stop"}}], connect=False
+    )
     assert run.rc == 2
     assert run["say"]["msg"] == "{{ 7*7 }}"
     assert run.results[1]["failed"]

@@ -22,7 +22,10 @@ class Release:
         return result
 
     def playbook(self, name, variables):
-        env = {"ANSIBLE_COLLECTIONS_PATH": str(released_collections(self.version)), "KUBECONFIG": self.kubeconfig}
+        env = {
+            "ANSIBLE_COLLECTIONS_PATH": str(released_collections(self.version)),
+            "KUBECONFIG": self.kubeconfig,
+        }
         run = run_playbook(name, vars=variables, env=env)
         assert run.rc == 0, run
         return run

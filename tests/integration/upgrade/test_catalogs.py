@@ -19,9 +19,13 @@ LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 @pytest.mark.parametrize("mode", ["standalone", "beside_olm"])
-def test_serving_registries_keep_their_pods_and_can_be_removed(cluster, api, namespace, release, module, mode):
+def test_serving_registries_keep_their_pods_and_can_be_removed(
+    cluster, api, namespace, release, module, mode
+):
     name = namespace()
-    api.add(secret(name, "login", {".dockerconfigjson": '{"auths": {}}'}, type="kubernetes.io/dockerconfigjson"))
+    api.add(
+        secret(name, "login", {".dockerconfigjson": '{"auths": {}}'}, type="kubernetes.io/dockerconfigjson")
+    )
     polled = source(
         "polled",
         labels={"tier": "a"},
@@ -29,7 +33,11 @@ def test_serving_registries_keep_their_pods_and_can_be_removed(cluster, api, nam
         secrets=["login"],
         updateStrategy={"registryPoll": {"interval": "1h"}},
     )
-    sources = [source(configMap="content", displayName="Cat"), polled, source("extracted", grpcPodConfig=EXTRACTED)]
+    sources = [
+        source(configMap="content", displayName="Cat"),
+        polled,
+        source("extracted", grpcPodConfig=EXTRACTED),
+    ]
     workloads = Workloads(api, name, dict.fromkeys((SERVER, IMAGE), "sha256:old"))
     with FaultProxy(cluster) as proxy:
         proxy.inject(faults.first(workloads.step), workloads.is_watched)
@@ -42,11 +50,22 @@ def test_serving_registries_keep_their_pods_and_can_be_removed(cluster, api, nam
         if mode == "standalone":
             place.patch("CatalogSource/polled/status", {"status": {"latestImageRegistryPoll": LONG_AGO}})
         else:
-            place.patch("Deployment/polled", {"metadata": {"annotations": {"reconcile.kube/polled-at": LONG_AGO}}})
+            place.patch(
+                "Deployment/polled", {"metadata": {"annotations": {"reconcile.kube/polled-at": LONG_AGO}}}
+            )
         definition = [*sources, content("gadget")]
         release.module(MODULE, {"namespace": name, "definition": definition, **options})
         assert marks_in(stored(api, name, *COLLECTIONS)) == {
-            *("module", "catalog", "place", "manifest-keys", "mode", "settings", "pull-secrets", "created-for"),
+            *(
+                "module",
+                "catalog",
+                "place",
+                "manifest-keys",
+                "mode",
+                "settings",
+                "pull-secrets",
+                "created-for",
+            ),
             *("replaced-version", "content", "restart"),
             *(("original-spec", "polled-at") if mode == "beside_olm" else ()),
         }
@@ -78,14 +97,23 @@ def test_a_catalog_that_olm_runs_stays_as_it_is(cluster, api, namespace, release
     assert place.objects() == set()
 
 
-def test_default_images_change_only_the_deployments_that_use_them_and_only_once(cluster, api, namespace, release, module):
+def test_default_images_change_only_the_deployments_that_use_them_and_only_once(
+    cluster, api, namespace, release, module
+):
     place = Place(api, namespace(), module, wait=False)
-    definition = [source(configMap="content"), content(), source("extracted", grpcPodConfig=EXTRACTED), source("plain")]
+    definition = [
+        source(configMap="content"),
+        content(),
+        source("extracted", grpcPodConfig=EXTRACTED),
+        source("plain"),
+    ]
     release.module(MODULE, {"namespace": place.name, "definition": definition, "wait": False})
     plain = place.template("plain")
 
     changed = actions(place.ensure(*definition))
-    assert set(changed.values()) <= {"updated"} and all(name.startswith("Deployment/") for name in changed), changed
+    assert set(changed.values()) <= {"updated"} and all(name.startswith("Deployment/") for name in changed), (
+        changed
+    )
     assert place.template("plain") == plain
     with cluster.requests() as seen:
         result = place.ensure(*definition)
@@ -105,7 +133,9 @@ def test_what_a_webhook_made_of_a_registry_is_still_not_drift(cluster, api, name
     assert_nothing_to_do(result, seen)
 
 
-def test_a_catalog_is_remembered_where_there_is_no_catalog_source_api(namespace, spare_clusters, release, module):
+def test_a_catalog_is_remembered_where_there_is_no_catalog_source_api(
+    namespace, spare_clusters, release, module
+):
     (bare,) = spare_clusters(1)
     options = {"kubeconfig": bare.kubeconfig, "wait": False}
     place = Place(bare.api, namespace.on(bare)(), module, **options)

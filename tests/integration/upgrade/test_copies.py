@@ -29,14 +29,26 @@ def add_running(api, manifest):
     api.patch(f"{api.path(api.add(manifest))}/status", {"status": {"replicas": 1, "readyReplicas": 1}})
 
 
-def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, namespace, spare_clusters, release, module):
+def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(
+    cluster, api, namespace, spare_clusters, release, module
+):
     (edge,) = spare_clusters(1)
-    vault, relay, team = namespace("vault"), namespace("relay"), namespace("team", labels={"tier": namespace.prefix})
+    vault, relay, team = (
+        namespace("vault"),
+        namespace("relay"),
+        namespace("team", labels={"tier": namespace.prefix}),
+    )
     namespace.on(edge)("team")
     edge.api.add(secret(team, "report", {"token": "from the edge"}))
     api.add_all(
         [
-            secret(vault, "db", {"token": "first"}, labels={"example.com/tier": "a"}, annotations={"example.com/note": "b"}),
+            secret(
+                vault,
+                "db",
+                {"token": "first"},
+                labels={"example.com/tier": "a"},
+                annotations={"example.com/note": "b"},
+            ),
             secret(vault, "tls", {"tls.crt": "public", "tls.key": "private"}, type="kubernetes.io/tls"),
             secret(vault, "blank", {}),
             configmap(vault, "settings", {"token": "info", "unset": ""}, binaryData={"logo": "AP8="}),
@@ -48,9 +60,23 @@ def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, na
         rule(vault, "db", [relay], labels={"own": "label"}, annotations={"own": "annotation"}, **copied),
         rule(relay, "db", [f"{namespace.prefix}-te*"], restart_consumers=True),
         rule(vault, "tls", [team]),
-        rule(vault, "tls", [team], {"kind": "ConfigMap", "name": "ca"}, include_keys=["tls.crt"], rename_keys={"tls.crt": "ca"}),
+        rule(
+            vault,
+            "tls",
+            [team],
+            {"kind": "ConfigMap", "name": "ca"},
+            include_keys=["tls.crt"],
+            rename_keys={"tls.crt": "ca"},
+        ),
         rule(vault, "blank", [team]),
-        rule(vault, "settings", ["*"], {"namespace_selector": f"tier={namespace.prefix}"}, "ConfigMap", restart_consumers=True),
+        rule(
+            vault,
+            "settings",
+            ["*"],
+            {"namespace_selector": f"tier={namespace.prefix}"},
+            "ConfigMap",
+            restart_consumers=True,
+        ),
         rule(vault, "db", [team], {"clusters": ["edge"]}),
         rule(team, "report", [relay], source={"cluster": "edge"}),
     ]
@@ -61,7 +87,10 @@ def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, na
     release.module("resource_sync", {**task, "rules": rules})
 
     def everything():
-        return {**stored(api, namespace.prefix, *COLLECTIONS), "edge": stored(edge.api, namespace.prefix, *COLLECTIONS)}
+        return {
+            **stored(api, namespace.prefix, *COLLECTIONS),
+            "edge": stored(edge.api, namespace.prefix, *COLLECTIONS),
+        }
 
     before = everything()
     assert marks_in(before, api.list(f"/apis/apps/v1/namespaces/{team}/deployments")) == {
@@ -71,7 +100,11 @@ def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, na
     with cluster.requests() as here, edge.requests() as there:
         result = module("resource_sync", {**task, "rules": rules, "prune": True})
     assert_nothing_to_do(result, here, there)
-    assert (result["summary"]["unchanged"], everything(), rolls(api, team)) == (len(rules), before, {"web": 1})
+    assert (result["summary"]["unchanged"], everything(), rolls(api, team)) == (
+        len(rules),
+        before,
+        {"web": 1},
+    )
     # Without rules, the report rests on the sources and keys that the copies name.
     both = [*task["clusters"], {"name": "hub", "kubeconfig": cluster.kubeconfig}]
     for question in ({**task, "clusters": both}, {**task, "rules": rules}):
@@ -83,11 +116,17 @@ def test_copies_of_every_shape_are_left_alone_and_can_be_pruned(cluster, api, na
     rotate(api, vault, "db", "third")
     assert module("resource_sync", {**task, "rules": rules})["summary"]["updated"] == 4
     metadata = api.get(f"/api/v1/namespaces/{relay}/secrets/db")["metadata"]
-    assert not {"own", "example.com/tier", "example.com/note"} & {*metadata["labels"], *metadata["annotations"]}
+    assert not {"own", "example.com/tier", "example.com/note"} & {
+        *metadata["labels"],
+        *metadata["annotations"],
+    }
     assert rolls(api, team) == {"web": 2}
 
     pruned = module("resource_sync", {**task, "rules": rules[:2] + rules[4:], "prune": True})
-    assert {(change["action"], change["name"]) for change in pruned["changes"]} == {("deleted", "tls"), ("deleted", "ca")}
+    assert {(change["action"], change["name"]) for change in pruned["changes"]} == {
+        ("deleted", "tls"),
+        ("deleted", "ca"),
+    }
     removed = module("resource_sync", {**task, "rules": rules[:2] + rules[4:], "state": "absent"})
     assert (removed["failed"], removed["summary"]["deleted"]) == (False, len(rules) - 2), removed
     assert {key.split("/")[1] for key in stored(api, namespace.prefix, *COLLECTIONS)} == {vault}
@@ -109,7 +148,9 @@ def test_copies_without_a_set_are_updated_and_deleted(cluster, api, namespace, r
     assert {change["name"]: change["action"] for change in changes} == {"db": "updated", "spare": "deleted"}
 
 
-def test_copies_that_the_release_got_wrong_are_mended_with_no_restart(cluster, api, namespace, release, module):
+def test_copies_that_the_release_got_wrong_are_mended_with_no_restart(
+    cluster, api, namespace, release, module
+):
     """It copied another tool's label by a glob, and kept no record of a webhook's change."""
     vault, team = namespace.many(2)
     api.add(secret(vault, "db", {"token": "first"}, labels={"argocd.argoproj.io/instance": "vault"}))
@@ -124,10 +165,14 @@ def test_copies_that_the_release_got_wrong_are_mended_with_no_restart(cluster, a
     assert_nothing_to_do(result, seen)
     after = api.get(f"/api/v1/namespaces/{team}/secrets/db")
     assert (after["data"], rolls(api, team)) == (before["data"], {"web": 0})
-    assert before["metadata"]["labels"].keys() - after["metadata"]["labels"].keys() == {"argocd.argoproj.io/instance"}
+    assert before["metadata"]["labels"].keys() - after["metadata"]["labels"].keys() == {
+        "argocd.argoproj.io/instance"
+    }
 
 
-def test_a_restart_that_was_left_pending_rolls_only_the_workloads_that_missed_it(cluster, api, namespace, release, module):
+def test_a_restart_that_was_left_pending_rolls_only_the_workloads_that_missed_it(
+    cluster, api, namespace, release, module
+):
     vault, team = namespace.many(2)
     api.add_all([secret(vault, "db", {"token": "first"}), secret(vault, "late", {"token": "first"})])
     rules = [rule(vault, name, [team], restart_consumers=True) for name in ("db", "late")]
@@ -137,7 +182,9 @@ def test_a_restart_that_was_left_pending_rolls_only_the_workloads_that_missed_it
     api.add(workload(team, "waiting", from_secret("late")))
     rotate(api, vault, "db", "second")
     with FaultProxy(cluster) as proxy:
-        proxy.inject(faults.refuse(403), lambda request: request.is_write and request.name.startswith("missed"))
+        proxy.inject(
+            faults.refuse(403), lambda request: request.is_write and request.name.startswith("missed")
+        )
         release.module("resource_sync", {"rules": rules, "kubeconfig": proxy.kubeconfig}, fails=True)
 
     def copies():

@@ -22,14 +22,18 @@ COLLECTIONS = ("/api/v1/secrets", *(root.replace("/namespaces/{}", "") for root 
 @pytest.fixture(scope="module")
 def cluster(module_cluster):
     started = module_cluster()
-    definitions.install(started.api, "catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io")
+    definitions.install(
+        started.api, "catalogsources.operators.coreos.com", "clusteroperators.config.openshift.io"
+    )
     return started
 
 
 def project_of(version):
     """Within it, the operator is built and deployed from that version's files."""
     root = released_source(version)
-    return mock.patch.multiple(project, ROOT=root, PROJECT=root / "deploy/operator", manifests=project.manifests.__wrapped__)
+    return mock.patch.multiple(
+        project, ROOT=root, PROJECT=root / "deploy/operator", manifests=project.manifests.__wrapped__
+    )
 
 
 @contextlib.contextmanager
@@ -51,9 +55,19 @@ def deployed_operator(cluster):
 def test_resources_keep_their_objects_and_their_finalizers_remove_them(cluster, api, namespace, release):
     vault, team = namespace.many(2)
     api.add_all([secret(vault, "db", {"token": "first"}), workload(team, "web", from_secret("db"))])
-    rule = {"kind": "Secret", "source": {"namespace": vault, "name": "db"}, "destination": {"namespaces": [team]}}
-    configmaps = [{"name": "pod", "template": "a: b\n"}, {"name": "notes", "template": "c: d\n", "gated": False}]
-    catalog = {"definition": [source(configMap="content"), content()], "configmap_server_image": "registry.example/server:1"}
+    rule = {
+        "kind": "Secret",
+        "source": {"namespace": vault, "name": "db"},
+        "destination": {"namespaces": [team]},
+    }
+    configmaps = [
+        {"name": "pod", "template": "a: b\n"},
+        {"name": "notes", "template": "c: d\n", "gated": False},
+    ]
+    catalog = {
+        "definition": [source(configMap="content"), content()],
+        "configmap_server_image": "registry.example/server:1",
+    }
     resources = [
         resource("ResourceSync", "old", rules=[{**rule, "restart_consumers": True}]),
         resource("CatalogRegistry", "old", namespace=team, wait=False, **catalog),
@@ -62,7 +76,10 @@ def test_resources_keep_their_objects_and_their_finalizers_remove_them(cluster, 
     theirs = stored(api, namespace.prefix, *COLLECTIONS).keys()
     with project_of(release.version), deployed_operator(cluster) as reconcile:
         # ansible-operator itself adds the finalizer.
-        paths = [api.path(api.add({**each, "metadata": {"name": "old", "finalizers": [FINALIZER]}})) for each in resources]
+        paths = [
+            api.path(api.add({**each, "metadata": {"name": "old", "finalizers": [FINALIZER]}}))
+            for each in resources
+        ]
         released = [reconcile(path) for path in paths]
     before = stored(api, namespace.prefix, *COLLECTIONS)
     assert before[f"secrets/{team}/db"]["metadata"]["annotations"]["operator-sdk/primary-resource"] == "/old"
@@ -72,7 +89,10 @@ def test_resources_keep_their_objects_and_their_finalizers_remove_them(cluster, 
         upgraded = [reconcile(path) for path in paths]
         assert stored(api, namespace.prefix, *COLLECTIONS) == before
         for old, new in zip(released, upgraded, strict=True):
-            assert (new["spec"], condition(new, "Ready")["status"]) == (old["spec"], condition(old, "Ready")["status"]), new
+            assert (new["spec"], condition(new, "Ready")["status"]) == (
+                old["spec"],
+                condition(old, "Ready")["status"],
+            ), new
 
         # Only the status that the release wrote still says that `notes` was ungated.
         api.patch(paths[2], {"spec": {"configmaps": configmaps[:1]}})

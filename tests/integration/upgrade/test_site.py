@@ -10,7 +10,11 @@ from testbed.manifests import secret
 def test_the_audit_is_clean_and_site_writes_nothing(cluster, api, namespace, release, playbook):
     home, teams = namespace("home"), namespace.many(2)
     api.add(secret(home, "regcred", {"token": "first"}))
-    rule = {"kind": "Secret", "source": {"namespace": home, "name": "regcred"}, "destination": {"namespaces": teams}}
+    rule = {
+        "kind": "Secret",
+        "source": {"namespace": home, "name": "regcred"},
+        "destination": {"namespaces": teams},
+    }
     with EtcdCluster() as etcd, socket.create_server(("127.0.0.1", 0)) as registry:
         variables = {
             "resource_sync_sync_set": home,

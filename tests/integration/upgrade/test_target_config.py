@@ -7,7 +7,9 @@ from testbed.etcd_cluster import EtcdCluster
 from testbed.paths import ROOT
 
 pytestmark = pytest.mark.one_way
-PLACEHOLDERS = "${IMAGE} ${OPERATOR_IMAGE} ${VERBOSITY} ${LISTEN_ON_ALL_IPS} ${LOCALHOST_IP} ${ZONE} ${UNKNOWN}\n"
+PLACEHOLDERS = (
+    "${IMAGE} ${OPERATOR_IMAGE} ${VERBOSITY} ${LISTEN_ON_ALL_IPS} ${LOCALHOST_IP} ${ZONE} ${UNKNOWN}\n"
+)
 
 
 def test_renderings_stay_as_they_are_and_remain_ours(cluster, api, namespace, release, module):
@@ -41,7 +43,9 @@ def test_renderings_stay_as_they_are_and_remain_ours(cluster, api, namespace, re
         # The release recorded no time of change, so there is nothing for the first change to wait for.
         task["configmaps"][1]["template"] += "--new-flag\n"
         result = module("target_config", task)
-        assert [(change["action"], change["name"]) for change in result["changes"]] == [("updated", "member")], result
+        assert [(change["action"], change["name"]) for change in result["changes"]] == [
+            ("updated", "member")
+        ], result
         assert result["quorum"]["safe"]
 
     removed = module("target_config", {**task, "state": "absent", "quorum_gate": "never", "etcd": None})

@@ -1,7 +1,7 @@
 """Each diagnosis of a pod, from a real failure."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import plan_wait
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog import plan_wait
 
 from integration.catalog.helpers import conditions, failures, source
 from testbed.examples import page_examples

@@ -1,7 +1,7 @@
 """Real pods: updates lose no call, and a bad version never replaces a good one."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import observe
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog import observe
 
 from integration.catalog.helpers import IMAGE_OBJECTS, actions, conditions, content, failures, source
 from testbed.node import registry

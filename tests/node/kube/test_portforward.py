@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.query import list_packages
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.client import Client
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.portforward import forward
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.query import list_packages
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.client import Client
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.config import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.portforward import forward
 
 from integration.connection.servers import http_proxy
 from testbed.manifests import rule

@@ -23,14 +23,23 @@ def pods(cluster):
     home = Namespaces(cluster.api)()
     cluster.limit_memory(home)
     cluster.add_pull_secret(home, "login")
-    content = {"customResourceDefinitions": "", "clusterServiceVersions": json.dumps([CSV]), "packages": json.dumps([PACKAGE])}
+    content = {
+        "customResourceDefinitions": "",
+        "clusterServiceVersions": json.dumps([CSV]),
+        "packages": json.dumps([PACKAGE]),
+    }
     cluster.api.add(manifests.configmap(home, "content", content))
     reader = cluster.user({home: [manifests.rule("get", "configmaps")]}).name.split(":")[-1]
     binding = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{home}/rolebindings/{reader}"
-    cluster.api.patch(binding, {"subjects": [{"kind": "ServiceAccount", "namespace": home, "name": "default"}]})
+    cluster.api.patch(
+        binding, {"subjects": [{"kind": "ServiceAccount", "namespace": home, "name": "default"}]}
+    )
     cluster.api.create(
         f"/api/v1/namespaces/{home}/services",
-        {"metadata": {"name": "catalog"}, "spec": {"selector": {"serves": "content"}, "ports": [{"port": 50051}]}},
+        {
+            "metadata": {"name": "catalog"},
+            "spec": {"selector": {"serves": "content"}, "ports": [{"port": 50051}]},
+        },
     )
     server = {
         "image": "quay.io/operator-framework/configmap-operator-registry:latest",
@@ -49,7 +58,13 @@ def pods(cluster):
 
 def ending(api, path):
     def terminated():
-        return next((each["state"].get("terminated") for each in api.get(path)["status"].get("containerStatuses", [])), None)
+        return next(
+            (
+                each["state"].get("terminated")
+                for each in api.get(path)["status"].get("containerStatuses", [])
+            ),
+            None,
+        )
 
     return wait_for(terminated, f"{path} to end")
 

@@ -41,12 +41,15 @@ def test_a_registry_rolls_at_most_once_and_answers_throughout(cluster, api, name
         with cluster.requests() as seen:
             result = place.ensure(*definition)
         assert_nothing_to_do(result, seen)
-        assert [entry["packages"] for entry in place.info(query=True)["catalogs"] if entry["healthy"]] == [["widget"]] * 3
+        assert [entry["packages"] for entry in place.info(query=True)["catalogs"] if entry["healthy"]] == [
+            ["widget"]
+        ] * 3
 
     for client in clients:
         assert (client.failures, {tuple(answer) for answer in client.answers}) == ([], {("widget",)})
     revisions = [
-        int(place[f"Deployment/{name}"]["metadata"]["annotations"]["deployment.kubernetes.io/revision"]) for name in names
+        int(place[f"Deployment/{name}"]["metadata"]["annotations"]["deployment.kubernetes.io/revision"])
+        for name in names
     ]
     assert max(revisions) <= 2
     assert [pod["metadata"]["uid"] for pod in place.pods("plain")] == [plain_pod["metadata"]["uid"]]

@@ -20,7 +20,11 @@ def arguments(*definition, **options):
 
 
 def add_neighbours(lab):
-    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": NAMESPACE, "name": "other"}}
+    account = {
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"namespace": NAMESPACE, "name": "other"},
+    }
     lab.add_foreign(configmap(NAMESPACE, "bundle", {"a": "b"}), source("other", namespace=NAMESPACE), account)
 
 
@@ -43,13 +47,21 @@ def update(lab, remember):
 def mutated(lab, remember):
     """A webhook rewrites the registry's image, and adds a key to its content."""
     lab.start_webhook()
-    return arguments(source(configMap="content"), content("widget"), namespace=HOOKED, configmap_server_image=SERVER)
+    return arguments(
+        source(configMap="content"), content("widget"), namespace=HOOKED, configmap_server_image=SERVER
+    )
 
 
 def beside_olm(lab, remember):
     """A stored CatalogSource is taken in hand. Its spec is then replaced, and must not be lost."""
     lab.add(source(namespace=NAMESPACE))
-    return {"namespace": NAMESPACE, "name": "cat", "mode": "beside_olm", "on_conflict": "adopt", "wait": False}
+    return {
+        "namespace": NAMESPACE,
+        "name": "cat",
+        "mode": "beside_olm",
+        "on_conflict": "adopt",
+        "wait": False,
+    }
 
 
 def removal(lab, remember):
@@ -109,7 +121,11 @@ def polling_beside_olm(lab, remember):
 
 
 def is_bookkeeping(request):
-    return request.subresource or "-poll-" in request.name or (request.method, request.resource) == ("PATCH", "deployments")
+    return (
+        request.subresource
+        or "-poll-" in request.name
+        or (request.method, request.resource) == ("PATCH", "deployments")
+    )
 
 
 def world_with_pods(name, build, summary, **options):
@@ -119,17 +135,29 @@ def world_with_pods(name, build, summary, **options):
 
 
 def world(name, build, summary, **options):
-    return Scenario(name, MODULE, build, WATCHED, summary, is_bookkeeping=lambda request: request.subresource, **options)
+    return Scenario(
+        name, MODULE, build, WATCHED, summary, is_bookkeeping=lambda request: request.subresource, **options
+    )
 
 
 FIRST = world("catalog-first", first, {"created": 9}, may_terminate=(NAMESPACE,))
-UPDATE = world("catalog-update", update, {"created": 2, "updated": 6, "deleted": 4, "unchanged": 7}, may_terminate=(NAMESPACE,))
+UPDATE = world(
+    "catalog-update",
+    update,
+    {"created": 2, "updated": 6, "deleted": 4, "unchanged": 7},
+    may_terminate=(NAMESPACE,),
+)
 MUTATED = world("catalog-webhook", mutated, {"created": 9})
 BESIDE_OLM = world("catalog-beside", beside_olm, {"created": 5, "updated": 1}, has_rivals=False)
 REMOVAL = world("catalog-remove", removal, {"deleted": 9}, may_terminate=(NAMESPACE,))
 WAITING = world_with_pods("catalog-wait", waiting, {"created": 7, "updated": 3, "deleted": 1, "unchanged": 5})
 STUCK = world_with_pods(
-    "catalog-wait-stuck", stuck, {"created": 1, "updated": 3, "unchanged": 1, "skipped": 5, "failed": 1}, has_rivals=False
+    "catalog-wait-stuck",
+    stuck,
+    {"created": 1, "updated": 3, "unchanged": 1, "skipped": 5, "failed": 1},
+    has_rivals=False,
 )
 POLLING = world_with_pods("catalog-poll", polling, {"updated": 1, "unchanged": 11})
-POLLING_BESIDE_OLM = world_with_pods("catalog-poll-beside", polling_beside_olm, {"updated": 1, "unchanged": 5})
+POLLING_BESIDE_OLM = world_with_pods(
+    "catalog-poll-beside", polling_beside_olm, {"updated": 1, "unchanged": 5}
+)

@@ -27,8 +27,12 @@ class Scenario:
     watches: tuple[str, ...] = ()  # The resources that the job lists again and again while it waits.
     # False where the job takes whatever it finds, or cannot make again what a rival deletes.
     has_rivals: bool = True
-    rotates: tuple[str, ...] = ()  # The source Secrets that the world has rotated last. Only then can runs overlap.
-    is_bookkeeping: Callable = lambda request: request.resource in ("events", "etcds") or request.name == RESTART_RECORD
+    rotates: tuple[
+        str, ...
+    ] = ()  # The source Secrets that the world has rotated last. Only then can runs overlap.
+    is_bookkeeping: Callable = lambda request: (
+        request.resource in ("events", "etcds") or request.name == RESTART_RECORD
+    )
 
 
 def operator_resource():

@@ -7,16 +7,31 @@ WATCHED = ("/apis/config.openshift.io/v1/clusteroperators", OPERATORS)
 
 
 def first_report(lab, remember):
-    neighbour = {"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": "other"}, "spec": {}}
+    neighbour = {
+        "apiVersion": "config.openshift.io/v1",
+        "kind": "ClusterOperator",
+        "metadata": {"name": "other"},
+        "spec": {},
+    }
     lab.add_foreign(neighbour, operator_resource())
-    return {"name": "soak", "version": "1", "operator": OPERATOR, "related_objects": [{"resource": "namespaces", "name": "x"}]}
+    return {
+        "name": "soak",
+        "version": "1",
+        "operator": OPERATOR,
+        "related_objects": [{"resource": "namespaces", "name": "x"}],
+    }
 
 
 def turning_degraded(lab, remember):
     arguments = first_report(lab, remember)
     lab.prepare(MODULE, arguments)
     remember()
-    fault = {"type": "SyncDegraded", "status": "True", "reason": "Error", "lastTransitionTime": "2024-06-01T12:00:00Z"}
+    fault = {
+        "type": "SyncDegraded",
+        "status": "True",
+        "reason": "Error",
+        "lastTransitionTime": "2024-06-01T12:00:00Z",
+    }
     lab.site().api.patch(f"{OPERATORS}/{OPERATOR['name']}/status", {"status": {"conditions": [fault]}})
     return {**arguments, "version": "2", "conditions": [{"type": "CatalogProgressing", "status": "True"}]}
 

@@ -32,7 +32,10 @@ def rotate(lab, *names, age=NEW):
 
 def pruning(lab, remember):
     """Copies to create, repair and prune, beside objects of a person and of another set."""
-    api, selected = lab.site().api, rule("settings", None, kind="ConfigMap", destination={"namespace_selector": "tier=web"})
+    api, selected = (
+        lab.site().api,
+        rule("settings", None, kind="ConfigMap", destination={"namespace_selector": "tier=web"}),
+    )
     lab.add_foreign(source("regcred"), source("retired"), configmap(VAULT, "settings", {"level": "info"}))
     lab.add_foreign(secret(TEAMS[2], "regcred", {"token": f"{MARKER}own"}))
     other_set = {
@@ -45,12 +48,20 @@ def pruning(lab, remember):
         api.patch(f"/api/v1/namespaces/{team}", {"metadata": {"labels": {"tier": tier}}})
     remember()
     api.patch(f"/api/v1/namespaces/{TEAMS[2]}", {"metadata": {"labels": {"tier": "web"}}})
-    lab.prepare(MODULE, {"sync_set": "soak", "rules": [rule("regcred", TEAMS[:1]), rule("retired", TEAMS[:2]), selected]})
+    lab.prepare(
+        MODULE,
+        {"sync_set": "soak", "rules": [rule("regcred", TEAMS[:1]), rule("retired", TEAMS[:2]), selected]},
+    )
     remember()
     rotate(lab, "regcred")
     api.patch(path(TEAMS[0], "settings", "configmaps"), {"data": {"level": "edited"}})
     api.patch(f"/api/v1/namespaces/{TEAMS[1]}", {"metadata": {"labels": {"tier": None}}})
-    return {"sync_set": "soak", "prune": True, "on_conflict": "skip", "rules": [rule("regcred", ALL_TEAMS), selected]}
+    return {
+        "sync_set": "soak",
+        "prune": True,
+        "on_conflict": "skip",
+        "rules": [rule("regcred", ALL_TEAMS), selected],
+    }
 
 
 def selecting(lab, remember):
@@ -98,7 +109,9 @@ def removal(lab, remember):
     lab.add_foreign(source("regcred"))
     remember()
     lab.prepare(MODULE, {"sync_set": "soak", "rules": [rule("regcred", TEAMS)]})
-    lab.prepare(MODULE, {"sync_set": "other", "rules": [rule("regcred", [RELAY], labels={"soak/foreign": "true"})]})
+    lab.prepare(
+        MODULE, {"sync_set": "other", "rules": [rule("regcred", [RELAY], labels={"soak/foreign": "true"})]}
+    )
     return {"sync_set": "soak", "state": "absent"}
 
 
@@ -120,7 +133,9 @@ def restarts(lab, remember):
         workload(TEAMS[0], "store", uses("db", "secret")["volume"], "StatefulSet"),
         workload(TEAMS[1], "agent", from_secret("db", "api"), "DaemonSet"),
     )
-    lab.add_foreign(workload(TEAMS[0], "puller", {"containers": [container()], "imagePullSecrets": [{"name": "db"}]}))
+    lab.add_foreign(
+        workload(TEAMS[0], "puller", {"containers": [container()], "imagePullSecrets": [{"name": "db"}]})
+    )
     remember()
     lab.site().api.patch(path(TEAMS[1], "api"), {"immutable": True})
     rotate(lab, "db", "api")
@@ -163,7 +178,9 @@ PRUNING = Scenario(
     tuple(TEAMS[:2]),
     rotates=("regcred",),
 )
-SELECTING = Scenario("sync-select", MODULE, selecting, (SECRETS,), {"updated": 10}, tuple(TEAMS), rotates=("db", "api", "web"))
+SELECTING = Scenario(
+    "sync-select", MODULE, selecting, (SECRETS,), {"updated": 10}, tuple(TEAMS), rotates=("db", "api", "web")
+)
 CHAIN = Scenario(
     "sync-chain",
     MODULE,
@@ -184,10 +201,21 @@ CROWDED = Scenario(
 )
 REMOVAL = Scenario("sync-remove", MODULE, removal, (SECRETS,), {"deleted": 3}, tuple(TEAMS))
 RESTARTS = Scenario(
-    "sync-restart", MODULE, restarts, (SECRETS, *WORKLOAD_LISTS), {"updated": 9}, tuple(TEAMS), rotates=("db", "api")
+    "sync-restart",
+    MODULE,
+    restarts,
+    (SECRETS, *WORKLOAD_LISTS),
+    {"updated": 9},
+    tuple(TEAMS),
+    rotates=("db", "api"),
 )
 MUTATED = Scenario(
-    "sync-webhook", MODULE, mutated, (SECRETS, WORKLOAD_LISTS[0]), {"created": 1, "updated": 2}, rotates=("db", "api")
+    "sync-webhook",
+    MODULE,
+    mutated,
+    (SECRETS, WORKLOAD_LISTS[0]),
+    {"created": 1, "updated": 2},
+    rotates=("db", "api"),
 )
 FLEET = Scenario(
     "sync-fleet",

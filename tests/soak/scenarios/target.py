@@ -12,7 +12,9 @@ NAMESPACE = TEAMS[0]
 
 
 def arguments(image, *names, **options):
-    entries = [{"name": name, "template": "image: ${IMAGE}\n", "gated": name.startswith("gated")} for name in names]
+    entries = [
+        {"name": name, "template": "image: ${IMAGE}\n", "gated": name.startswith("gated")} for name in names
+    ]
     return {"namespace": NAMESPACE, "configmaps": entries, "image": image, "on_conflict": "skip", **options}
 
 
@@ -45,7 +47,20 @@ def guarded_by_default(lab, remember):
 
 
 WATCHED = (CONFIG_MAPS, OPERATORS)
-OPEN = Scenario("target-open", MODULE, partial(rollout, 3), WATCHED, {"created": 2, "updated": 2, "skipped": 1}, (NAMESPACE,))
-CLOSED = Scenario("target-closed", MODULE, partial(rollout, 1), WATCHED, {"created": 1, "updated": 1, "skipped": 1, "failed": 2})
+OPEN = Scenario(
+    "target-open",
+    MODULE,
+    partial(rollout, 3),
+    WATCHED,
+    {"created": 2, "updated": 2, "skipped": 1},
+    (NAMESPACE,),
+)
+CLOSED = Scenario(
+    "target-closed",
+    MODULE,
+    partial(rollout, 1),
+    WATCHED,
+    {"created": 1, "updated": 1, "skipped": 1, "failed": 2},
+)
 MUTATED = Scenario("target-webhook", MODULE, mutated, (CONFIG_MAPS,), {"created": 1, "updated": 1})
 ABSENT = Scenario("target-absent", MODULE, guarded_by_default, (CONFIG_MAPS,), {"deleted": 1, "failed": 1})

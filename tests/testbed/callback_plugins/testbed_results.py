@@ -18,7 +18,9 @@ class CallbackModule(CallbackBase):
 
     def _record(self, result, **outcome):
         # ansible-core 2.19 made these two attributes public.
-        task, values = (result.task, result.result) if hasattr(result, "result") else (result._task, result._result)
+        task, values = (
+            (result.task, result.result) if hasattr(result, "result") else (result._task, result._result)
+        )
         values = {key: value for key, value in values.items() if not key.startswith("_ansible")}
         with open(os.environ["TESTBED_RESULTS"], "a") as stream:
             print(json.dumps([task.name or task.action, {**values, **outcome}], default=_plain), file=stream)

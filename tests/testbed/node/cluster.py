@@ -30,7 +30,10 @@ class NodeCluster(Cluster):
             address=sandbox.ADDRESS,
             service_range=sandbox.SERVICE_RANGE,
             extra_hosts=[_SERVICES],
-            apiserver_flags=["--endpoint-reconciler-type=lease", "--kubelet-preferred-address-types=InternalIP"],
+            apiserver_flags=[
+                "--endpoint-reconciler-type=lease",
+                "--kubelet-preferred-address-types=InternalIP",
+            ],
             controller_flags=["--node-monitor-period=1s", "--node-monitor-grace-period=20s"],
         )
         self.registry = registry.Registry(self.directory)
@@ -38,10 +41,16 @@ class NodeCluster(Cluster):
         self._containerd = Server(containerd, self.directory / "containerd.log")
         identity = f"--kubeconfig={self.admin_kubeconfig}"
         self._scheduler = self._server("kube-scheduler", identity, "--leader-elect=false", "--secure-port=0")
-        self._proxy = self._server("kube-proxy", identity, f"--hostname-override={NODE}", *settings.PROXY_FLAGS)
+        self._proxy = self._server(
+            "kube-proxy", identity, f"--hostname-override={NODE}", *settings.PROXY_FLAGS
+        )
         config = self._write("kubelet.json", json.dumps(settings.KUBELET))
         self._kubelet = self._server(
-            "kubelet", identity, f"--config={config}", f"--hostname-override={NODE}", f"--node-ip={sandbox.ADDRESS}"
+            "kubelet",
+            identity,
+            f"--config={config}",
+            f"--hostname-override={NODE}",
+            f"--node-ip={sandbox.ADDRESS}",
         )
 
     def start(self):
@@ -70,18 +79,30 @@ class NodeCluster(Cluster):
         login = base64.b64encode(f"{registry.USERNAME}:{registry.PASSWORD}".encode()).decode()
         config = json.dumps({"auths": {registry.PRIVATE_HOST: {"auth": login}}})
         self.api.add(
-            {**manifests.secret(namespace, name, {".dockerconfigjson": config}), "type": "kubernetes.io/dockerconfigjson"}
+            {
+                **manifests.secret(namespace, name, {".dockerconfigjson": config}),
+                "type": "kubernetes.io/dockerconfigjson",
+            }
         )
 
     def limit_memory(self, namespace, limit="128Mi"):
         """Gives every new container in the namespace a memory limit."""
-        spec = {"limits": [{"type": "Container", "default": {"memory": limit}, "defaultRequest": {"memory": "16Mi"}}]}
-        self.api.create(f"/api/v1/namespaces/{namespace}/limitranges", {"metadata": {"name": "memory"}, "spec": spec})
+        spec = {
+            "limits": [
+                {"type": "Container", "default": {"memory": limit}, "defaultRequest": {"memory": "16Mi"}}
+            ]
+        }
+        self.api.create(
+            f"/api/v1/namespaces/{namespace}/limitranges", {"metadata": {"name": "memory"}, "spec": spec}
+        )
 
     def run_pod(self, namespace, name, container, labels=None, **spec):
         """Creates a pod of one container, and returns its path."""
         pods = f"/api/v1/namespaces/{namespace}/pods"
-        wait_for(lambda: self.api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/default"), "the service account")
+        wait_for(
+            lambda: self.api.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/default"),
+            "the service account",
+        )
         spec = {"containers": [{"name": "main", **container}], "terminationGracePeriodSeconds": 1, **spec}
         self.api.create(pods, {"metadata": {"name": name, "labels": labels}, "spec": spec})
         return f"{pods}/{name}"
@@ -122,8 +143,12 @@ class NodeCluster(Cluster):
             settings.PAUSE: images.pause(),
             "busybox:latest": images.busybox(),
             # Release 0.1.0, which the upgrade tests run, pulls the tag latest.
-            **dict.fromkeys((f"operator-framework/opm:{tag}" for tag in ("latest", "v1.73.0")), images.stand_in()),
-            **dict.fromkeys((f"operator-framework/olm:{tag}" for tag in ("latest", "v0.46.0")), images.stand_in()),
+            **dict.fromkeys(
+                (f"operator-framework/opm:{tag}" for tag in ("latest", "v1.73.0")), images.stand_in()
+            ),
+            **dict.fromkeys(
+                (f"operator-framework/olm:{tag}" for tag in ("latest", "v0.46.0")), images.stand_in()
+            ),
             **dict.fromkeys(
                 (f"operator-framework/configmap-operator-registry:{tag}" for tag in ("latest", "v1.73.0")),
                 images.configmap_server(),
@@ -141,4 +166,6 @@ def _output(*command):
 
 
 def _is_ready(thing):
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in thing["status"].get("conditions", []))
+    return any(
+        each["type"] == "Ready" and each["status"] == "True" for each in thing["status"].get("conditions", [])
+    )

@@ -67,7 +67,9 @@ def layer(files=None, links=None, writable=()):
 
         for path, content in (files or {}).items():
             if isinstance(content, Path):
-                add(path, content.read_bytes(), mtime=int(content.stat().st_mtime))  # Python's bytecode is valid for one mtime.
+                add(
+                    path, content.read_bytes(), mtime=int(content.stat().st_mtime)
+                )  # Python's bytecode is valid for one mtime.
             else:
                 add(path, content.encode())
         for path, target in (links or {}).items():
@@ -104,8 +106,19 @@ def stand_in():
     files = {os.path.normpath(path): Path(path) for path in sorted(paths)}
     script = f"#!{_PYTHON} -SB\n{_STAND_IN.read_text()}"
     files.update({f"/bin/{name}": script for name in ("opm", "configmap-server", "grpc_health_probe")})
-    environment = ["PATH=/bin", f"PYTHONHOME={sys.base_prefix}", f"PYTHONPATH={':'.join(used['path'])}", "PYTHONUTF8=1"]
-    config = {"Env": environment, "User": "1001", "WorkingDir": "/work", "Entrypoint": ["/bin/opm"], "Cmd": []}
+    environment = [
+        "PATH=/bin",
+        f"PYTHONHOME={sys.base_prefix}",
+        f"PYTHONPATH={':'.join(used['path'])}",
+        "PYTHONUTF8=1",
+    ]
+    config = {
+        "Env": environment,
+        "User": "1001",
+        "WorkingDir": "/work",
+        "Entrypoint": ["/bin/opm"],
+        "Cmd": [],
+    }
     return busybox().plus({**files, "/bin/copy-content": _COPY_CONTENT}, **config)
 
 

@@ -25,7 +25,10 @@ class Registry:
         passwords = directory / "htpasswd"
         passwords.write_text(f"{USERNAME}:{_PASSWORD_HASH}\n")
         login = {"auth": {"htpasswd": {"realm": "testbed", "path": str(passwords)}}}
-        self._servers = {HOST: _server(directory, HOST, {}), PRIVATE_HOST: _server(directory, PRIVATE_HOST, login)}
+        self._servers = {
+            HOST: _server(directory, HOST, {}),
+            PRIVATE_HOST: _server(directory, PRIVATE_HOST, login),
+        }
 
     def start(self):
         for host, server in self._servers.items():
@@ -39,7 +42,9 @@ class Registry:
         """Points `name` (repository:tag) at `image`, and returns the image's digest."""
         repository, tag = name.split(":")
         rootfs = {"type": "layers", "diff_ids": [layer.digest for layer in image.layers]}
-        config = _json({"architecture": _ARCHITECTURE, "os": "linux", "config": image.config, "rootfs": rootfs})
+        config = _json(
+            {"architecture": _ARCHITECTURE, "os": "linux", "config": image.config, "rootfs": rootfs}
+        )
         manifest = {
             "schemaVersion": 2,
             "mediaType": f"{_OCI}.manifest.v1+json",

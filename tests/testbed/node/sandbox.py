@@ -20,8 +20,28 @@ BRIDGE = "pods0"
 CNI_PLUGINS = "/usr/lib/cni"
 
 _MARK = Path("/run/testbed-sandbox")
-_PROGRAMS = ("busybox", "containerd", "docker-registry", "ip", "nft", "runc", "setpriv", "unshare", f"{CNI_PLUGINS}/bridge")
-_UNSHARE = ("unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--mount-proc", "--kill-child")
+_PROGRAMS = (
+    "busybox",
+    "containerd",
+    "docker-registry",
+    "ip",
+    "nft",
+    "runc",
+    "setpriv",
+    "unshare",
+    f"{CNI_PLUGINS}/bridge",
+)
+_UNSHARE = (
+    "unshare",
+    "--net",
+    "--mount",
+    "--uts",
+    "--ipc",
+    "--pid",
+    "--fork",
+    "--mount-proc",
+    "--kill-child",
+)
 _CGROUPS = Path("/sys/fs/cgroup")
 _CGROUP_PREFIX = "testbed-node-"
 # The kubelet sets these for the whole machine unless it finds them set.
@@ -79,7 +99,9 @@ def _cgroup_parents():
     if (_CGROUPS / "cgroup.controllers").exists():
         return {"": _CGROUPS}  # On v2, a cgroup that holds processes cannot pass controllers on.
     lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
-    return {names: _CGROUPS / names.removeprefix("name=") / path.lstrip("/") for _, names, path in lines if names}
+    return {
+        names: _CGROUPS / names.removeprefix("name=") / path.lstrip("/") for _, names, path in lines if names
+    }
 
 
 def _remove_unused_cgroups():

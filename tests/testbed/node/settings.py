@@ -44,7 +44,12 @@ PROXY_FLAGS = (
 
 def write_containerd(directory):
     """Returns the path of containerd's configuration."""
-    bridge = {"type": "bridge", "bridge": BRIDGE, "isDefaultGateway": True, "ipam": {"type": "host-local", "subnet": POD_RANGE}}
+    bridge = {
+        "type": "bridge",
+        "bridge": BRIDGE,
+        "isDefaultGateway": True,
+        "ipam": {"type": "host-local", "subnet": POD_RANGE},
+    }
     files = {
         "cni/pods.conflist": json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}),
         # The collection's default images are on quay.io. This makes them resolve to the stand-ins.

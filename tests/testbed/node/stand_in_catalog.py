@@ -33,11 +33,16 @@ def die(line):
 def read_configmap(namespace, name):
     context = ssl.create_default_context(cafile=f"{ACCOUNT}/ca.crt")
     api = http.client.HTTPSConnection(
-        os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"], context=context, timeout=60
+        os.environ["KUBERNETES_SERVICE_HOST"],
+        os.environ["KUBERNETES_SERVICE_PORT"],
+        context=context,
+        timeout=60,
     )
     with open(f"{ACCOUNT}/token") as token:
         api.request(
-            "GET", f"/api/v1/namespaces/{namespace}/configmaps/{name}", headers={"Authorization": f"Bearer {token.read()}"}
+            "GET",
+            f"/api/v1/namespaces/{namespace}/configmaps/{name}",
+            headers={"Authorization": f"Bearer {token.read()}"},
         )
     response = api.getresponse()
     body = json.load(response)
@@ -128,7 +133,9 @@ def start_server(address, packages, health=SERVING):
 def serve(packages, behaviour):
     log(f"loading {len(packages)} packages")
     misbehave(behaviour)
-    server, _ = start_server("0.0.0.0:50051", packages, NOT_SERVING if behaviour == "not-serving" else SERVING)
+    server, _ = start_server(
+        "0.0.0.0:50051", packages, NOT_SERVING if behaviour == "not-serving" else SERVING
+    )
     log("serving")
     server.wait_for_termination()
 
@@ -136,4 +143,6 @@ def serve(packages, behaviour):
 if __name__ == "__main__":
     # Like the real configmap-server, it drops its connections at once when told to end.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(2))
-    {"configmap-server": configmap_server, "opm": opm, "grpc_health_probe": grpc_health_probe}[os.path.basename(sys.argv[0])]()
+    {"configmap-server": configmap_server, "opm": opm, "grpc_health_probe": grpc_health_probe}[
+        os.path.basename(sys.argv[0])
+    ]()

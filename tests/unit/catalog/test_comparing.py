@@ -1,6 +1,6 @@
 import random
 
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.comparing import alike, pruned
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.comparing import alike, pruned
 
 
 def tree(rng, depth):

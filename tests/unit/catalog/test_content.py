@@ -3,7 +3,7 @@ import random
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.content import (
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.content import (
     MAX_MESSAGES,
     check_content,
 )

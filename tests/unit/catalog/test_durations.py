@@ -2,7 +2,7 @@ import random
 import re
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.durations import parse_duration
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import parse_duration
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 GRAMMAR = re.compile(r"[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)")

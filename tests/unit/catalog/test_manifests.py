@@ -3,8 +3,8 @@ import json
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import read_manifests
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import read_manifests
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 
 from integration.catalog.helpers import content, source
 

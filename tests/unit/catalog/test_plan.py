@@ -3,14 +3,18 @@
 import copy
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.model import (
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import (
     CATALOG_SOURCE,
     ROLE,
     SERVICE,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.plan import plan
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.rollout import Rollout, was_edited
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, DEPLOYMENT, POD
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.plan import plan
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.rollout import Rollout, was_edited
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    POD,
+)
 
 from integration.catalog.helpers import CONFIGMAP_OBJECTS, IMAGE, content, source
 from unit.catalog.walking import READY, Walk, World

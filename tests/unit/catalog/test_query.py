@@ -3,8 +3,8 @@ import socket
 import sys
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog import query
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog import query
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
 
 from testbed.node import stand_in_catalog
 

@@ -5,23 +5,23 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.manifests import read_manifests
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.model import REPLICA_SET
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.plan import plan
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.resolve import (
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import read_manifests
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import REPLICA_SET
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.plan import plan
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.resolve import (
     Cluster,
     Resolver,
     existing_catalogs,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.snapshot import (
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.snapshot import (
     Inspection,
     Namespace,
     Snapshot,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.spec import Spec
-from ansible_collections.reconcile.kube.plugins.module_utils.catalog.step import remember
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import format_time
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import DEPLOYMENT, POD
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.spec import Spec
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.step import remember
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import format_time
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import DEPLOYMENT, POD
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 

@@ -2,8 +2,8 @@ import threading
 import time
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine import parallel as engine
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._engine import parallel as engine
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
 
 
 def test_calls_that_wait_get_every_worker():

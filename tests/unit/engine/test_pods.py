@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.pods import diagnose
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import format_time
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.pods import diagnose
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import format_time
 
 NOW = 2_000_000_000
 CRASH = {"terminated": {"exitCode": 1, "message": "\n".join(f"line {number}" for number in range(30))}}

@@ -1,9 +1,9 @@
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import Change
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.diff import MAX_DIFF_BYTES, diffs
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.parallel import parallel
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.report import report
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.change import Change
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.diff import MAX_DIFF_BYTES, diffs
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.parallel import parallel
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.report import report
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP, Ref
 
 
 def ref(number):

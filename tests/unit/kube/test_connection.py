@@ -1,12 +1,12 @@
 """Connections that are refused before anything is sent."""
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import (
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.config import (
     named_connection,
     task_connection,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
 
 DEFAULTS = {"request_timeout": 30, "concurrency": 16}
 HOST = "https://api.invalid"

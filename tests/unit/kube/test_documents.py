@@ -5,13 +5,13 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import documents
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.documents import (
+from ansible_collections.reconcile.kube.plugins.module_utils._kube import documents
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.documents import (
     MAX_DEPTH,
     json_stream_as_list,
     load_documents,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 
 from testbed.paths import COLLECTIONS
 from testbed.ways import PLUGINS

@@ -1,7 +1,7 @@
 from urllib.parse import urlsplit
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import choose_proxy
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.settings import choose_proxy
 
 
 @pytest.mark.parametrize(

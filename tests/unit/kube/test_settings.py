@@ -1,8 +1,8 @@
 import itertools
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.settings import (
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.settings import (
     given_settings,
     with_environment,
 )

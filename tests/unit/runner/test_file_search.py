@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
 from ansible_collections.reconcile.kube.plugins.plugin_utils._files import FileSearch, is_in_collection
 
 from testbed.paths import ROOT

@@ -1,7 +1,7 @@
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.schema import MAX_LIST_ITEMS
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.schema import MAX_LIST_ITEMS
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
 
 RULE = {

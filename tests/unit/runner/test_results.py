@@ -1,6 +1,6 @@
 import json
 
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.entry import Entry
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.run import Entry
 from ansible_collections.reconcile.kube.plugins.plugin_utils._action import MAX_RESULT_BYTES, fit_event
 from ansible_collections.reconcile.kube.plugins.plugin_utils._in_process import run_in_process
 

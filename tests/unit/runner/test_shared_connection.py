@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import with_shared_connection
 
 SHARED = {"host": "https://a", "client_cert": "/a", "verify_ssl": False}

@@ -4,7 +4,7 @@ from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import ACTIONS
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.change import ACTIONS
 from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.findings import checks_of
 from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report import render_page, summarize_audit
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import summarize_site

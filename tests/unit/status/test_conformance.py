@@ -4,10 +4,10 @@ import json
 from datetime import timedelta
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.ownership import owner_labels
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import parse_time
-from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import plan_claim, plan_status
-from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import (
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.ownership import owner_labels
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import parse_time
+from ansible_collections.reconcile.kube.plugins.module_utils._status.plan import plan_claim, plan_status
+from ansible_collections.reconcile.kube.plugins.module_utils._status.spec import (
     DEFAULT_VERSION,
     Spec,
     input_condition,

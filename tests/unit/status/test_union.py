@@ -1,8 +1,8 @@
 import random
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.status import plan_conditions as union
-from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import InputCondition
+from ansible_collections.reconcile.kube.plugins.module_utils._status import plan_conditions as union
+from ansible_collections.reconcile.kube.plugins.module_utils._status.spec import InputCondition
 
 
 def test_conditions_of_one_type_are_all_counted_and_repeated_lines_dropped():

@@ -3,16 +3,16 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.timestamps import format_time
-from ansible_collections.reconcile.kube.plugins.module_utils.status.metadata import INERTIA_KEY
-from ansible_collections.reconcile.kube.plugins.module_utils.status.plan import (
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import format_time
+from ansible_collections.reconcile.kube.plugins.module_utils._status.metadata import INERTIA_KEY
+from ansible_collections.reconcile.kube.plugins.module_utils._status.plan import (
     Snapshot,
     plan,
     plan_claim,
     plan_status,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.status.plan_conditions import wanted_status
-from ansible_collections.reconcile.kube.plugins.module_utils.status.spec import (
+from ansible_collections.reconcile.kube.plugins.module_utils._status.plan_conditions import wanted_status
+from ansible_collections.reconcile.kube.plugins.module_utils._status.spec import (
     GOOD_STATUS,
     InputCondition,
     Spec,

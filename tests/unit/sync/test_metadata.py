@@ -1,10 +1,10 @@
 """The labels and annotations as a cluster stores them. A release must go on reading these literals."""
 
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP, SECRET, Ref
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, SECRET, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.sync import metadata
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.payload import build_payload, wanted_copy
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.spec import SYNC_OPTIONS, parse_spec
+from ansible_collections.reconcile.kube.plugins.module_utils._sync import metadata
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.payload import build_payload, wanted_copy
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.spec import SYNC_OPTIONS, parse_spec
 
 from testbed.paths import ROOT
 

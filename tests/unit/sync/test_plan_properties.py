@@ -8,25 +8,25 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import DELETED
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.read import Reader
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import (
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.change import DELETED
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.read import Reader
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import (
     CONFIG_MAP,
     NAMESPACE,
     SECRET,
     Ref,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.sync import metadata
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.destinations import independent_scopes
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.observe import Clusters, observe
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.plan import plan_copies
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.plan_prune import (
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
+from ansible_collections.reconcile.kube.plugins.module_utils._sync import metadata
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.destinations import independent_scopes
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.observe import Clusters, observe
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.plan import plan_copies
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.plan_prune import (
     needs_whole_plan,
     plan_prunes,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.sync.spec import SYNC_OPTIONS, parse_spec
+from ansible_collections.reconcile.kube.plugins.module_utils._sync.spec import SYNC_OPTIONS, parse_spec
 
 NAMESPACES = ["a1", "a2", "b1", "b2"]
 NAMES = ["one", "two", "three"]

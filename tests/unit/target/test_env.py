@@ -7,7 +7,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils._etcd.env import (
     compute_env,
 )
 from ansible_collections.reconcile.kube.plugins.module_utils._etcd.openshift import node_names
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
 
 from unit.target.recordings import each_case, object_in, recorded
 

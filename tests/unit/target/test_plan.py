@@ -1,23 +1,23 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.change import guarded
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.ownership import owner_labels
 from ansible_collections.reconcile.kube.plugins.module_utils._etcd.options import EtcdOptions
 from ansible_collections.reconcile.kube.plugins.module_utils._etcd.quorum import Member, count_voters
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.change import guarded
-from ansible_collections.reconcile.kube.plugins.module_utils.engine.ownership import owner_labels
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import CONFIG_MAP, Ref
-from ansible_collections.reconcile.kube.plugins.module_utils.target.plan import (
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._target_config.plan import (
     Guards,
     Snapshot,
     batches,
     plan,
     through_gate,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.target.plan_configmap import (
+from ansible_collections.reconcile.kube.plugins.module_utils._target_config.plan_configmap import (
     plan_configmap,
     plan_owner_removal,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.target.spec import Spec
+from ansible_collections.reconcile.kube.plugins.module_utils._target_config.spec import Spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -2,14 +2,18 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
-from ansible_collections.reconcile.kube.plugins.module_utils.target.render import (
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._target_config.render import (
     Renderer,
     RenderError,
     quote,
     render_all,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils.target.spec import OPTION_OF, Template, Values
+from ansible_collections.reconcile.kube.plugins.module_utils._target_config.spec import (
+    OPTION_OF,
+    Template,
+    Values,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -1,0 +1,161 @@
+"""A catalog as its CatalogSource describes it, and the names of the objects that serve it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._engine.times import parse_duration
+from .._kube.errors import Failure
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, Obj, Ref, Resource
+
+CATALOG_SOURCE = Resource("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources")
+ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+EVENT = Resource("v1", "Event", "events")
+NETWORK_POLICY = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+REPLICA_SET = Resource("apps/v1", "ReplicaSet", "replicasets")
+ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
+ROLE_BINDING = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+SERVICE = Resource("v1", "Service", "services")
+SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
+
+# Who runs a catalog's registry: we do, with no OLM in the cluster or beside it, or OLM does.
+MODES = STANDALONE, BESIDE_OLM, OLM = ("standalone", "beside_olm", "olm")
+AUTO = "auto"
+# How long a pass of OLM that has begun may go on writing for a CatalogSource that we have changed or deleted.
+OLM_PASS_SECONDS = 2
+
+CONFIGMAP, IMAGE, ADDRESS = "configmap", "image", "address"
+CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = (
+    "customResourceDefinitions",
+    "clusterServiceVersions",
+    "packages",
+)
+PORT = 50051
+IMAGE_TEMPLATE = "olm.catalogImageTemplate"
+EMPTY_ICON = {"base64data": "", "mediatype": ""}  # OLM adds this whenever it writes a spec that has no icon.
+DEFAULT_POLL_SECONDS = 15 * 60
+
+
+class Poll(NamedTuple):
+    seconds: float = 0  # Between polls; 0 for none.
+    error: str = ""  # What is wrong with the given interval.
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """With a `problem`, only the namespace and the name can be relied on."""
+
+    namespace: str
+    name: str
+    spec: Obj = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    given: bool = False  # It comes from the task's manifests, not from the cluster.
+    problem: Failure | None = None
+
+    @property
+    def source_type(self) -> str:
+        if self.spec.get("sourceType") in ("configmap", "internal"):
+            return CONFIGMAP
+        return IMAGE if self.spec.get("image") else ADDRESS
+
+    @property
+    def config_map(self) -> str:
+        return self.spec.get("configMap", "") if self.source_type == CONFIGMAP else ""
+
+    @property
+    def image_template(self) -> str:
+        return self.annotations.get(IMAGE_TEMPLATE, "") if self.spec.get("sourceType") == "grpc" else ""
+
+    @property
+    def pod_config(self) -> Obj:
+        return self.spec.get("grpcPodConfig", {})
+
+    @property
+    def pull_secrets(self) -> list[str]:
+        return (
+            list(dict.fromkeys(filter(None, self.spec.get("secrets", []))))
+            if self.source_type == IMAGE
+            else []
+        )
+
+    @property
+    def account_name(self) -> str:
+        return self.configmap_account.name if self.source_type == CONFIGMAP else self.name
+
+    @property
+    def address(self) -> str:
+        return (
+            self.spec.get("address", "")
+            if self.source_type == ADDRESS
+            else f"{self.service.name}.{self.namespace}.svc:{PORT}"
+        )
+
+    @property
+    def poll(self) -> Poll:
+        if self.source_type != IMAGE or "updateStrategy" not in self.spec:
+            return Poll()
+        text = self.spec["updateStrategy"]["registryPoll"].get("interval", "")
+        try:
+            seconds = parse_duration(text)
+            if seconds <= 0:
+                raise ValueError(f'duration "{text}" is not positive')
+        except ValueError as error:
+            problem = "error parsing spec.updateStrategy.registryPoll.interval."
+            advice = "Using the default value of 15m0s instead."
+            return Poll(DEFAULT_POLL_SECONDS, f"{problem} {advice} Error: time: {error}")
+        return Poll(seconds)
+
+    def sibling(self, resource: Resource, suffix: str = "") -> Ref:
+        return Ref(resource, self.namespace, self.name + suffix)
+
+    @property
+    def ref(self) -> Ref:
+        return self.sibling(CATALOG_SOURCE)
+
+    @property
+    def content(self) -> Ref:
+        return Ref(CONFIG_MAP, self.namespace, self.config_map)
+
+    @property
+    def deployment(self) -> Ref:
+        return self.sibling(DEPLOYMENT)
+
+    @property
+    def service(self) -> Ref:
+        return Ref(SERVICE, self.namespace, self.name.replace(".", "-"))
+
+    @property
+    def configmap_account(self) -> Ref:
+        return self.sibling(SERVICE_ACCOUNT, "-configmap-server")
+
+    @property
+    def role(self) -> Ref:
+        return self.sibling(ROLE, "-configmap-reader")
+
+    @property
+    def role_binding(self) -> Ref:
+        return self.sibling(ROLE_BINDING, "-server-configmap-reader")
+
+    @property
+    def server_policy(self) -> Ref:
+        return self.sibling(NETWORK_POLICY, "-grpc-server")
+
+    @property
+    def unpack_policy(self) -> Ref:
+        return self.sibling(NETWORK_POLICY, "-unpack-bundles")
+
+    @property
+    def possible_objects(self) -> list[Ref]:
+        """Every object that a registry of this name has, under any source type."""
+        accounts = [self.sibling(SERVICE_ACCOUNT), self.configmap_account]
+        return [
+            self.deployment,
+            self.server_policy,
+            self.unpack_policy,
+            *accounts,
+            self.role,
+            self.role_binding,
+            self.service,
+        ]

@@ -1,0 +1,111 @@
+"""The objects around a registry's pod, as upstream makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Callable, Optional
+
+from .._kube.resources import Obj, Ref, annotations_of
+from . import metadata
+from .changes import Wanted
+from .model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
+
+Builder = Callable[[Optional[Obj]], Wanted]
+
+_RBAC = "rbac.authorization.k8s.io"
+_DNS_PORTS = [{"port": port, "protocol": protocol} for port in (53, 5353) for protocol in ("TCP", "UDP")]
+_OPEN_EGRESS = [{}, {"ports": _DNS_PORTS}]
+_BOTH_WAYS = ["Ingress", "Egress"]
+_ASSIGNED_TO_SERVICES = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
+
+
+def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref, Builder]:
+    """Each builder takes the live object. `config_maps` are those that the catalog's pods must read."""
+    if catalog.source_type == ADDRESS:
+        return {}
+    builders: dict[Ref, Builder] = {
+        catalog.server_policy: lambda _live: _server_policy(catalog, reaches_api=bool(config_maps)),
+        catalog.unpack_policy: lambda _live: _unpack_policy(catalog),
+        Ref(SERVICE_ACCOUNT, catalog.namespace, catalog.account_name): partial(_service_account, catalog),
+        catalog.service: partial(_service, catalog),
+    }
+    if catalog.source_type == CONFIGMAP:
+        builders[catalog.role] = lambda _live: _role(config_maps)
+        builders[catalog.role_binding] = partial(_role_binding, catalog)
+    return builders
+
+
+def _server_policy(catalog: Catalog, *, reaches_api: bool) -> Wanted:
+    spec = {
+        "podSelector": {"matchLabels": {metadata.OLM_CATALOG: catalog.name, metadata.OLM_MANAGED: "true"}},
+        "policyTypes": _BOTH_WAYS,
+        "ingress": [{"ports": [{"port": PORT, "protocol": "TCP"}]}],
+        **({"egress": _OPEN_EGRESS} if reaches_api else {}),
+    }
+    return Wanted({"spec": spec}, {metadata.OLM_CATALOG: catalog.name})
+
+
+def _unpack_policy(catalog: Catalog) -> Wanted:
+    unpackers = [
+        {"key": "operatorframework.io/bundle-unpack-ref", "operator": "Exists"},
+        {"key": metadata.OLM_MANAGED, "operator": "In", "values": ["true"]},
+    ]
+    spec = {"podSelector": {"matchExpressions": unpackers}, "policyTypes": _BOTH_WAYS, "egress": _OPEN_EGRESS}
+    return Wanted({"spec": spec}, {metadata.OLM_CATALOG: catalog.name})
+
+
+def pull_secret_names(holder: Obj | None) -> list[str]:
+    return [entry.get("name", "") for entry in (holder or {}).get("imagePullSecrets") or []]
+
+
+def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
+    ours = {*catalog.pull_secrets, *annotations_of(live).get(metadata.PULL_SECRETS, "").split(",")}
+    names = pull_secret_names(live)
+    if [name for name in names if name in ours] != catalog.pull_secrets:
+        names = catalog.pull_secrets + [name for name in names if name not in ours]
+    annotations = {metadata.PULL_SECRETS: ",".join(catalog.pull_secrets)} if catalog.pull_secrets else {}
+    fields: Obj = {"imagePullSecrets": [{"name": name} for name in names] or None}
+    if catalog.source_type == CONFIGMAP:
+        fields["automountServiceAccountToken"] = None  # The server reads its content with that token.
+    return Wanted(fields, annotations=annotations)
+
+
+def _role(config_maps: Sequence[str]) -> Wanted:
+    return Wanted(
+        {
+            "rules": [
+                {
+                    "apiGroups": [""],
+                    "resources": ["configmaps"],
+                    "resourceNames": [*config_maps],
+                    "verbs": ["get"],
+                }
+            ]
+        }
+    )
+
+
+def _role_binding(catalog: Catalog, live: Obj | None) -> Wanted:
+    role = {"apiGroup": _RBAC, "kind": "Role", "name": catalog.role.name}
+    subjects = [{"kind": "ServiceAccount", "name": catalog.account_name, "namespace": catalog.namespace}]
+    return Wanted(
+        {"roleRef": role, "subjects": subjects}, recreate=live is not None and live["roleRef"] != role
+    )
+
+
+def _service(catalog: Catalog, live: Obj | None) -> Wanted:
+    stored = live["spec"] if live else {}
+    headless = stored.get("clusterIP") == "None"
+    spec = {
+        "type": "ClusterIP",
+        "selector": {
+            metadata.OLM_CATALOG: catalog.name,
+            **({} if catalog.source_type == CONFIGMAP else {metadata.OLM_MANAGED: "true"}),
+        },
+        "ports": [{"name": "grpc", "port": PORT, "targetPort": PORT, "protocol": "TCP"}],
+        "sessionAffinity": "None",
+        "internalTrafficPolicy": "Cluster",
+        **{key: stored[key] for key in _ASSIGNED_TO_SERVICES if key in stored and not headless},
+    }
+    return Wanted({"spec": spec}, recreate=headless)

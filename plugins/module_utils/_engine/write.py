@@ -1,0 +1,173 @@
+"""Sends one change to the API server, guarded by what was observed, and plans it again when another writer got there first."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from .._kube.client import Client
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import CONFIG_MAP, SECRET, Obj
+from .change import (
+    CREATED,
+    DATA_FIELDS,
+    DELETED,
+    FAILED,
+    SKIPPED,
+    UNCHANGED,
+    UPDATED,
+    Change,
+    decide,
+    guarded,
+)
+from .interrupts import uninterrupted
+
+MAX_REPLANS = 5
+CONFLICT_REASONS = ("Contended", "AlreadyExists", "NotFound")
+_SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation")
+
+
+class _DeletedAndNotCreated(Failure):
+    """An object was deleted to be created again, and is now missing."""
+
+
+def apply_one(client: Client, change: Change) -> Change:
+    planner = change.replan
+    # A write whose answer was lost. If nothing is left to do afterwards, it was ours that landed.
+    unconfirmed: Change | None = None
+    replans = 0
+    while True:
+        change = guarded(change)
+        if not change.writes:
+            return replace(change, touched=unconfirmed is not None)
+        try:
+            return replace(change, stored=_sharing_data(write(client, change), change.after))
+        except Failure as error:
+            failure = error
+        if failure.maybe_applied:
+            unconfirmed = unconfirmed or change
+        if failure.reason == "NotFound" and change.action == DELETED:
+            return unconfirmed or Change(UNCHANGED, change.ref, bookkeeping=change.bookkeeping)
+        if failure.reason not in CONFLICT_REASONS or planner is None or replans == MAX_REPLANS:
+            # A creation that follows our own deletion leaves the object missing if it fails.
+            ours_deleted = change.action == CREATED and unconfirmed is not None and unconfirmed.recreate
+            gone = ours_deleted or isinstance(failure, _DeletedAndNotCreated)
+            return replace(not_written(change, failure), touched=unconfirmed is not None, gone=gone)
+        replans += 1
+        try:
+            observed = client.get(change.ref, fresh=True)
+            change = decide(planner, observed)
+        except Failure as error:
+            return replace(not_written(change, error), touched=unconfirmed is not None)
+        if unconfirmed and change.action == UNCHANGED:
+            return replace(unconfirmed, stored=observed)
+
+
+def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:
+    """Refers to the data that was sent wherever the answer equals it, so a thousand answers of 1 MiB take 1 MiB."""
+    for field in DATA_FIELDS:
+        if stored and sent and stored.get(field) and sent.get(field):
+            ours = sent[field]
+            stored[field] = {
+                key: ours[key] if ours.get(key) == value else value for key, value in stored[field].items()
+            }
+    return stored
+
+
+def not_written(change: Change, failure: Failure) -> Change:
+    contended = failure.reason == "Contended"
+    message = (
+        "Another writer keeps changing it; run again, or stop that writer." if contended else failure.message
+    )
+    return change.instead(
+        SKIPPED if failure.reason == "NamespaceTerminating" else FAILED, failure.reason, message
+    )
+
+
+def write(client: Client, change: Change, *, dry_run: bool = False) -> Obj | None:
+    """One attempt. Returns the server's answer, or raises `Failure`."""
+    ref, observed, body = change.ref, (change.before or {}).get("metadata", {}), change.after or {}
+    options: dict[str, Any] = {"dry_run": dry_run, "secret": change.secret}
+    options["before_retry"] = None if dry_run else partial(_stop_if_guard_refuses, change)
+    if change.action == DELETED:
+        client.delete(ref, _preconditions(change), **options)
+        return None
+    options["metadata_only"] = ref.resource in (SECRET, CONFIG_MAP) and not change.whole_answer
+    if change.action == CREATED:
+        return client.create(ref, body, **options)
+    if change.recreate:
+        return _recreate(client, change, options)
+    guard = {"resourceVersion": observed["resourceVersion"]}
+    if change.action == UPDATED and change.patch is not None:
+        patch = {**change.patch, "metadata": {**change.patch.get("metadata", {}), **guard}}
+        return client.patch(ref, patch, subresource=change.subresource, **options)
+    return client.replace(
+        ref, {**body, "metadata": {**body["metadata"], **guard}}, subresource=change.subresource, **options
+    )
+
+
+def _stop_if_guard_refuses(change: Change) -> None:
+    """Raises as a conflict does, so that `apply_one` finds out whether an earlier attempt has landed."""
+    if not guarded(change).writes:
+        raise Failure(Reason.CONTENDED, "The write is no longer safe.")
+
+
+def _preconditions(change: Change) -> dict[str, str]:
+    # The resourceVersion also stops us where the object was handed to someone else since we read it.
+    keys = ("uid", "resourceVersion") if change.replan else ("uid",)
+    return {key: (change.before or {})["metadata"][key] for key in keys}
+
+
+def _recreate(client: Client, change: Change, options: dict[str, Any]) -> Obj | None:
+    try:
+        client.create(change.ref, _as_new(change.after), **{**options, "dry_run": True})
+    except Failure as failure:
+        # The server finds the name taken only after validation and admission have passed.
+        if failure.reason != "AlreadyExists":
+            raise
+    if options["dry_run"]:
+        client.delete(change.ref, _preconditions(change), dry_run=True, secret=change.secret)
+        return None
+    return uninterrupted(lambda: _delete_and_create(client, change, options))
+
+
+def _delete_and_create(client: Client, change: Change, options: dict[str, Any]) -> Obj:
+    try:
+        client.delete(change.ref, _preconditions(change), secret=change.secret)
+    except Failure as failure:
+        if failure.reason != "NotFound" or not failure.maybe_applied:
+            if failure.maybe_applied:
+                failure.message += " It may have been deleted; the next run creates it again."
+            raise
+        # A retry met our own deletion. Planning again from nothing would lose what others have put on the object.
+    try:
+        return client.create(change.ref, _as_new(change.after), **options)
+    except Failure as error:
+        cause = error if error.reason in CONFLICT_REASONS else _put_back(client, change, error, options)
+    cause.maybe_applied = True
+    raise cause
+
+
+def _put_back(client: Client, change: Change, cause: Failure, options: dict[str, Any]) -> Failure:
+    """Creates the old object again, since pods that need it cannot start while it is missing."""
+    try:
+        client.create(change.ref, _as_new(change.before), **options)
+    except Failure as failure:
+        if failure.reason == "AlreadyExists":
+            return failure  # Our own creation landed after all, or another writer's did.
+        return _DeletedAndNotCreated(
+            cause.reason, f"{cause.message} The old object is deleted; the next run creates the new one."
+        )
+    return Failure(
+        cause.reason, f"{cause.message} The old object was deleted for this, and has been put back."
+    )
+
+
+def _as_new(obj: Obj | None) -> Obj:
+    body = obj or {}
+    return {
+        **body,
+        "metadata": {key: value for key, value in body["metadata"].items() if key not in _SET_BY_SERVER},
+    }

@@ -1,0 +1,158 @@
+"""Expands rules into destinations, and says which clusters and namespaces can be planned by themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Optional
+
+from .._kube.errors import Failure, InvalidInput
+from .._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, Ref
+from .namespaces import Namespaces
+from .spec import Rule, Spec
+from .typos import Unmatched, meant_to_exclude, unmatched_parts
+
+MAX_DESTINATIONS = 100_000
+
+# What to plan: for each cluster, some of its namespaces, or None for all of them.
+Scope = Mapping[str, Optional[frozenset[str]]]
+
+
+@dataclass
+class Destinations:
+    rules: list[Rule] = field(default_factory=list)  # Those that have a part in this plan.
+    rule_for: dict[Ref, Rule] = field(default_factory=dict)
+    # How many rules stand before this one in a chain A to B to C.
+    depth: dict[Rule, int] = field(default_factory=dict)
+    # Rules whose namespaces could not be told in a cluster.
+    unexpanded: dict[tuple[Rule, str], Failure] = field(default_factory=dict)
+    # The parts of a rule that match no namespace in a cluster.
+    unmatched: dict[tuple[Rule, str], list[Unmatched]] = field(default_factory=dict)
+    # Destinations that a rule reaches only because an exclusion is mistyped, with the cause. Left alone.
+    withheld: dict[Ref, str] = field(default_factory=dict)
+
+    def by_rule(self) -> dict[Rule, list[Ref]]:
+        refs: dict[Rule, list[Ref]] = {}
+        for ref, rule in self.rule_for.items():
+            refs.setdefault(rule, []).append(ref)
+        return refs
+
+    def with_upstream(self, refs: Iterable[Ref]) -> set[Rule]:
+        """The rules of these copies, the rules that write their sources, and so on."""
+        rules: set[Rule] = set()
+        for ref in refs:
+            rule = self.rule_for.get(ref)
+            while rule and rule not in rules:
+                rules.add(rule)
+                rule = self.rule_for.get(rule.reads) if rule.reads else None
+        return rules
+
+
+def expand(spec: Spec, namespaces: Mapping[str, Namespaces], scope: Scope) -> Destinations:
+    """Refuses cycles, and two rules for one destination. An unread cluster is missing from `namespaces`."""
+    destinations = Destinations()
+    for rule in spec.rules:
+        read = {cluster: namespaces[cluster] for cluster in rule.clusters if cluster in namespaces}
+        mistyped = {} if spec.remove_set else meant_to_exclude(rule, read)
+        in_scope = not rule.clusters or any(scope.get(cluster, ()) is None for cluster in rule.clusters)
+        for cluster in filter(scope.__contains__, read):
+            only = scope[cluster]
+            among = None if only is None else only.union(name for _cluster, name in mistyped)
+            try:
+                selected = filter(spec.allows, read[cluster].select(rule.selection, among))
+            except Failure as failure:
+                destinations.unexpanded[rule, cluster] = failure
+                continue
+            refs = [Ref(rule.resource, namespace, rule.name, cluster) for namespace in selected]
+            refs = [ref for ref in refs if ref != rule.source]
+            if only is None and (parts := unmatched_parts(spec, rule, read[cluster], selects_any=bool(refs))):
+                destinations.unmatched[rule, cluster] = parts
+            in_scope = in_scope or bool(refs)
+            for ref in refs:
+                if cause := mistyped.get((cluster, ref.namespace)):
+                    destinations.withheld[ref] = cause
+                elif (earlier := destinations.rule_for.setdefault(ref, rule)) is not rule:
+                    cause = f"{ref} is also a destination of {earlier.field}."
+                    advice = "Narrow one of them, with exclude for instance."
+                    raise InvalidInput(f"{rule.field}.destination", f"{cause} {advice}")
+            check_count(len(destinations.rule_for))
+        if in_scope:
+            destinations.rules.append(rule)
+    for rule in destinations.rules:
+        _measure_depth(rule, destinations)
+    return destinations
+
+
+def check_count(destinations: int) -> None:
+    if destinations > MAX_DESTINATIONS:
+        cause = f"select more than the limit of {MAX_DESTINATIONS:,} destinations; split the task."
+        raise InvalidInput("rules", cause)
+
+
+def independent_scopes(spec: Spec, focus: Set[Ref] | None = None) -> list[Scope]:
+    """One scope for each cluster, except that the clusters along a chain of copies share one.
+
+    With `focus`, only the namespaces of those objects, unless one of them can affect other namespaces.
+    """
+    links = _possible_links(spec) if len(spec.clusters) > 1 or focus else set()
+    groups = {cluster: frozenset([cluster]) for cluster in spec.clusters}
+    for rule in spec.rules:
+        if rule.reads and rule.reads in links:
+            joined = groups[rule.reads.cluster].union(*(groups[cluster] for cluster in rule.clusters))
+            groups.update(dict.fromkeys(joined, joined))
+    distinct = [sorted(group) for group in dict.fromkeys(groups.values())]
+    if focus is None or _affects_everything(spec, focus, links):
+        return [dict.fromkeys(group) for group in distinct] or [{}]
+    namespaces: dict[str, set[str]] = {cluster: set() for cluster in spec.clusters}
+    for ref in (*focus, *links):
+        namespaces.get(ref.cluster, set()).add(ref.namespace or ref.name)
+    return [
+        {cluster: frozenset(namespaces[cluster]) for cluster in group}
+        for group in distinct
+        if any(ref.cluster in group for ref in focus)
+    ]
+
+
+def address(ref: Ref) -> Ref:
+    """Without the cluster. Two names may point to one cluster, so equal addresses may be one object."""
+    return Ref(ref.resource, ref.namespace, ref.name)
+
+
+def _affects_everything(spec: Spec, focus: Set[Ref], links: Set[Ref]) -> bool:
+    sources = {address(rule.reads) for rule in spec.rules if rule.reads}
+    # The labels of its namespace decide whether a link of a chain is written.
+    sources.update(Ref(NAMESPACE, "", link.namespace) for link in links)
+    kinds = (SECRET, CONFIG_MAP, NAMESPACE)
+    return spec.remove_set or any(ref.resource not in kinds or address(ref) in sources for ref in focus)
+
+
+def _possible_links(spec: Spec) -> set[Ref]:
+    """The sources that another rule may write, judged by names alone."""
+    writers: dict[Ref, list[Rule]] = {}
+    for rule in spec.rules:
+        for namespace in [""] if rule.selection.is_open_ended else rule.selection.names:
+            writers.setdefault(Ref(rule.resource, namespace, rule.name), []).append(rule)
+    return {
+        source
+        for source in {rule.reads for rule in spec.rules if rule.reads}
+        for namespace in ("", source.namespace)
+        for rule in writers.get(Ref(source.resource, namespace, source.name), ())
+        if source != rule.source and source.cluster in rule.clusters
+        if rule.selection.may_select(source.namespace)
+    }
+
+
+def _measure_depth(start: Rule, destinations: Destinations) -> None:
+    trail: dict[Rule, None] = {}
+    rule: Rule | None = start
+    while rule is not None and rule not in destinations.depth:
+        if rule in trail:
+            loop = list(trail)[list(trail).index(rule) :]
+            fields = ", ".join(member.field for member in loop[:10])
+            raise InvalidInput(
+                f"{rule.field}.source", f"{rule.source} would be a copy of itself: {fields} form a cycle."
+            )
+        trail[rule] = None
+        rule = destinations.rule_for.get(rule.reads) if rule.reads else None
+    for depth, member in enumerate(reversed(trail), 0 if rule is None else destinations.depth[rule] + 1):
+        destinations.depth[member] = depth

@@ -1,0 +1,352 @@
+"""Reads a snapshot in few requests, without ever listing unrelated Secrets."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Callable
+
+from .._engine.change import DATA_FIELDS
+from .._engine.parallel import attempt, parallel, together
+from .._engine.read import FEW_IN_CLUSTER, Found, Reader
+from .._kube.errors import Failure
+from .._kube.operator_proxy import primary_of
+from .._kube.reasons import Reason
+from .._kube.resources import NAMESPACE, Obj, Ref, Resource, is_terminating
+from . import metadata
+from .consumers import WORKLOADS, inputs_of
+from .destinations import Scope, address, expand
+from .namespaces import Namespaces
+from .snapshot import Snapshot
+from .spec import Spec
+
+# This many sources are read first, to learn whether sources can be read at all and how large they are.
+_FIRST_SOURCES = 4
+_METADATA_BYTES = 1000
+_NEVER = -1
+
+
+class Clusters:
+    """The readers of one run. It remembers when it read each source, so that threads can share the reads."""
+
+    def __init__(self, reader_for: Callable[[str], Reader]) -> None:
+        self.reader_for = reader_for
+        self._ticks = itertools.count()
+        self._locks: dict[Ref, threading.Lock] = {}
+        self._reads: dict[Ref, tuple[int, Found]] = {}
+
+    def live(self) -> Clusters:
+        """The same clusters, read afresh and past any cache."""
+        return Clusters(lambda cluster: self.reader_for(cluster).live)
+
+    def any_cached(self, clusters: Iterable[str]) -> bool:
+        return any(reader.live is not reader for reader in map(self.reader_for, clusters))
+
+    def tick(self) -> int:
+        """A moment to pass as `after`."""
+        return next(self._ticks)
+
+    def get(self, ref: Ref, after: int = _NEVER) -> Found:
+        """With `after`, the answer to a request that was sent to the server after that moment."""
+        with self._locks.setdefault(ref, threading.Lock()):
+            if ref not in self._reads or self._reads[ref][0] < after:
+                reader = self.reader_for(ref.cluster)
+                reader = reader if after == _NEVER else reader.live
+                read_at = self.tick() if reader.live is reader else _NEVER
+                self._reads[ref] = read_at, attempt(partial(reader.get, ref))
+            return self._reads[ref][1]
+
+    def get_each(self, refs: Iterable[Ref], after: int = _NEVER) -> dict[Ref, Found]:
+        def read(cluster: str) -> Iterable[tuple[Ref, Found]]:
+            own, workers = by_cluster[cluster], self.reader_for(cluster).concurrency
+            return zip(own, parallel(lambda ref: self.get(ref, after), own, workers))
+
+        by_cluster = _by_cluster(refs)
+        return dict(itertools.chain(*parallel(read, by_cluster, len(by_cluster))))
+
+
+def observe(
+    spec: Spec,
+    clusters: Clusters,
+    scope: Scope,
+    *,
+    every_set: bool = False,
+    elsewhere: Mapping[str, Namespaces] | None = None,
+) -> tuple[Snapshot, int]:
+    """The snapshot, and the tick by which its copies were read. `elsewhere` is for mistyped exclusions."""
+    snapshot = Snapshot()
+    wide = {cluster for cluster, only in scope.items() if only is None}
+    first = [rule.reads for rule in spec.rules if rule.reads and not wide.isdisjoint(rule.clusters)]
+    first = [] if spec.remove_set else list(dict.fromkeys(first))[:_FIRST_SOURCES]
+    readers = {cluster: clusters.reader_for(cluster) for cluster in scope}
+    together(
+        *(partial(_read_namespaces, spec, snapshot, readers[name], name, scope[name]) for name in scope),
+        lambda: snapshot.objects.update(clusters.get_each(first)),
+    )
+    snapshot.destinations = expand(spec, {**(elsewhere or {}), **snapshot.namespaces}, scope)
+
+    sources = _sources(spec, snapshot)
+    late = _may_be_read_late(sources, snapshot)
+    snapshot.objects.update(clusters.get_each(sources - late))
+    # A removal lists the copies of every set, so that it can name the sets that exist.
+    selector = metadata.copies_selector(None if every_set or spec.remove_set else spec.sync_set)
+    places: dict[tuple[str, Resource], list[Ref]] = {}
+    for ref in snapshot.destinations.rule_for:
+        places.setdefault((ref.cluster, ref.resource), []).append(ref)
+    jobs = [
+        partial(_CopyList(spec, snapshot, readers[name], name, kind, selector).read, refs, scope[name])
+        for name in snapshot.namespaces
+        for kind in metadata.KINDS.values()
+        if (refs := places.get((name, kind), [])) or spec.prune
+    ]
+    together(*jobs)
+    copies_read_at = clusters.tick()
+    snapshot.objects.update(clusters.get_each(late))
+    return snapshot, copies_read_at
+
+
+def reread_sources(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref], after: int) -> bool:
+    """Makes sure that the sources of these copies were read after the copies. True if any has changed."""
+    by_depth: dict[int, set[Ref]] = {}
+    for rule in snapshot.destinations.with_upstream(copies):
+        if rule.reads:
+            by_depth.setdefault(snapshot.destinations.depth[rule], set()).add(rule.reads)
+    changed = False
+    # A source in a chain is a copy too, so it is read before its own source.
+    for _depth, sources in sorted(by_depth.items(), reverse=True):
+        found = clusters.get_each(sources, after)
+        changed |= any(source != snapshot.objects[ref] for ref, source in found.items())
+        snapshot.objects.update(found)
+        after = clusters.tick()
+    return changed
+
+
+def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]) -> None:
+    """Adds the workloads that use these copies. Live, because a workload that is missed would never roll."""
+
+    def read(cluster: str) -> None:
+        def keep(workload: Obj) -> Obj | None:
+            used = not users.keys().isdisjoint(inputs_of(workload, cluster))
+            return workload if used and not is_terminating(workload) else None
+
+        users: dict[Ref, dict[Ref, Obj]] = {ref: {} for ref in by_cluster[cluster]}
+        reader, namespaces = clusters.reader_for(cluster).live, sorted({ref.namespace for ref in users})
+        lists = together(*(partial(reader.list_in, kind, namespaces, keep=keep) for kind in WORKLOADS))
+        failures: dict[str, Failure] = {}
+        for kind, by_namespace in zip(WORKLOADS, lists):
+            for namespace, listed in by_namespace.items():
+                if isinstance(listed, Failure):
+                    failures.setdefault(namespace, listed)
+                    continue
+                for workload in listed:
+                    for copy in users.keys() & inputs_of(workload, cluster):
+                        users[copy][Ref.of(kind, workload, cluster)] = workload
+        snapshot.consumers.update((ref, failures.get(ref.namespace) or users[ref]) for ref in users)
+
+    by_cluster = _by_cluster(ref for ref in copies if ref not in snapshot.consumers)
+    parallel(read, by_cluster, len(by_cluster))
+
+
+def _by_cluster(refs: Iterable[Ref]) -> dict[str, list[Ref]]:
+    groups: dict[str, list[Ref]] = {}
+    for ref in sorted(refs):
+        groups.setdefault(ref.cluster, []).append(ref)
+    return groups
+
+
+def _sources(spec: Spec, snapshot: Snapshot) -> set[Ref]:
+    """The planned rules' sources, and any other that may be a destination under a second cluster name."""
+    if spec.remove_set:
+        return set()
+    sources = {rule.reads for rule in snapshot.destinations.rules if rule.reads}
+    if others := {rule.reads for rule in spec.rules if rule.reads} - sources:
+        addresses = set(map(address, snapshot.destinations.rule_for))
+        sources.update(ref for ref in others if address(ref) in addresses)
+    return sources
+
+
+def _may_be_read_late(sources: set[Ref], snapshot: Snapshot) -> set[Ref]:
+    """A source that is read after its copies needs no second read before they are written."""
+    if any(isinstance(found, Failure) for found in snapshot.objects.values()):
+        return set()
+    rule_for = snapshot.destinations.rule_for
+    copies = Counter(rule.reads for rule in rule_for.values())
+    # The size of a source with many copies sets the page size of their list. A link of a chain is a copy.
+    return {ref for ref in sources if copies[ref] <= FEW_IN_CLUSTER and ref not in rule_for}
+
+
+def _read_namespaces(
+    spec: Spec, snapshot: Snapshot, reader: Reader, cluster: str, only: frozenset[str] | None
+) -> None:
+    selections = {rule.selection for rule in spec.rules if cluster in rule.clusters}
+    names = {name for selection in selections for name in selection.names}
+    open_ended = any(selection.is_open_ended for selection in selections)
+    # It takes all namespaces to tell whether an exclusion is mistyped.
+    if only is not None and not any(any(selection.exclusions()) for selection in selections):
+        names, open_ended = set(filter(spec.allows, only)), False
+    elif open_ended and spec.allowed_names is not None:
+        names, open_ended = set(spec.allowed_names), False
+
+    unlisted = None
+    if open_ended or len(names) > FEW_IN_CLUSTER:
+        listed = attempt(lambda: reader.list(NAMESPACE, metadata_only=True, keep=_name_and_labels))
+        if not isinstance(listed, Failure):
+            by_name = {item["metadata"]["name"]: item for item in listed}
+            snapshot.namespaces[cluster] = Namespaces(by_name, complete=True)
+            return
+        if not _is_forbidden(listed):
+            snapshot.cluster_failures[cluster] = listed
+            return
+        unlisted = listed
+    refs = [Ref(NAMESPACE, "", name, cluster) for name in sorted(names)]
+    first, rest = refs[:FEW_IN_CLUSTER], refs[FEW_IN_CLUSTER:]
+    found = reader.get_many(first)
+    if rest and all(map(_is_forbidden, found.values())) and not any(one.selector for one in selections):
+        # An identity that may read none of the first few is not made to ask for each of the rest.
+        found.update(dict.fromkeys(rest, found[first[0]]))
+    elif rest:
+        found.update(reader.get_many(rest, cluster_wide=False))
+    if failures := [item for item in found.values() if isinstance(item, Failure) and not _is_forbidden(item)]:
+        snapshot.cluster_failures[cluster] = failures[0]
+    else:
+        seen = {ref.name: item for ref, item in found.items() if item is not None}
+        snapshot.namespaces[cluster] = Namespaces(seen, unlisted if open_ended else None)
+
+
+def _name_and_labels(namespace: Obj) -> Obj:
+    fields = namespace["metadata"]
+    return {
+        "metadata": {key: fields[key] for key in ("name", "labels", "deletionTimestamp") if key in fields}
+    }
+
+
+def _is_forbidden(found: object) -> bool:
+    return isinstance(found, Failure) and found.reason == Reason.FORBIDDEN
+
+
+class _CopyList:
+    """Reads the destinations of one kind in one cluster into the snapshot.
+
+    Our copies come from a list by label. That says nothing about a foreign object in the way, so the
+    destinations that are still unknown are then read by name.
+    """
+
+    def __init__(
+        self, spec: Spec, snapshot: Snapshot, reader: Reader, cluster: str, kind: Resource, selector: str
+    ) -> None:
+        self._spec, self._snapshot, self._reader = spec, snapshot, reader
+        self._cluster, self._kind, self._selector = cluster, kind, selector
+        self._unread: set[Ref] = set()
+        self._places: set[str] = set()  # The namespaces that hold a destination.
+        self._bytes_by_name: dict[str, int] = {}
+        self._values: dict[str, str] = {}
+        self._cluster_wide = True
+
+    def read(self, refs: Sequence[Ref], only: frozenset[str] | None) -> None:
+        for ref in refs:
+            self._expect(ref)
+        many = len(self._unread) > FEW_IN_CLUSTER and len({ref.name for ref in self._unread}) > 2
+        if self._spec.prune or many:
+            self._list_by_label(only)
+        found = self._reader.get_many(
+            self._unread,
+            item_bytes=self._bytes_by_name,
+            keep=self._sharing_values,
+            cluster_wide=self._cluster_wide,
+        )
+        self._snapshot.objects.update(found)
+
+    def _expect(self, ref: Ref) -> None:
+        objects, namespaces = self._snapshot.objects, self._snapshot.namespaces[ref.cluster]
+        if not namespaces.exists(ref.namespace):
+            return
+        self._places.add(ref.namespace)
+        if self._spec.remove_set or namespaces.is_terminating(ref.namespace) or ref in objects:
+            return
+        reads = self._snapshot.destinations.rule_for[ref].reads
+        source = objects.get(reads) if reads else None
+        if isinstance(source, Failure):
+            # Nothing can be done here, and a server that refuses the source is likely to refuse each copy.
+            objects[ref] = source
+            return
+        self._unread.add(ref)
+        if source and ref.name not in self._bytes_by_name:
+            values = [value or "" for name in DATA_FIELDS for value in (source.get(name) or {}).values()]
+            self._bytes_by_name[ref.name] = _METADATA_BYTES + sum(map(len, values))
+            self._values.update((value, value) for value in values)
+
+    def _list_by_label(self, only: frozenset[str] | None) -> None:
+        spec, sizes = self._spec, self._bytes_by_name.values()
+        item_bytes = sum(sizes) // len(sizes) if sizes else _METADATA_BYTES
+        options: Obj = {"labels": self._selector, "item_bytes": item_bytes, "keep": self._keep}
+        namespaces: Collection[str] = self._places
+        if only is not None:
+            namespaces = list(filter(spec.allows, only))
+        elif spec.allowed_names is None:
+            listed = attempt(lambda: self._reader.list(self._kind, **options))
+            if not (isinstance(listed, Failure) and _is_forbidden(listed)):
+                self._add(listed)
+                return
+            self._cluster_wide = False
+            if not spec.rules:
+                advice = "Grant that, or name the namespaces in allowed_namespaces."
+                self._add(Failure(listed.reason, f"{listed.message} {advice}"))
+            elif spec.prune and namespaces:
+                self._snapshot.warnings.append(
+                    f"Without the right to list {self._kind.plural} cluster-wide, unwanted copies were looked"
+                    " for only in the namespaces that the rules select. Name all that may hold copies in"
+                    " allowed_namespaces."
+                )
+        elif spec.prune:
+            namespaces = spec.allowed_names
+        lists = self._reader.list_in(
+            self._kind, sorted(namespaces), cluster_wide=self._cluster_wide, **options
+        )
+        for namespace, listed in lists.items():
+            if not _is_forbidden(listed) or self._must_see(namespace):
+                self._add(listed)
+
+    def _must_see(self, namespace: str) -> bool:
+        """A Role may leave out a kind that no rule writes, and `list` where there are only sources."""
+        rules = self._spec.rules
+        if not rules or namespace in self._places:
+            return True
+        if any(rule.source and rule.source.namespace == namespace for rule in rules):
+            return False
+        return any(rule.resource == self._kind and self._cluster in rule.clusters for rule in rules)
+
+    def _add(self, listed: Sequence[Obj] | Failure) -> None:
+        if isinstance(listed, Failure):
+            if self._spec.prune:
+                self._snapshot.cluster_failures.setdefault(self._cluster, listed)
+            return
+        for obj in listed:
+            ref = Ref.of(self._kind, obj, self._cluster)
+            if self._spec.prune and self._is_this_tasks(ref, obj):
+                self._snapshot.inventory[ref] = obj
+            if ref in self._unread:
+                self._unread.remove(ref)
+                self._snapshot.objects[ref] = obj
+
+    def _is_this_tasks(self, ref: Ref, obj: Obj) -> bool:
+        # Operators in two clusters may share a set's name. Each annotates only the copies in its own cluster.
+        primary = self._spec.primary
+        if primary and primary_of(obj) != ("" if ref.cluster else primary):
+            return False
+        return self._spec.allows(ref.namespace) and metadata.is_copy(ref, obj)
+
+    def _keep(self, obj: Obj) -> Obj | None:
+        wanted = self._spec.prune or Ref.of(self._kind, obj, self._cluster) in self._unread
+        return self._sharing_values(obj) if wanted else None
+
+    def _sharing_values(self, obj: Obj) -> Obj:
+        """Equal values become one string, so a thousand copies of a 1 MiB Secret take 1 MiB."""
+        shared = dict(obj)
+        for name in filter(obj.get, DATA_FIELDS):
+            shared[name] = {
+                key: self._values.setdefault(value or "", value or "") for key, value in obj[name].items()
+            }
+        return shared

@@ -1,0 +1,354 @@
+"""Decides what happens at each destination. Pure: the same spec and snapshot give the same changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from .._engine.admission import Admission, must_resend
+from .._engine.change import (
+    CREATED,
+    DELETED,
+    FAILED,
+    SKIPPED,
+    UNCHANGED,
+    UPDATED,
+    Change,
+    changed_keys,
+    decide,
+    failed,
+)
+from .._engine.ownership import conflict, owner_of, owning_module, refuse_foreign
+from .._engine.parallel import attempt
+from .._engine.read import Found
+from .._kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
+from .._kube.reasons import Reason
+from .._kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
+from . import metadata
+from .ownership import adoption_effects, why_not_deletable, why_not_writable
+from .payload import Payload, build_payload, injection_conflict, wanted_copy, would_empty
+from .plan_restarts import restart_token
+from .snapshot import Snapshot
+from .spec import Rule, Spec
+
+_EQUAL_DATA = "Its data is equal, so adopt_if_equal would take it over."
+_OTHER_KEYS = (
+    "It had other include_keys or rename_keys. If another task writes this copy too, they overwrite each"
+    " other; give each its own destination and sync_set."
+)
+
+
+@dataclass
+class CopyPlan:
+    changes: dict[Ref, Change] = field(default_factory=dict)
+    planners: dict[Rule, RulePlanner] = field(default_factory=dict, repr=False)
+    # Rules that cannot say what they want. No copy that may be theirs is pruned.
+    blocked: set[Rule] = field(default_factory=set)
+
+
+def plan_copies(spec: Spec, snapshot: Snapshot, nonce: str = "") -> CopyPlan:
+    """`nonce` makes this run's restart tokens unlike any other's. Without one, no restart is planned."""
+    destinations = snapshot.destinations
+    plan = CopyPlan(blocked={rule for rule, _cluster in destinations.unexpanded})
+    if spec.remove_set:
+        return plan
+    refs_of = destinations.by_rule()
+    sources = {
+        obj["metadata"]["uid"]: rule.reads
+        for rule in spec.rules
+        if rule.reads and isinstance(obj := snapshot.objects.get(rule.reads), dict)
+    }
+    for rule in sorted(destinations.rules, key=destinations.depth.__getitem__):
+        planner = RulePlanner(spec, snapshot, rule, sources, nonce).with_source(_source(rule, snapshot, plan))
+        plan.planners[rule] = planner
+        if isinstance(planner.payload, Failure) and not planner.mirrors_deletion:
+            plan.blocked.add(rule)
+        for ref in refs_of.get(rule, ()):
+            plan.changes[ref] = planner.plan(ref, snapshot.objects.get(ref))
+    return plan
+
+
+def merge_plans(parts: Sequence[CopyPlan]) -> CopyPlan:
+    return CopyPlan(
+        {ref: change for part in parts for ref, change in part.changes.items()},
+        {rule: planner for part in parts for rule, planner in part.planners.items()},
+        {rule for part in parts for rule in part.blocked},
+    )
+
+
+def _source(rule: Rule, snapshot: Snapshot, plan: CopyPlan) -> Found:
+    """The rule's source as it will stand once the rules before it in a chain have run."""
+    if rule.reads is None:
+        return None
+    earlier = plan.changes.get(rule.reads)
+    return earlier.current if earlier and earlier.writes else snapshot.objects[rule.reads]
+
+
+class RulePlanner(NamedTuple):
+    """Decides the copies of one rule, from one version of its source."""
+
+    spec: Spec
+    snapshot: Snapshot
+    rule: Rule
+    sources: dict[str, Ref]  # By uid.
+    nonce: str
+    source: Found = None
+    payload: Payload | Failure | None = None  # None for `state: absent`.
+    admission: Admission | None = None
+    # The copy that this run deleted in order to create it again, where another run then created it first.
+    replaced: Obj | None = None
+
+    def with_source(self, source: Found) -> RulePlanner:
+        if self.rule.reads is None or (self.payload and source == self.source):
+            return self
+        payload = attempt(partial(build_payload, self.rule, self.rule.reads, source))
+        admission = (
+            payload.admission(source) if isinstance(payload, Payload) and isinstance(source, dict) else None
+        )
+        return self._replace(source=source, payload=payload, admission=admission)
+
+    @property
+    def tolerates_missing_source(self) -> bool:
+        return (
+            isinstance(self.payload, Failure)
+            and self.payload.reason == Reason.SOURCE_MISSING
+            and self.rule.on_missing_source != "fail"
+        )
+
+    @property
+    def mirrors_deletion(self) -> bool:
+        return self.tolerates_missing_source and self.rule.on_missing_source == "delete"
+
+    def plan(self, ref: Ref, found: Found) -> Change:
+        namespaces = self.snapshot.namespaces[ref.cluster]
+        if not namespaces.exists(ref.namespace):
+            if self.rule.absent or self.mirrors_deletion:
+                return Change(UNCHANGED, ref)
+            return failed(ref, Failure(*NAMESPACE_MISSING))
+        if namespaces.is_terminating(ref.namespace):
+            reason, message = NAMESPACE_TERMINATING
+            return Change(SKIPPED, ref, reason=reason, message=message)
+        if isinstance(found, Failure):
+            source_unread = isinstance(self.snapshot.objects.get(self.rule.reads or ref), Failure)
+            return failed(ref, self.payload if source_unread and isinstance(self.payload, Failure) else found)
+        change = decide(partial(self.decide, ref), found)
+        if change.writes and self.rule.reads in self.snapshot.destinations.rule_for:
+            return replace(change, stage=self.snapshot.destinations.depth[self.rule], needs={self.rule.reads})
+        return change
+
+    def decide(self, ref: Ref, found: Obj | None) -> Change:
+        if found and self.sources.get(found["metadata"]["uid"], ref) != ref:
+            return self._at_a_source(ref, found)
+        if self.payload is None:
+            return self._remove(ref, found)
+        if isinstance(self.payload, Failure):
+            return self._without_source(ref, found, self.payload)
+        return self._claim(ref, found, self.payload)
+
+    def _at_a_source(self, ref: Ref, found: Obj) -> Change:
+        """The destination has a source's uid, so two cluster names stand for one cluster."""
+        source = self.sources[found["metadata"]["uid"]]
+        message = f"This is the source {source} itself: both names lead to one cluster."
+        action = FAILED if ref.namespace in self.rule.selection.names else SKIPPED
+        return Change(action, ref, found, reason=Reason.DESTINATION_IS_SOURCE, message=message)
+
+    def record_admission(self, outcome: Change) -> Change | None:
+        """After a write that a webhook changed, the write that records the change as no drift."""
+        ref, sent, stored = outcome.ref, outcome.after, outcome.current
+        if not (outcome.writes and sent and stored and self.admission and isinstance(self.payload, Payload)):
+            return None
+        if lost := metadata.lost_identity(sent, stored):
+            advice = "Later runs would not know it as this copy; exempt that key from the webhook."
+            return failed(
+                ref,
+                Failure(Reason.WEBHOOK_CONFLICT, f"It was written, but a webhook changed {lost}. {advice}"),
+                stored,
+            )
+        return self.admission.record(outcome, partial(self._wanted_again, ref, self.payload))
+
+    def _wanted_again(self, ref: Ref, payload: Payload, stored: Obj) -> Obj:
+        wanted = wanted_copy(ref, self.rule, payload, self.spec.sync_set, stored)
+        wanted["metadata"]["annotations"].update(self._kept_annotations(ref, stored, ()))
+        return wanted
+
+    def _claim(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
+        obstacle = why_not_writable(ref, found, self.spec.sync_set, self.rule, payload) if found else ""
+        if found is None or not obstacle:
+            return self._copy(ref, found, payload)
+        difference = adoption_effects(found, wanted_copy(ref, self.rule, payload, self.spec.sync_set, found))
+        on_conflict = self.rule.on_conflict
+        if on_conflict == "adopt_if_equal":
+            on_conflict = "fail" if difference else "adopt"
+        detail = f"Its data differs: adopting it would {difference}." if difference else _EQUAL_DATA
+        if refusal := refuse_foreign(ref, found, metadata.MODULE, on_conflict, detail):
+            return refusal
+        if on_conflict != "adopt":
+            return conflict(
+                ref, found, on_conflict, f"{obstacle}; use another destination, or set on_conflict. {detail}"
+            )
+        change = self._copy(ref, found, payload)
+        message = f"Taken over from {owner}." if (owner := owner_of(found)) else "Taken over."
+        message += f" The adoption had to {difference}." if difference else " Its data was equal."
+        return replace(change, reason=Reason.ADOPTED, message=message) if change.writes else change
+
+    def _remove(self, ref: Ref, found: Obj | None) -> Change:
+        source = self.rule.source
+        if (
+            found
+            and source
+            and ref._replace(cluster=source.cluster) == source
+            and metadata.source_of(ref, found) != source
+        ):
+            message = (
+                "It may be the rule's source under another cluster name."
+                " To delete it, drop the source from the rule."
+            )
+            return conflict(ref, found, self.rule.on_conflict, message)
+        # A pattern must never reach objects that nobody has looked at.
+        adopts = self.rule.on_conflict == "adopt" and self.rule.selection.is_plain
+        if found and (module := owning_module(found)) not in ("", metadata.MODULE):
+            return conflict(
+                ref,
+                found,
+                self.rule.on_conflict,
+                f"Owned by the module {module}; remove it through that module.",
+            )
+        if (
+            found
+            and not adopts
+            and (obstacle := why_not_deletable(ref, found, self.spec.sync_set, self.rule))
+        ):
+            advice = "Only on_conflict: adopt with plain namespace names deletes such an object."
+            return conflict(ref, found, self.rule.on_conflict, f"{obstacle}. {advice}")
+        return deletion(ref, found)
+
+    def _without_source(self, ref: Ref, found: Obj | None, failure: Failure) -> Change:
+        if not self.tolerates_missing_source:
+            return failed(ref, failure, found)
+        message = failure.message
+        if self.mirrors_deletion:
+            obstacle = why_not_deletable(ref, found, self.spec.sync_set, self.rule) if found else ""
+            if found is None or (not obstacle and metadata.source_of(ref, found) == self.rule.source):
+                change = deletion(ref, found)
+                return replace(change, reason=failure.reason, message=message) if change.writes else change
+            message += f" {obstacle or 'Not a copy of that source'}, so it stays."
+        return Change(SKIPPED, ref, found, reason=failure.reason, message=message)
+
+    def _copy(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
+        if found and is_terminating(found):
+            return failed(
+                ref,
+                Failure(Reason.TERMINATING, f"It is being deleted, and waits for {_finalizers(found)}."),
+                found,
+            )
+        if contested := injection_conflict(ref, self.rule, payload, found):
+            return failed(ref, contested, found)
+        wanted = wanted_copy(ref, self.rule, payload, self.spec.sync_set, found)
+        if found and self.replaced:
+            wanted = _inheriting(
+                wanted, wanted_copy(ref, self.rule, payload, self.spec.sync_set, self.replaced)
+            )
+        expected = self.admission.expected(wanted, found) if self.admission else wanted
+        keys = changed_keys(found, expected)
+        if keys and (emptied := would_empty(self.rule, payload, found)):
+            return failed(ref, emptied, found)
+        # What a webhook derives from a changed key may change with it.
+        kept = self._kept_annotations(ref, found, keys and changed_keys(found, wanted) + keys)
+        for copy in (wanted, expected):
+            copy["metadata"]["annotations"].update(kept)
+        secret = payload.from_secret or metadata.is_from_secret(found)
+        if found is None:
+            return Change(CREATED, ref, after=wanted, secret=secret, whole_answer=True)
+        retyped = found.get("type") != expected.get("type")
+        finalizers = found["metadata"].get("finalizers")
+        # A webhook may change the data on any update, which the server refuses for an immutable object.
+        frozen = bool(found.get("immutable") and (keys or (ADMITTED in kept and not finalizers)))
+        recreate = retyped or frozen
+        if self.admission:
+            wanted = self.admission.to_send(wanted, found, data_changes=bool(keys), recreate=recreate)
+        if not (keys or retyped) and _apart_from_data(found) == _apart_from_data(expected):
+            # `after` and `recreate` say how the restart annotations must be taken off this copy.
+            return Change(
+                UNCHANGED, ref, found, wanted if recreate or must_resend(found) else None, recreate=recreate
+            )
+        if recreate and finalizers:
+            cause = f"its deletion would wait for {_finalizers(found)}"
+            return failed(
+                ref,
+                Failure(Reason.RECREATE_BLOCKED, f"Only a new object can take this change, and {cause}."),
+                found,
+            )
+        update = Change(
+            UPDATED,
+            ref,
+            found,
+            wanted,
+            changed_keys=keys,
+            recreate=recreate,
+            secret=secret,
+            whole_answer=True,
+        )
+        # Without a set, an edited rule and a second task leave the same traces, so neither can be refused.
+        rekeyed = (
+            keys
+            and not self.spec.sync_set
+            and metadata.key_choice_of(found) != metadata.key_choice_of(wanted)
+        )
+        return replace(update, message=_OTHER_KEYS) if rekeyed else update
+
+    def _kept_annotations(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
+        """The annotations that follow from the copy's history, and not from the rule."""
+        admitted = {key: value for key, value in annotations_of(found).items() if key == ADMITTED}
+        return {**admitted, **self._restart_annotations(ref, found, keys)}
+
+    def _restart_annotations(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
+        """The annotations for this write's restarts, and for those that an earlier run left unfinished."""
+        if not self.rule.restart_consumers:
+            return {}
+        pending = metadata.restart_keys(found)
+        due = None if found is None or pending is None else pending.union(keys)
+        if keys and self.nonce and (token := restart_token(self.snapshot, self.nonce, ref, found, due)):
+            return metadata.restart_annotations(token, due)
+        return {
+            key: value
+            for key, value in annotations_of(found).items()
+            if key in (metadata.RESTART_PENDING, metadata.RESTART_KEYS)
+        }
+
+
+def _inheriting(wanted: Obj, old: Obj) -> Obj:
+    """`wanted`, with what others had put on the `old` copy: labels, annotations, owners and immutability."""
+    ours, theirs = wanted["metadata"], old["metadata"]
+    inherited = {part: {**theirs[part], **ours[part]} for part in ("labels", "annotations")}
+    if owners := ours.get("ownerReferences") or theirs.get("ownerReferences"):
+        inherited["ownerReferences"] = owners
+    return {
+        **wanted,
+        "metadata": {**ours, **inherited},
+        **({"immutable": True} if old.get("immutable") else {}),
+    }
+
+
+def _apart_from_data(obj: Obj) -> tuple[object, ...]:
+    owners = obj["metadata"].get("ownerReferences")
+    return labels_of(obj), annotations_of(obj), owners, bool(obj.get("immutable"))
+
+
+def deletion(ref: Ref, found: Obj | None) -> Change:
+    if found is None:
+        return Change(UNCHANGED, ref)
+    if is_terminating(found):
+        return Change(
+            SKIPPED,
+            ref,
+            found,
+            reason=Reason.TERMINATING,
+            message=f"Its deletion waits for {_finalizers(found)}.",
+        )
+    return Change(DELETED, ref, found, secret=metadata.is_from_secret(found))
+
+
+def _finalizers(obj: Obj) -> str:
+    return "the finalizer " + ", ".join(obj["metadata"].get("finalizers") or ["of the API server"])

@@ -1,0 +1,204 @@
+"""Rolls the consumers of changed copies exactly once, wherever a run is killed. Pure.
+
+The write that changes a copy's data also annotates it with a random token. Each consumer's pod template then
+gets the tokens of its inputs, which rolls it. Last, the tokens are taken off the copies. A later run that
+finds a token carries on from there.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import partial
+from typing import Callable, NamedTuple, Optional
+
+from .._engine.change import CREATED, FAILED, UNCHANGED, UPDATED, Change, changed_keys, decide, failed
+from .._engine.ownership import controller_of
+from .._kube.errors import Failure
+from .._kube.reasons import Reason
+from .._kube.resources import ADMITTED, Obj, Ref, annotations_of
+from .consumers import has_ready_pods, inputs_of
+from .metadata import RESTART_KEYS, RESTART_PENDING, RESTARTED_FOR, is_copy, restart_keys
+from .snapshot import Snapshot
+
+# The copy did not exist. Pods that wait for it start by themselves, so only workloads with ready pods roll.
+_NEW = "new-"
+
+_CopyPlanner = Callable[[Ref, Optional[Obj]], Change]
+
+
+class _Pending(NamedTuple):
+    token: str
+    keys: frozenset[str] | None  # Those that changed; None for all.
+
+    def concerns(self, workload: Obj, keys_read: frozenset[str] | None) -> bool:
+        if self.token.startswith(_NEW) and not has_ready_pods(workload):
+            return False
+        return self.keys is None or bool(self.keys if keys_read is None else self.keys & keys_read)
+
+
+def restart_token(
+    snapshot: Snapshot, nonce: str, ref: Ref, found: Obj | None, keys: frozenset[str] | None
+) -> str:
+    """Empty for a change that concerns no workload, which saves the write that would take the token off."""
+    version = found["metadata"].get("resourceVersion") if found else ""
+    token = ("" if found else _NEW) + hashlib.sha256(f"{nonce} {ref} {version}".encode()).hexdigest()[:12]
+    workloads = snapshot.consumers.get(ref)
+    if not isinstance(workloads, dict):
+        return token
+    pending = _Pending(token, keys)
+    concerned = any(pending.concerns(one, inputs_of(one, ref.cluster).get(ref)) for one in workloads.values())
+    return token if concerned else ""
+
+
+def rotations(snapshot: Snapshot, changes: Mapping[Ref, Change]) -> set[Ref]:
+    """The copies whose data is to change, and whose rule restarts consumers."""
+    changing = (ref for ref, change in changes.items() if _changes_data(change))
+    return {ref for ref in changing if snapshot.destinations.rule_for[ref].restart_consumers}
+
+
+def awaiting_restart(snapshot: Snapshot, outcomes: Mapping[Ref, Change]) -> dict[Ref, Change]:
+    rule_for = snapshot.destinations.rule_for
+    return {
+        ref: one for ref, one in outcomes.items() if rule_for[ref].restart_consumers and pending_token(one)
+    }
+
+
+def plan_rolls(
+    snapshot: Snapshot, planned: Mapping[Ref, Change], outcomes: Mapping[Ref, Change]
+) -> list[Change]:
+    """A workload waits while the write of one of its inputs has failed."""
+    failures = (ref for ref, outcome in outcomes.items() if outcome.action == FAILED)
+    unwritten = {ref for ref in failures if _changes_data(planned[ref]) or _may_be_due(snapshot, ref)}
+    copies = awaiting_restart(snapshot, outcomes)
+    pending = {
+        ref: _Pending(pending_token(outcome), _keys_changed(outcome)) for ref, outcome in copies.items()
+    }
+    changes, workloads = [], {}
+    for copy in pending:
+        users = snapshot.consumers[copy]
+        if isinstance(users, Failure):
+            message = f"Its consumers are not restarted yet. {users.message}"
+            changes.append(failed(copy, Failure(users.reason, message)))
+        else:
+            workloads.update(users)
+    return changes + [
+        decide(partial(_roll, ref, pending, unwritten), workloads[ref]) for ref in sorted(workloads)
+    ]
+
+
+def plan_token_removal(
+    snapshot: Snapshot, copies: Mapping[Ref, Change], rolls: Sequence[Change], plan_copy: _CopyPlanner
+) -> list[Change]:
+    """For those of the `copies` whose consumers have all rolled."""
+    unfinished = {change.ref for change in rolls if change.action == FAILED}
+    return [
+        decide(
+            partial(_remove_token, ref, pending_token(outcome), outcome.writes, plan_copy), outcome.current
+        )
+        for ref, outcome in copies.items()
+        if isinstance(users := snapshot.consumers[ref], dict) and unfinished.isdisjoint(users)
+    ]
+
+
+def _changes_data(change: Change) -> bool:
+    return change.action == CREATED or bool(change.changed_keys)
+
+
+def _may_be_due(snapshot: Snapshot, ref: Ref) -> bool:
+    """A copy that could not be read, or whose source could not, may need a change as well."""
+    rule = snapshot.destinations.rule_for[ref]
+    unread = any(isinstance(snapshot.objects.get(one), Failure) for one in (ref, rule.reads or ref))
+    return rule.restart_consumers and unread
+
+
+def pending_token(outcome: Change) -> str:
+    settled = outcome.writes or outcome.action == UNCHANGED
+    return annotations_of(outcome.current).get(RESTART_PENDING, "") if settled else ""
+
+
+def _keys_changed(outcome: Change) -> frozenset[str] | None:
+    keys, earlier = restart_keys(outcome.current), restart_keys(outcome.before)
+    ours = annotations_of(outcome.after).get(RESTART_PENDING) == pending_token(outcome)
+    if keys is None or earlier is None or not (outcome.writes and ours):
+        return keys
+    mutated = ADMITTED in annotations_of(outcome.current) or changed_keys(outcome.after, outcome.current)
+    # A webhook may have turned what we sent into what was there before, or changed other keys with it.
+    return earlier.union(changed_keys(outcome.before, outcome.current)) if mutated else keys
+
+
+def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], workload: Obj | None) -> Change:
+    if workload is None:
+        return Change(UNCHANGED, ref, bookkeeping=True)
+    inputs = inputs_of(workload, ref.cluster)
+    causes = {
+        copy: pending[copy].token
+        for copy in sorted(inputs)
+        if copy in pending and pending[copy].concerns(workload, inputs[copy])
+    }
+    done = (
+        annotations_of({"metadata": workload["spec"]["template"].get("metadata") or {}})
+        .get(RESTARTED_FOR, "")
+        .split(",")
+    )
+    if set(done).issuperset(causes.values()):
+        return Change(UNCHANGED, ref, bookkeeping=True)
+    if waiting_for := sorted(inputs.keys() & unwritten):
+        return failed(
+            ref,
+            Failure(Reason.DEPENDENCY_FAILED, f"Not restarted until {waiting_for[0]} has been written too."),
+            workload,
+        )
+    names = ", ".join(f"{copy.resource.kind} {copy.name}" for copy in causes)
+    patch = {
+        "spec": {
+            "template": {"metadata": {"annotations": {RESTARTED_FOR: ",".join(sorted(causes.values()))}}}
+        }
+    }
+    if obstacles := " ".join(_obstacles(workload)):
+        reason, message = Reason.RESTART_REQUESTED, f"Its pod template is updated for {names}. {obstacles}"
+    else:
+        reason, message = Reason.RESTARTED, f"Restarted for {names}."
+    return Change(UPDATED, ref, workload, patch=patch, reason=reason, message=message)
+
+
+def _obstacles(workload: Obj) -> Iterator[str]:
+    """Why a new pod template may not replace all of the workload's pods."""
+    spec = workload["spec"]
+    strategy = spec.get("updateStrategy") or {}
+    partition, replicas = (strategy.get("rollingUpdate") or {}).get("partition") or 0, spec.get("replicas", 1)
+    if replicas == 0:
+        yield "It is scaled to zero, so it has no pod to replace."
+    elif spec.get("paused"):
+        yield "It is paused, so its pods stay until it is resumed."
+    elif strategy.get("type") == "OnDelete":
+        yield "Its update strategy is OnDelete, so its pods stay until they are deleted."
+    elif partition >= replicas:
+        yield f"No pod is replaced until its partition of {partition} is lowered."
+    elif partition:
+        yield f"{partition} of its {replicas} pods stay until its partition of {partition} is lowered."
+    if controller := controller_of(workload):
+        yield f"It is controlled by {controller}, which may undo the change; restart it through that owner."
+
+
+def _remove_token(
+    ref: Ref, token: str, reported_already: bool, plan_copy: _CopyPlanner, copy: Obj | None
+) -> Change:
+    if not (copy and is_copy(ref, copy)) or annotations_of(copy).get(RESTART_PENDING) != token:
+        return Change(UNCHANGED, ref, bookkeeping=True)
+    finished = dict.fromkeys((RESTART_PENDING, RESTART_KEYS))
+    message = "Finished the restarts that an earlier run began."
+    change = Change(UPDATED, ref, copy, message=message, secret=True, bookkeeping=reported_already)
+    # A patch would pass the stored data through the webhook a second time.
+    if (
+        ADMITTED in annotations_of(copy)
+        and (planned := plan_copy(ref, copy)).action == UNCHANGED
+        and planned.after
+    ):
+        annotations = {
+            key: value for key, value in annotations_of(planned.after).items() if key not in finished
+        }
+        after = {**planned.after, "metadata": {**planned.after["metadata"], "annotations": annotations}}
+        return replace(change, after=after, recreate=planned.recreate)
+    return replace(change, patch={"metadata": {"annotations": finished}})
