@@ -17,7 +17,7 @@ dependencies:
   # The collection names its own Python packages. Add `python: [grpcio]` here to query a catalog's registry.
   galaxy:
     collections:
-      - name: tarballs/reconcile-kube-0.1.0.tar.gz
+      - name: tarballs/reconcile-kube-0.2.0.tar.gz
         type: file
 additional_build_files:
   - src: ../../reconcile-kube-*.tar.gz

@@ -9,4 +9,4 @@ patches:
   - target: {kind: Deployment}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/env/-, value: {name: CLUSTER_OPERATOR_NAME, value: reconcile-kube}}
-      - {op: add, path: /spec/template/spec/containers/0/env/-, value: {name: RELEASE_VERSION, value: 0.1.0}}
+      - {op: add, path: /spec/template/spec/containers/0/env/-, value: {name: RELEASE_VERSION, value: 0.2.0}}
