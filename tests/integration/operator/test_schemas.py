@@ -1,10 +1,11 @@
 """The CRDs offer what the roles take, and nothing that names a file, a credential or a variable."""
 
+from dataclasses import asdict
+
 import pytest
 import yaml
-from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import (
-    schema as catalog_schema,
-)
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog import manifest_schema
+from ansible_collections.reconcile.kube.plugins.module_utils._engine.schema import schema_of
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.settings import CONNECTION_OPTIONS
 from ansible_collections.reconcile.kube.plugins.plugin_utils._operator.resources import KINDS
 
@@ -141,8 +142,9 @@ def as_shape(schema):
 
 def test_a_definition_takes_the_catalog_sources_that_the_module_takes():
     manifest = spec_of(KINDS[1])["properties"]["definition"]["items"]["properties"]
-    assert as_shape(manifest["spec"]) == catalog_schema.SPEC
-    assert set(manifest) - {"spec"} == {name.rstrip("!") for name in catalog_schema.CONFIG_MAP}
+    ours = manifest_schema.CATALOG_SOURCE.fields["spec"]
+    assert asdict(schema_of(as_shape(manifest["spec"]))) == {**asdict(ours), "required": False}
+    assert set(manifest) - {"spec"} == set(manifest_schema.CONFIG_MAP.fields)
 
 
 def test_the_watches_are_our_kinds_with_the_hosts_harmful_defaults_off():
