@@ -89,13 +89,14 @@ conditions:
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
 from ..module_utils._engine.run import Entry
+from ..module_utils._kube.reasons import Reason
 from ..module_utils._sync.reconcile import sync
 from ..module_utils._sync.spec import SYNC_OPTIONS
 
 ENTRY = Entry(
     SYNC_OPTIONS,
     sync,
-    degraded=("ResourceSyncControllerDegraded", "Error"),
+    degraded=("ResourceSyncControllerDegraded", Reason.ERROR),
     verbatim=("rules",),
     publishes_to_operator=True,
 )

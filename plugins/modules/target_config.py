@@ -184,13 +184,14 @@ quorum:
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_as_module
 
 from ..module_utils._engine.run import Entry
+from ..module_utils._kube.reasons import Reason
 from ..module_utils._target_config.reconcile import reconcile
 from ..module_utils._target_config.spec import TARGET_OPTIONS
 
 ENTRY = Entry(
     TARGET_OPTIONS,
     reconcile,
-    degraded=("TargetConfigControllerDegraded", "SynchronizationError"),
+    degraded=("TargetConfigControllerDegraded", Reason.SYNCHRONIZATION_ERROR),
     controller_files={"configmaps.src": "templates"},
     verbatim=("env", "variables", "version", "force_redeployment_reason"),
     publishes_to_operator=True,

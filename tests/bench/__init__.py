@@ -1,1 +1,4 @@
-"""`make bench`: whole ansible-playbook runs, ours beside the best kubernetes.core playbook. See docs/development.md."""
+"""`make bench`: whole ansible-playbook runs, ours beside the best kubernetes.core playbook.
+
+See docs/development.md.
+"""

@@ -78,8 +78,10 @@ def print_preamble(options):
     runs = f"Medians of {options.rounds} runs" if options.rounds > 1 else "One run each"
     print(
         f"{runs} with {options.latency:g} ms of added latency, on {os.cpu_count()} {platform.machine()}"
-        f" cores (load {os.getloadavg()[0]:.1f} at the start). Python {platform.python_version()}, Kubernetes {KUBERNETES},"
-        f" ansible-core {version('ansible-core')}, kubernetes {version('kubernetes')}, kubernetes.core from {RIVAL_PACKAGE}.\n"
+        f" cores (load {os.getloadavg()[0]:.1f} at the start). Python"
+        f" {platform.python_version()}, Kubernetes {KUBERNETES},"
+        f" ansible-core {version('ansible-core')}, kubernetes {version('kubernetes')},"
+        f" kubernetes.core from {RIVAL_PACKAGE}.\n"
     )
     details = tables.OUR_COLUMNS + ([] if options.alone else tables.RIVAL_COLUMNS)
     tables.print_header(tables.matrix_columns(options.through) if options.matrix else details)

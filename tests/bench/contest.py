@@ -14,7 +14,10 @@ class Outcome:
     trials: dict[str, float]  # each rival's seconds in one run, fastest first
 
     def best_rival(self, interface, batched=None):
-        """The fastest of those timed in that interface's mode, or None. `batched` narrows them to one kind."""
+        """The fastest of those timed in that interface's mode, or None.
+
+        `batched` narrows them to one kind.
+        """
         timed = {name: figures for (name, mode), figures in self.rivals.items() if mode == mode_of(interface)}
         return timed.get(_first(sorted(timed, key=lambda name: timed[name].seconds), batched))
 
@@ -63,10 +66,12 @@ class Referee:
 
 
 def run_contest(bench, contest, ours, rivals, rounds, *, thorough=True):
-    """`ours` maps interfaces to playbooks, and `rivals` lists names. A rival's trial counts as its first round.
+    """`ours` maps interfaces to playbooks, and `rivals` lists names.
 
-    The fastest batched rival is timed in every mode. So is the fastest of all if `thorough`; otherwise the fastest of those
-    that are not batched is timed in the first mode alone.
+    A rival's trial counts as its first round.
+
+    The fastest batched rival is timed in every mode. So is the fastest of all if `thorough`; otherwise the
+    fastest of those that are not batched is timed in the first mode alone.
     """
     referee, env = Referee(bench, contest), rival_environment() if rivals else None
     modes = list(dict.fromkeys(map(mode_of, ours)))

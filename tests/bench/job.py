@@ -40,8 +40,8 @@ class Contest:
 
     A rival has "batched" in its name if it always hands the work to one kubernetes.core task.
     `reset` undoes the job. `state` returns what the job is meant to achieve, without either side's own marks.
-    A job with neither only reads. A `settled` job is timed with nothing left to do; any other is reset before each run.
-    The first of `interfaces` is the job's usual one.
+    A job with neither only reads. A `settled` job is timed with nothing left to do; any other is reset before
+    each run. The first of `interfaces` is the job's usual one.
     """
 
     title: str
@@ -94,7 +94,9 @@ class Bench(contextlib.ExitStack):
         return cluster.write_kubeconfig("bench", {"token": cluster.token}, self.url(cluster))
 
     def add_etcd(self, members=3):
-        """Starts an etcd, and returns the `etcd` option that reaches it with the latency that was asked for."""
+        """Starts an etcd, and returns the `etcd` option that reaches it with the latency that was
+        asked for.
+        """
         etcd = self.enter_context(EtcdCluster([f"m{number}" for number in range(members)]))
         if not self.latency_ms:
             return etcd.options

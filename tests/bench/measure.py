@@ -36,9 +36,8 @@ def as_playbook(side):
 
 
 def rival_environment():
-    return {
-        "ANSIBLE_COLLECTIONS_PATH": f"{COLLECTIONS}{os.pathsep}{python_packages('rival', '--no-deps', RIVAL_PACKAGE)}"
-    }
+    rival = python_packages("rival", "--no-deps", RIVAL_PACKAGE)
+    return {"ANSIBLE_COLLECTIONS_PATH": f"{COLLECTIONS}{os.pathsep}{rival}"}
 
 
 def measure(bench, side, env=None):
@@ -52,7 +51,8 @@ def measure(bench, side, env=None):
         done = subprocess.run(
             [sys.executable, "-I", Path(__file__).with_name("stopwatch.py"), *command, "-e", f"@{variables}"],
             cwd=bench.directory,
-            # kubernetes.core keeps its discovery cache in TMPDIR, where it stays warm from one run to the next.
+            # kubernetes.core keeps its discovery cache in TMPDIR, where it stays warm from one run to the
+            # next.
             env={
                 **os.environ,
                 "KUBECONFIG": bench.kubeconfig(bench.cluster),

@@ -13,8 +13,9 @@ K8S_INFO_NAMES = {
 def question(title, ours, our_answer, reads, their_answer, expected):
     """`our_answer` is a template over `found`, the result of the task `ours`.
 
-    `their_answer` is one over the keys of `reads`, whose values are arguments of the k8s lookup. k8s_info reads one kind, so
-    the batched rival uses it for the first read and the lookup, which is faster, for the others.
+    `their_answer` is one over the keys of `reads`, whose values are arguments of the k8s lookup. k8s_info
+    reads one kind, so the batched rival uses it for the first read and the lookup, which is faster, for the
+    others.
     """
     lookups = [f"{{% set {name} = {query(**arguments)} %}}" for name, arguments in reads.items()]
     name, arguments = next(iter(reads.items()))

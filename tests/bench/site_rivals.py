@@ -1,7 +1,7 @@
 """kubernetes.core playbooks for the job of reconcile.kube.site.
 
-Each builds every manifest in one Jinja expression and writes them in one batched task. They report a fixed status and judge
-no catalog's health, which is in their favour.
+Each builds every manifest in one Jinja expression and writes them in one batched task. They report a fixed
+status and judge no catalog's health, which is in their favour.
 """
 
 from .rivals import SERVER_SIDE, query
@@ -12,7 +12,10 @@ STATUS = {"Degraded": "False", "Progressing": "True", "Available": "False", "Upg
 
 
 def rivals(bench, source, home, pods, name, registries):
-    """Lists of tasks by name. They take the variable `image`, and read the catalogs' ready-made objects from a file."""
+    """Lists of tasks by name.
+
+    They take the variable `image`, and read the catalogs' ready-made objects from a file.
+    """
     conditions = [{"type": key, "status": value, "lastTransitionTime": NOW} for key, value in STATUS.items()]
     report = write_status(bench, name, {"conditions": conditions})
     kinds = [
@@ -41,7 +44,8 @@ def _manifests(source, home, pods, name, kinds):
     """An expression for the manifests that differ from the stored objects of `kinds`."""
     reads = "".join(
         f"{{% for found in {query(kind, api_version=api_version, namespace=namespace)} %}}"
-        f"{{% set _ = have.update({{('{kind}', found.metadata.get('namespace'), found.metadata.name): found}}) %}}"
+        f"{{% set _ = have.update({{('{kind}', found.metadata.get('namespace'),"
+        f" found.metadata.name): found}}) %}}"
         "{% endfor %}"
         for api_version, kind, namespace in kinds
     )
@@ -49,19 +53,24 @@ def _manifests(source, home, pods, name, kinds):
     return (
         f"{{% set have = {{}} %}}{{% set out = [] %}}{reads}"
         f"{{% set teams = {teams} %}}"
-        f"{{% for source in {query('Secret', namespace=source)} %}}{{% set name, data = source.metadata.name, source.data %}}"
+        f"{{% for source in {query('Secret', namespace=source)} %}}{{% set name, data ="
+        f" source.metadata.name, source.data %}}"
         "{% for team in teams if have.get(('Secret', team, name), {}).get('data') != data %}"
         "{% set _ = out.append({'apiVersion': 'v1', 'kind': 'Secret', 'type': source.type, 'data': data,"
         " 'metadata': {'namespace': team, 'name': name}}) %}{% endfor %}{% endfor %}"
         "{% for wanted in lookup('file', 'registries.json') | from_json %}"
         "{% set found = have.get((wanted.kind, wanted.metadata.namespace, wanted.metadata.name), {}) %}"
-        "{% if found | combine(wanted, recursive=true) != found %}{% set _ = out.append(wanted) %}{% endif %}{% endfor %}"
-        "{% set data = {'pod.yaml': lookup('template', 'pod.j2'), 'forceRedeploymentReason': '', 'version': '1'} %}"
+        "{% if found | combine(wanted, recursive=true) != found %}{% set _ ="
+        " out.append(wanted) %}{% endif %}{% endfor %}"
+        "{% set data = {'pod.yaml': lookup('template', 'pod.j2'), 'forceRedeploymentReason':"
+        " '', 'version': '1'} %}"
         f"{{% for pod in {pods!r} if have.get(('ConfigMap', '{home}', pod), {{}}).get('data') != data %}}"
         "{% set _ = out.append({'apiVersion': 'v1', 'kind': 'ConfigMap', 'data': data,"
         f" 'metadata': {{'namespace': '{home}', 'name': pod}}}}) %}}{{% endfor %}}"
-        f"{{% set stored = have.get(('ClusterOperator', none, '{name}'), {{}}).get('status', {{}}).get('conditions', []) %}}"
+        f"{{% set stored = have.get(('ClusterOperator', none, '{name}'), {{}}).get('status',"
+        f" {{}}).get('conditions', []) %}}"
         f"{{% if stored | items2dict(key_name='type', value_name='status') != {STATUS!r} %}}"
-        "{% set _ = out.append({'apiVersion': 'config.openshift.io/v1', 'kind': 'ClusterOperator', 'spec': {},"
+        "{% set _ = out.append({'apiVersion': 'config.openshift.io/v1', 'kind':"
+        " 'ClusterOperator', 'spec': {},"
         f" 'metadata': {{'name': '{name}'}}}}) %}}{{% endif %}}{{{{ out }}}}"
     )

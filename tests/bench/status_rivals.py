@@ -1,4 +1,6 @@
-"""Playbooks that report in a ClusterOperator. kubernetes.core cannot write a status subresource, so `uri` does that."""
+"""Playbooks that report in a ClusterOperator. kubernetes.core cannot write a status subresource, so `uri`
+does that.
+"""
 
 from .rivals import query
 
@@ -9,16 +11,22 @@ UNION = (
     f"{{% set out = [] %}}{{% for type, good in {HEALTHY!r}.items() %}}"
     "{% set bad = conditions | selectattr('type', 'search', type ~ '$') | rejectattr('status', 'eq', good)"
     " | sort(attribute='type') %}"
-    "{% set reasons = bad | map(attribute='type') | map('replace', type, '') | zip(bad | map(attribute='reason')) %}"
+    "{% set reasons = bad | map(attribute='type') | map('replace', type, '') | zip(bad |"
+    " map(attribute='reason')) %}"
     "{% set lines = bad | map(attribute='type') | zip(bad | map(attribute='message')) | map('join', ': ') %}"
-    "{% set _ = out.append({'type': type, 'status': bad[0].status if bad else good, 'lastTransitionTime': now,"
-    " 'reason': reasons | map('join', '_') | join('::') or 'AsExpected', 'message': lines | join(newline) or 'All is well'}) %}"
+    "{% set _ = out.append({'type': type, 'status': bad[0].status if bad else good,"
+    " 'lastTransitionTime': now,"
+    " 'reason': reasons | map('join', '_') | join('::') or 'AsExpected', 'message': lines |"
+    " join(newline) or 'All is well'}) %}"
     "{% endfor %}{{ out }}"
 )
 
 
 def rivals(bench, name, version):
-    """Lists of tasks by name. They take the variables `conditions` and `related_objects`, and keep no transition times."""
+    """Lists of tasks by name.
+
+    They take the variables `conditions` and `related_objects`, and keep no transition times.
+    """
     manifest = {
         "apiVersion": "config.openshift.io/v1",
         "kind": "ClusterOperator",

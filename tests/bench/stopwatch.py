@@ -1,6 +1,8 @@
-"""Runs a command with its output on stderr, then prints its exit code, its seconds and the peak KiB of its largest process.
+"""Runs a command with its output on stderr, then prints its exit code, its seconds and the peak KiB of its
+largest process.
 
-This is a process of its own because a child's peak memory starts at its parent's, and the harness holds whole clusters' objects.
+This is a process of its own because a child's peak memory starts at its parent's, and the harness holds whole
+clusters' objects.
 """
 
 import os

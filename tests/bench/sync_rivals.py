@@ -10,7 +10,10 @@ from .rivals import SERVER_SIDE, query
 
 @dataclass(frozen=True)
 class Copy:
-    """One task's work. `namespaces` is a list of names or one glob; `kubeconfig` is a Jinja expression for the destination."""
+    """One task's work.
+
+    `namespaces` is a list of names or one glob; `kubeconfig` is a Jinja expression for the destination.
+    """
 
     source: str
     names: list[str]
@@ -44,7 +47,8 @@ def _definitions(copy, only_differing=False):
     namespaces = repr(copy.namespaces)
     if isinstance(copy.namespaces, str):
         pattern = copy.namespaces.replace("*", ".*") + "$"
-        namespaces = f"{query('Namespace', copy.kubeconfig)} | map(attribute='metadata.name') | select('match', '{pattern}')"
+        names = f"{query('Namespace', copy.kubeconfig)} | map(attribute='metadata.name')"
+        namespaces = f"{names} | select('match', '{pattern}')"
     return (
         f"{{% set namespaces = {namespaces} | list %}}{{% set out = [] %}}"
         + "".join(_append_copies(copy, kind, only_differing) for kind in copy.kinds)
@@ -57,7 +61,8 @@ def _append_copies(copy, kind, only_differing):
     existing = query(kind, copy.kubeconfig, field_selector=by_name) if only_differing else "[]"
     secret_type = " 'type': source.type," if kind == "Secret" else ""
     return (
-        f"{index_data(existing)}{{% for source in {query(kind, namespace=copy.source, field_selector=by_name)} %}}"
+        f"{index_data(existing)}{{% for source in"
+        f" {query(kind, namespace=copy.source, field_selector=by_name)} %}}"
         "{% for namespace in namespaces if have.get(namespace ~ '/' ~ source.metadata.name) != source.data %}"
         f"{{% set _ = out.append({{'apiVersion': 'v1', 'kind': '{kind}',{secret_type} 'data': source.data,"
         " 'metadata': {'namespace': namespace, 'name': source.metadata.name}}) %}"
@@ -69,5 +74,6 @@ def index_data(objects):
     """Statements that set `have` to the data of `objects`, by namespace/name."""
     return (
         f"{{% set have = {{}} %}}{{% for one in {objects} %}}"
-        "{% set _ = have.update({one.metadata.namespace ~ '/' ~ one.metadata.name: one.get('data')}) %}{% endfor %}"
+        "{% set _ = have.update({one.metadata.namespace ~ '/' ~ one.metadata.name:"
+        " one.get('data')}) %}{% endfor %}"
     )

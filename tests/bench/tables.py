@@ -1,4 +1,6 @@
-"""The two Markdown tables: details with a row for each job and interface, and the matrix with a row for each job."""
+"""The two Markdown tables: details with a row for each job and interface, and the matrix with a row for each
+job.
+"""
 
 OUR_COLUMNS = ["Job", "Through", "Ours", "Requests (writes)", "Peak memory"]
 RIVAL_COLUMNS = [

@@ -85,7 +85,8 @@ def layer_allows(module, name):
         return layer(name) == layer(module) or layer(name)[0] < layer(module)[0]
     if within(name, ["ansible"]):
         return layer(module)[0] >= LAYERS.index("_runner")
-    return not within(name, ["ansible_collections"])
+    # Mitogen recognises a module by an absolute import. All other imports within the collection are relative.
+    return not within(name, ["ansible_collections"]) or layer(module)[1] == "modules"
 
 
 def kind_allows(module, name):
@@ -96,7 +97,7 @@ def kind_allows(module, name):
         return True
     forbidden = [*RUN, f"{folder}.reconcile"]
     if kind == "observe":
-        forbidden += CLIENTS
+        forbidden += [client for client in CLIENTS if client != "socket"]  # It may try a catalog's address.
     elif kind == "spec":
         forbidden += [*CLIENTS, *READER, f"{folder}.observe"]
     elif kind == "plan" or kind.startswith("plan_"):

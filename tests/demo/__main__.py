@@ -19,7 +19,8 @@ with NodeCluster() if sandbox.inside() else Cluster() as cluster, EtcdCluster() 
     show = Show(cluster, etcd, has_node=sandbox.inside())
     if not show.has_node:
         show.say(
-            f"No pod can run here: {sandbox.obstacle()}. The catalog's objects are created, but it will never serve."
+            f"No pod can run here: {sandbox.obstacle()}. The catalog's objects are created, but"
+            f" it will never serve."
         )
     for step in story.STEPS:
         step(show)

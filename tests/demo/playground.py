@@ -19,7 +19,8 @@ with contextlib.suppress(KeyboardInterrupt), Cluster() as cluster:
     print(f"  cd {ROOT / 'examples'}")
     print("  ansible-playbook reconcile.kube.site -e @cluster.yml -e catalog_registry_wait=false\n")
     print(
-        "It has no node, so the catalog's pod never starts: do not wait for it, and expect `audit` to say so.",
+        "It has no node, so the catalog's pod never starts: do not wait for it, and expect"
+        " `audit` to say so.",
         flush=True,
     )
     signal.pause()

@@ -12,7 +12,8 @@ from testbed.paths import ROOT
 class Show:
     def __init__(self, cluster, etcd, *, has_node):
         self.cluster, self.api, self.etcd, self.has_node = cluster, cluster.api, etcd, has_node
-        # What examples/cluster.yml cannot know: where this etcd listens, and whether a pod is worth waiting for.
+        # What examples/cluster.yml cannot know: where this etcd listens, and whether a pod is worth waiting
+        # for.
         self._local = cluster.directory / "demo.json"
         gate = {"target_config_etcd": etcd.options, "target_config_quorum_gate": "always"}
         self._local.write_text(json.dumps({**gate, "catalog_registry_wait": has_node}))
@@ -36,7 +37,8 @@ class Show:
             self.command(*command, exit_code=exit_code)
             seconds = time.monotonic() - start
         print(
-            f"{seconds:.1f} s. The API server's audit log shows {len(seen.all)} requests, {len(seen.writes)} of them writes."
+            f"{seconds:.1f} s. The API server's audit log shows {len(seen.all)} requests,"
+            f" {len(seen.writes)} of them writes."
         )
         return seen
 

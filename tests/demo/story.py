@@ -1,4 +1,6 @@
-"""Converge examples/cluster.yml, damage the cluster, audit it, repair it, and watch the quorum gate close and open."""
+"""Converge examples/cluster.yml, damage the cluster, audit it, repair it, and watch the quorum gate close and
+open.
+"""
 
 import grpc
 
@@ -16,7 +18,8 @@ CATALOG_SERVICE = "/api/v1/namespaces/olm/services/widgets"
 def converge(show):
     prepare(show.api)
     show.say(
-        f"Converge examples/cluster.yml: two copies in each of {len(TEAMS)} namespaces, a catalog, etcd's pods and a status."
+        f"Converge examples/cluster.yml: two copies in each of {len(TEAMS)} namespaces, a"
+        f" catalog, etcd's pods and a status."
     )
     show.playbook("site")
     _expect_converged(show)
@@ -30,7 +33,8 @@ def converge(show):
 
 def damage_audit_and_repair(show):
     show.say(
-        "Someone deletes a copy and the catalog's Service, and edits two other copies. The audit finds all four."
+        "Someone deletes a copy and the catalog's Service, and edits two other copies. The"
+        " audit finds all four."
     )
     show.api.delete("/api/v1/namespaces/team-007/secrets/regcred")
     show.api.patch("/api/v1/namespaces/team-042/secrets/regcred", {"stringData": {"token": "stale"}})

@@ -1,4 +1,6 @@
-"""Plays many schedules, prints each that breaks a guarantee, and ends with a count of the faults that struck."""
+"""Plays many schedules, prints each that breaks a guarantee, and ends with a count of the faults
+that struck.
+"""
 
 import argparse
 import fnmatch

@@ -1,4 +1,7 @@
-"""What must hold after a run. Each check yields a sentence for each breach; its name is the name of the guarantee."""
+"""What must hold after a run.
+
+Each check yields a sentence for each breach; its name is the name of the guarantee.
+"""
 
 import base64
 import json
@@ -83,7 +86,9 @@ class Judge:
         )
 
     def no_stray_write(self, run):
-        """Faults do not lead to a write that a run without them leaves out, such as one behind a closed gate."""
+        """Faults do not lead to a write that a run without them leaves out, such as one behind a
+        closed gate.
+        """
         allowed = {key for key, _request in self._reference.landed} | self._mischief.harmed
         # What belonged to an object that the rival deleted must be tied to its successor.
         uids = {obj["metadata"]["uid"] for key, obj in run.after.items() if key in self._mischief.harmed}
@@ -177,7 +182,9 @@ class Judge:
         yield from self._differences(run.after)
 
     def then_writes_nothing(self, run):
-        """A create in a terminating namespace is how a module that does not read the namespace learns of it."""
+        """A create in a terminating namespace is how a module that does not read the namespace
+        learns of it.
+        """
         for cluster, request in run.requests:
             if request.method != "GET" and (
                 request.landed or (cluster, request.namespace) not in self._mischief.terminating

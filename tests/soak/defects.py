@@ -1,4 +1,6 @@
-"""Ways to break the collection on purpose, each with a schedule that exposes it and the check that must notice."""
+"""Ways to break the collection on purpose, each with a schedule that exposes it and the check that must
+notice.
+"""
 
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name

@@ -1,4 +1,7 @@
-"""Runs modules in processes that can be killed. Each is a fork of one that has the imports loaded, as in Ansible."""
+"""Runs modules in processes that can be killed.
+
+Each is a fork of one that has the imports loaded, as in Ansible.
+"""
 
 import contextlib
 import importlib

@@ -1,4 +1,6 @@
-"""Where schedules are played, one after another: API servers with no controllers, each behind a fault proxy."""
+"""Where schedules are played, one after another: API servers with no controllers, each behind a
+fault proxy.
+"""
 
 import contextlib
 import functools
@@ -34,7 +36,10 @@ PATIENT_SECONDS = 120
 
 
 def _mutate(obj):
-    """Adds a key to all data, and sends images to a mirror. Like real webhooks, it leaves its own work as it is."""
+    """Adds a key to all data, and sends images to a mirror.
+
+    Like real webhooks, it leaves its own work as it is.
+    """
     if obj["kind"] == "Deployment":
         for container in obj["spec"]["template"]["spec"]["containers"]:
             container["image"] = container["image"].replace("registry.example/", "mirror.example/")
@@ -64,7 +69,10 @@ class Site:
         return self.api.get("/api/v1/namespaces/default/secrets")["metadata"]["resourceVersion"]
 
     def secrets_since(self, revision):
-        """Every version that any Secret has had since then, in order. A write of our own tells where the watch may end."""
+        """Every version that any Secret has had since then, in order.
+
+        A write of our own tells where the watch may end.
+        """
         now = self.api.patch(self._clock, {"stringData": {"now": str(time.monotonic_ns())}})["metadata"][
             "resourceVersion"
         ]

@@ -17,7 +17,10 @@ _MANAGED_BY = "app.kubernetes.io/managed-by"
 
 class Mischief:
     def __init__(self, lab, moments, overtake):
-        """`moments` holds the revision of each cluster at each moment in the world's past. `overtake` plays the second run."""
+        """`moments` holds the revision of each cluster at each moment in the world's past.
+
+        `overtake` plays the second run.
+        """
         self._lab, self._moments, self._overtake = lab, moments, overtake
         self._lock = threading.Lock()
         self._down = False

@@ -1,4 +1,7 @@
-"""Spoils one object of a finished job, hides it behind failing reads, and asks whether all is well. Any yes is false."""
+"""Spoils one object of a finished job, hides it behind failing reads, and asks whether all is well.
+
+Any yes is false.
+"""
 
 from dataclasses import dataclass
 
@@ -44,7 +47,10 @@ class Doubt:
     audit: bool = False  # A playbook takes seconds, so only some schedules ask it.
 
     def spoil(self, api, earlier):
-        """Edits the object's data or deletes it. One that the job has deleted comes back as it was `earlier`."""
+        """Edits the object's data or deletes it.
+
+        One that the job has deleted comes back as it was `earlier`.
+        """
         found = api.find(self.key.path)
         if found is None:
             old = earlier[self.key]
@@ -78,6 +84,9 @@ def info_question(module, arguments):
 
 
 def says_all_is_well(result):
-    """An `_info` module has a verdict. A run in check mode, or an audit, says so by finding nothing to change."""
+    """An `_info` module has a verdict.
+
+    A run in check mode, or an audit, says so by finding nothing to change.
+    """
     verdicts = [result[key] for _name, key, _shared in INFO.values() if key in result]
     return any(verdicts) if verdicts else not (result["failed"] or result["changed"])

@@ -1,6 +1,7 @@
 """Turns a seed into a world and its faults.
 
-A fault aims at a request that a run without faults sends, and not at the nth request, which threads would reorder.
+A fault aims at a request that a run without faults sends, and not at the nth request, which threads would
+reorder.
 """
 
 import itertools
@@ -189,7 +190,8 @@ def _draw_fault(chance, scenario, reference):
         or (kind in RIVALS and not scenario.has_rivals)
     ):
         return None
-    # Most of a run that waits is rounds of the same few reads, so those get half of the faults that can strike a read.
+    # Most of a run that waits is rounds of the same few reads, so those get half of the faults that can
+    # strike a read.
     rounds = [aim for aim in aims if aim.path.endswith(scenario.watches) and aim.method == "GET"]
     in_round = bool(rounds) and kind not in PAGE_FAULTS and chance.random() < 0.5
     aim, spared = (chance.choice(rounds), chance.randint(1, 4)) if in_round else (chance.choice(aims), 0)

@@ -14,7 +14,8 @@ WORKLOADS = ("deployments", "statefulsets", "daemonsets")
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _NAME_SUFFIX = re.compile(r"(?<=-poll-|-made-)[0-9a-f]{6}")
-# The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing is not.
+# The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing
+# is not.
 _INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}
 _RANDOM = {"reconcile.kube/restarted-for", "reconcile.kube/replaced-version", "reconcile.kube/admitted"}
 _POLLS = {"reconcile.kube/restart", "reconcile.kube/polled-at", "latestImageRegistryPoll"}
@@ -87,7 +88,10 @@ def version(obj):
 
 
 def essence(state, key, *, history=True):
-    """The object without what differs from one world to the next. With `history`, a workload shows how often it has rolled."""
+    """The object without what differs from one world to the next.
+
+    With `history`, a workload shows how often it has rolled.
+    """
     if key not in state:
         return None
     dropped = _INCIDENTAL | (set() if history and key.resource in WORKLOADS else _HISTORY)

@@ -15,7 +15,8 @@ from soak.state import Key
 from soak.trial import play, reference_of
 from soak.typos import typos_in
 
-# The first seed of some worlds. Those that need a second API server or three etcd members are left to `make soak`.
+# The first seed of some worlds. Those that need a second API server or three etcd members are left to `make
+# soak`.
 WORLDS = (
     "sync-prune",
     "sync-restart",
@@ -116,7 +117,8 @@ def test_a_seed_gives_the_same_schedule_in_a_world_built_anew(lab):
 @pytest.mark.parametrize("name", DEFECTS)
 def test_a_planted_defect_is_caught(lab, name):
     defect = DEFECTS[name]
-    # The run that never ends need not be waited out, and the others must reach their fault on a busy machine too.
+    # The run that never ends need not be waited out, and the others must reach their fault on a busy machine
+    # too.
     limits = {"time_limit": 2} if defect.check == "ends_in_time" else {"request_timeout": 3}
     trial = play(lab, defect.schedule, defect=name, **limits)
     assert defect.check in {check for _run, check, _words in trial.breaches}, trial.story(requests=True)

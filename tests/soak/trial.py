@@ -1,6 +1,7 @@
 """Plays one schedule: builds its world, and judges each run in it.
 
-The module runs under faults, twice without, and with typos. Then one object is spoilt, and everything that can report is asked.
+The module runs under faults, twice without, and with typos. Then one object is spoilt, and everything that
+can report is asked.
 """
 
 from dataclasses import dataclass, field
@@ -76,7 +77,10 @@ class _World:
         self.state = self._lab.snapshot(self._sites, self._scenario.collections)
 
     def run(self, start, time_limit=PATIENT_SECONDS):
-        """Calls `start`, which gives a run's ending, and records what happens meanwhile. Then the faults are taken away."""
+        """Calls `start`, which gives a run's ending, and records what happens meanwhile.
+
+        Then the faults are taken away.
+        """
         has_secrets = SECRETS in self._scenario.collections
         revisions = {name: site.revision() for name, site in self._sites.items() if has_secrets}
         before, self._rotated = self.state, {}
@@ -127,7 +131,9 @@ def reference_of(lab, scenario):
 
 
 def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_limit=TIME_LIMIT):
-    """A `defect` is planted in every module run of the schedule, but not in the one that they are compared with."""
+    """A `defect` is planted in every module run of the schedule, but not in the one that they are compared
+    with.
+    """
     trial, reference, module = Trial(schedule), reference_of(lab, schedule.scenario), schedule.scenario.module
     with _World(lab, schedule.scenario) as world:
         mischief = Mischief(lab, world.moments, partial(world.overtake, defect))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
 
-# Options that point at something which exists. A copy's own name is not one of them, because a new name is a rename.
+# Options that point at something which exists. A copy's own name is not one of them, because a new name is a
+# rename.
 _REFERENCES = {
     "namespace",
     "namespaces",
@@ -34,7 +35,9 @@ class Typo:
 
 
 def typos_in(value, path=()):
-    """Each name, glob and selector with its first letter doubled, and each list emptied, as by an empty variable."""
+    """Each name, glob and selector with its first letter doubled, and each list emptied, as by an empty
+    variable.
+    """
     option = next((step for step in reversed(path) if isinstance(step, str)), "")
     if isinstance(value, dict):
         for key, item in value.items():

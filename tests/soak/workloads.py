@@ -1,7 +1,7 @@
 """Plays the controllers and the kubelet for the Deployments of one namespace, through the real API server.
 
-It takes one step each time that a run lists pods, and none between runs. So a rollout takes a few rounds of waiting on any
-machine, and a run that does not wait leaves it unfinished.
+It takes one step each time that a run lists pods, and none between runs. So a rollout takes a few rounds of
+waiting on any machine, and a run that does not wait leaves it unfinished.
 """
 
 import contextlib
@@ -28,7 +28,8 @@ class Workloads:
         return request.is_list and request.path == self._pods
 
     def step(self, _request):
-        # The server may be restarting, or the namespace terminating. As with a controller, the next step starts afresh.
+        # The server may be restarting, or the namespace terminating. As with a controller, the next step
+        # starts afresh.
         with self._lock, contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
             deployments, replica_sets, pods = map(
                 self._api.list, (self._deployments, self._replica_sets, self._pods)

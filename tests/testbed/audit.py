@@ -45,7 +45,10 @@ class Seen:
 
     @property
     def writes(self):
-        """Every request with a writing verb, refused ones too. A dry run is no write, and nor is opening a port-forward."""
+        """Every request with a writing verb, refused ones too.
+
+        A dry run is no write, and nor is opening a port-forward.
+        """
         writing = (
             request
             for request in self.all

@@ -38,7 +38,9 @@ class Authority:
         self.cert, self.key = own.cert, own.key
 
     def issue(self, name, *, hosts=(), groups=(), server_only=False):
-        """A certificate for a client called `name` in `groups`, which also serves `hosts` (names or addresses)."""
+        """A certificate for a client called `name` in `groups`, which also serves `hosts` (names or
+        addresses).
+        """
         as_client = [] if server_only else [ExtendedKeyUsageOID.CLIENT_AUTH]
         extensions = [x509.ExtendedKeyUsage([*as_client, ExtendedKeyUsageOID.SERVER_AUTH])]
         if hosts:

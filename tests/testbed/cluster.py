@@ -33,8 +33,9 @@ GO_ENV = {"GOMEMLIMIT": "4GiB", "GOGC": "300"}
 class Cluster:
     """Use it in a `with` block, or call start() and stop().
 
-    `kubeconfig` and `token` are for the code under test; `api`, `admin_kubeconfig` and `admin_token` are for the test.
-    Both may do anything. Extra flags come last, so they override ours. With no `controllers`, no controller manager runs.
+    `kubeconfig` and `token` are for the code under test; `api`, `admin_kubeconfig` and `admin_token` are for
+    the test. Both may do anything. Extra flags come last, so they override ours. With no `controllers`, no
+    controller manager runs.
     """
 
     def __init__(

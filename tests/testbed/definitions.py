@@ -1,4 +1,6 @@
-"""CRDs for the test cluster: the real ones if RECONCILE_KUBE_CRDS names their folder, else the small ones in crds/."""
+"""CRDs for the test cluster: the real ones if RECONCILE_KUBE_CRDS names their folder, else the small ones in
+crds/.
+"""
 
 import functools
 import os

@@ -8,9 +8,11 @@ from .paths import COLLECTIONS
 from .processes import scratch_dir
 from .releases import released_collections
 
-# The folder of the python and ansible-playbook that run the collection. The version matrix points it at other stacks.
+# The folder of the python and ansible-playbook that run the collection. The version matrix points it at other
+# stacks.
 STACK = Path(os.environ.get("RECONCILE_KUBE_STACK", Path(sys.executable).parent))
-# RECONCILE_KUBE_RELEASE=0.1.0 runs today's tests on that release, to show that a test of a fix fails without the fix.
+# RECONCILE_KUBE_RELEASE=0.1.0 runs today's tests on that release, to show that a test of a fix fails without
+# the fix.
 RELEASE = os.environ.get("RECONCILE_KUBE_RELEASE")
 COLLECTIONS_UNDER_TEST = released_collections(RELEASE) if RELEASE else COLLECTIONS
 

@@ -27,7 +27,10 @@ class Example:
 
 
 def page_examples(page, heading=None, language="yaml"):
-    """The fenced blocks of a page such as "docs/sync.md", or only those directly under `heading`. There must be some."""
+    """The fenced blocks of a page such as "docs/sync.md", or only those directly under `heading`.
+
+    There must be some.
+    """
     examples, current = [], ""
     for match in _HEADING_OR_BLOCK.finditer((ROOT / page).read_text()):
         current = match["heading"] or current

@@ -1,4 +1,7 @@
-"""A proxy on loopback, in front of a real API server, that breaks the requests a test picks. `testbed.faults` has the faults."""
+"""A proxy on loopback, in front of a real API server, that breaks the requests a test picks.
+
+`testbed.faults` has the faults.
+"""
 
 import contextlib
 import json
@@ -39,7 +42,9 @@ class Answer:
 
 
 class Request:
-    """One request. `collection`, `namespace`, `resource`, `name` and `subresource` are empty where they do not apply."""
+    """One request. `collection`, `namespace`, `resource`, `name` and `subresource` are empty where they do
+    not apply.
+    """
 
     def __init__(self, method, target, headers, body, connection):
         self.method, self.headers, self.body = method, headers, body
@@ -61,7 +66,9 @@ class Request:
 
     @property
     def dry_run(self):
-        """The server reads the options of a DELETE from its body if it has one, and only otherwise from the query."""
+        """The server reads the options of a DELETE from its body if it has one, and only otherwise from the
+        query.
+        """
         if self.method == "DELETE" and self.body:
             return bool(json.loads(self.body).get("dryRun"))
         return "dryRun" in self.query
@@ -105,9 +112,12 @@ class _Rule:
 
 
 class FaultProxy:
-    """Use it in a `with` block, and give `kubeconfig` to the code under test. `log` lists the requests as they arrived.
+    """Use it in a `with` block, and give `kubeconfig` to the code under test.
 
-    That kubeconfig holds a token of the proxy's own, which it swaps for `token` until expire_token() is called.
+    `log` lists the requests as they arrived.
+
+    That kubeconfig holds a token of the proxy's own, which it swaps for `token` until expire_token() is
+    called.
     """
 
     def __init__(self, cluster, token=None):
@@ -143,7 +153,10 @@ class FaultProxy:
         self._raise_mistakes()
 
     def inject(self, fault, when=lambda request: True, times=float("inf"), name=None):
-        """`fault(request, forward)` answers the first `times` requests that `when` picks. Earlier faults wrap later ones."""
+        """`fault(request, forward)` answers the first `times` requests that `when` picks.
+
+        Earlier faults wrap later ones.
+        """
         self._rules.append(_Rule(fault, when, times, name or fault.__name__))
 
     def heal(self):
@@ -152,7 +165,10 @@ class FaultProxy:
         self.expire_token(renewed=True)
 
     def expire_token(self, *, renewed):
-        """The server refuses the token from now on. If it is `renewed`, the kubeconfig's token file holds a good one."""
+        """The server refuses the token from now on.
+
+        If it is `renewed`, the kubeconfig's token file holds a good one.
+        """
         with self._lock:
             token = secrets.token_hex(16)
             if renewed:

@@ -1,4 +1,7 @@
-"""Faults for `FaultProxy.inject`. Each takes a request and the function that passes it on, and gives an answer or drops it."""
+"""Faults for `FaultProxy.inject`.
+
+Each takes a request and the function that passes it on, and gives an answer or drops it.
+"""
 
 import copy
 import json
@@ -60,7 +63,9 @@ def refuse_after(code):
 
 
 def gateway_page(code):
-    """An answer from something in front of the server, which is no Kubernetes Status and echoes the request."""
+    """An answer from something in front of the server, which is no Kubernetes Status and echoes
+    the request.
+    """
 
     def page(request, forward):
         return Answer(
@@ -105,7 +110,9 @@ def first(action):
 
 
 def operator_cache(revision):
-    """Answers the reads that the Ansible Operator's cache answers, as it does, from the cluster as it was at `revision`."""
+    """Answers the reads that the Ansible Operator's cache answers, as it does, from the cluster as it was at
+    `revision`.
+    """
 
     def cached(request, forward):
         cacheable = "fieldSelector" not in request.query and _EQUALITIES.fullmatch(

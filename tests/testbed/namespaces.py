@@ -7,7 +7,9 @@ from . import manifests
 
 
 class Namespaces:
-    """Every name starts with `prefix`, so the glob f"{prefix}-*" selects this test's namespaces and no others."""
+    """Every name starts with `prefix`, so the glob f"{prefix}-*" selects this test's namespaces and no
+    others.
+    """
 
     def __init__(self, api, prefix=None):
         self._api = api

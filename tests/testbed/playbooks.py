@@ -42,7 +42,9 @@ def to_yaml(value):
 
 
 def write_playbook(content, directory):
-    """Returns what to pass to ansible-playbook for a list of tasks, a list of plays, a path or a playbook's name."""
+    """Returns what to pass to ansible-playbook for a list of tasks, a list of plays, a path or a playbook's
+    name.
+    """
     if not isinstance(content, list):
         return str(content)
     are_plays = any(key.endswith(("hosts", "import_playbook")) for key in content[0])

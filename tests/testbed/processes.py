@@ -17,7 +17,9 @@ _ports = iter(random.SystemRandom().sample(range(12000, 32000), 20000))
 
 @functools.cache
 def _start_reaper():
-    """Starts a shell that waits for its input to close, then removes our scratch root and kills its own process group."""
+    """Starts a shell that waits for its input to close, then removes our scratch root and kills its own
+    process group.
+    """
     root = tempfile.mkdtemp(prefix="testbed-", dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
     reaper = subprocess.Popen(
         ["sh", "-c", 'read _; rm -rf "$0"; kill -9 0', root],

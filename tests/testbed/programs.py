@@ -1,4 +1,6 @@
-"""Installs programs from conda-forge, with no need for conda, a newer etcd from Debian, and Python packages under .build/."""
+"""Installs programs from conda-forge, with no need for conda, a newer etcd from Debian, and Python packages
+under .build/.
+"""
 
 import asyncio
 import fcntl
@@ -83,7 +85,10 @@ def etcd_program(version=ETCD):
 
 
 def debian_package(name, suite, package):
-    """The folder into which one package of another Debian release is unpacked. It needs no root, and leaves apt's state alone."""
+    """The folder into which one package of another Debian release is unpacked.
+
+    It needs no root, and leaves apt's state alone.
+    """
     with installing(name, (suite, package)) as (prefix, needed), tempfile.TemporaryDirectory() as scratch:
         if needed:
             print(f"Installing {package} from Debian {suite}", flush=True)

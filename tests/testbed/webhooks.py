@@ -28,7 +28,10 @@ class Verdict:
 
 
 def mutating(cluster, namespaces, mutate, resources=("secrets", "configmaps")):
-    """A context manager. `mutate(obj)` changes, in place, each object that is created or updated in these namespaces."""
+    """A context manager.
+
+    `mutate(obj)` changes, in place, each object that is created or updated in these namespaces.
+    """
 
     def respond(request):
         changed = copy.deepcopy(request["object"])
@@ -45,7 +48,10 @@ def mutating(cluster, namespaces, mutate, resources=("secrets", "configmaps")):
 
 
 def validating(cluster, namespaces, judge, resources=("secrets", "configmaps")):
-    """A context manager. `judge(request)` gets each AdmissionRequest, deletions too, and returns a `Verdict` or None."""
+    """A context manager.
+
+    `judge(request)` gets each AdmissionRequest, deletions too, and returns a `Verdict` or None.
+    """
 
     def respond(request):
         verdict = judge(request) or Verdict()

@@ -57,9 +57,8 @@ class Manifests:
     catalogs: dict[Ref, Catalog] = field(default_factory=dict)
     contents: dict[Ref, Obj | Failure] = field(default_factory=dict)
     rejected: list[Change] = field(default_factory=list)  # Documents that cannot be tied to a catalog.
-    passed_over: list[str] = field(
-        default_factory=list
-    )  # The kind and name of each manifest of another kind.
+    # The kind and name of each manifest of another kind.
+    passed_over: list[str] = field(default_factory=list)
 
 
 class Folder(NamedTuple):

@@ -241,9 +241,8 @@ class Snapshot:
     registries: Sequence[Registry]
     # Every catalog that the first read found, selected or not, by namespace and name.
     existing: Mapping[str, Mapping[str, Catalog]]
-    cluster_wide: bool = (
-        False  # So many of the cluster's namespaces are read that one list can serve them all.
-    )
+    # So many of the cluster's namespaces are read that one list can serve them all.
+    cluster_wide: bool = False
 
     position: int = 0  # In plan.py's list of steps. The run is done with those before it.
     waiting_since: float | None = None  # When wait_timeout began to count.

@@ -24,19 +24,16 @@ WRITES = (CREATED, UPDATED, DELETED)
 class Change:
     action: str
     ref: Ref
-    before: Obj | None = field(
-        default=None, repr=False
-    )  # As observed. Its uid and resourceVersion guard the write.
+    # As observed. Its uid and resourceVersion guard the write.
+    before: Obj | None = field(default=None, repr=False)
     after: Obj | None = field(default=None, repr=False)  # The whole object to create or to update to.
     reason: str = ""
-    message: str = (
-        ""  # Best without the object's name: the report groups like messages and names the objects.
-    )
+    # Best without the object's name: the report groups like messages and names the objects.
+    message: str = ""
     changed_keys: tuple[str, ...] = ()
 
-    patch: Obj | None = field(
-        default=None, repr=False
-    )  # Update with this merge patch; `after` then serves the diff alone.
+    # Update with this merge patch; `after` then serves the diff alone.
+    patch: Obj | None = field(default=None, repr=False)
     subresource: str = ""
     recreate: bool = False  # Update by deleting and creating, once a dry run has accepted `after`.
     stage: int = 0  # Starts when all lower stages have ended.
@@ -48,13 +45,13 @@ class Change:
     fails_as: str = ""  # The reason to report if the write fails. The request's own then becomes the `cause`.
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
-    # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not to make it.
+    # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not
+    # to make it.
     guard: Callable[[Change], Change] | None = field(default=None, repr=False)
 
     # Set on outcomes.
-    stored: Obj | None = field(
-        default=None, repr=False
-    )  # The server's answer; metadata alone for Secrets and ConfigMaps.
+    # The server's answer; metadata alone for Secrets and ConfigMaps.
+    stored: Obj | None = field(default=None, repr=False)
     touched: bool = False  # It failed, but the cluster may have changed.
     gone: bool = False  # It failed after the old object was deleted.
     cause: str = ""  # The request's own reason, where a module must give `reason` in its upstream's words.
@@ -87,10 +84,12 @@ class Plan:
     """What a planner returns. Times are seconds since the epoch."""
 
     changes: Sequence[Change] = ()
-    # The job is not finished: observe and plan again at this time. The present time means as soon as the changes are made.
+    # The job is not finished: observe and plan again at this time. The present time means as soon as the
+    # changes are made.
     again_at: float | None = None
     waiting_for: str = ""  # For the progress line, such as "waiting for 3 catalogs".
-    # The job is finished for now, and has more to do at this time even if nothing changes, as when a poll falls due.
+    # The job is finished for now, and has more to do at this time even if nothing changes, as when a poll
+    # falls due.
     next_run_at: float | None = None
 
 

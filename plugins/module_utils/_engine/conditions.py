@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from datetime import datetime
 
+from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
 from .ownership import MANAGER
 from .times import format_time
@@ -25,7 +26,10 @@ def stored_conditions(obj: Obj | None) -> list[Obj]:
 
 
 def with_conditions(stored: Iterable[Obj], wanted: Iterable[Condition], now: datetime) -> list[Obj]:
-    """Sets each wanted type in place, or appends it. Other types stay, and a time moves only when its status does."""
+    """Sets each wanted type in place, or appends it.
+
+    Other types stay, and a time moves only when its status does.
+    """
     merged = list(stored)
     for condition in wanted:
         index = next((i for i, old in enumerate(merged) if old.get("type") == condition["type"]), len(merged))
@@ -36,11 +40,13 @@ def with_conditions(stored: Iterable[Obj], wanted: Iterable[Condition], now: dat
     return merged
 
 
-_OUR_REASONS = ("AsExpected", "Error", "SynchronizationError")
+_OUR_REASONS = (Reason.AS_EXPECTED, Reason.ERROR, Reason.SYNCHRONIZATION_ERROR)
 
 
 def other_maintainer(ref: Ref, observed: Obj, type_: str) -> str:
-    """The field manager, other than us or a person with kubectl, that wrote this condition; empty if there is none."""
+    """The field manager, other than us or a person with kubectl, that wrote this condition; empty if there is
+    none.
+    """
     stored = next(
         (condition for condition in stored_conditions(observed) if condition.get("type") == type_), None
     )
@@ -64,5 +70,8 @@ def other_maintainer(ref: Ref, observed: Obj, type_: str) -> str:
 
 
 def is_platform_resource(ref: Ref) -> bool:
-    """Whether one of OpenShift's own operators runs on it. They use the same condition types and reasons as we do."""
+    """Whether one of OpenShift's own operators runs on it.
+
+    They use the same condition types and reasons as we do.
+    """
     return ref.resource.api_version.startswith("operator.openshift.io/") and ref.name == "cluster"

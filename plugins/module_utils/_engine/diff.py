@@ -102,7 +102,10 @@ def _render(value: Any) -> str:
 
 
 def _lines(value: Any) -> list[str]:
-    """YAML-like text for reading. PyYAML would fold a file with one trailing space into a single quoted line."""
+    """YAML-like text for reading.
+
+    PyYAML would fold a file with one trailing space into a single quoted line.
+    """
     if isinstance(value, dict) and value:
         labelled = [
             (f"{key}:", value[key]) for key in sorted(value, key=lambda key: (key != "metadata", key))

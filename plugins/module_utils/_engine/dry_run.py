@@ -1,4 +1,6 @@
-"""Sends check mode's writes as dry runs, so that a quota, a policy or a size limit refuses them as it would real ones."""
+"""Sends check mode's writes as dry runs, so that a quota, a policy or a size limit refuses them as it would
+real ones.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +12,15 @@ from functools import partial
 
 from .._kube.client import Client
 from .._kube.errors import ApiError, Failure
+from .._kube.reasons import Reason
 from .._kube.resources import Obj, Resource
 from .change import CREATED, FAILED, UNCHANGED, UPDATED, Change
 from .parallel import attempt, parallel
 from .write import CONFLICT_REASONS, not_written, write
 
 _RESOURCE_QUOTA = Resource("v1", "ResourceQuota", "resourcequotas")
-# After this many writes are denied and none is allowed, the identity is taken to be read-only and no more are sent.
+# After this many writes are denied and none is allowed, the identity is taken to be read-only and no more are
+# sent.
 _MAX_DENIALS = 64
 _MAX_PROBES = 8
 _FEW_NAMESPACES = 8
@@ -31,7 +35,8 @@ class DryRun:
         self._probed = False
         self._creations: Counter[tuple[str, Resource]] = Counter()
         self._quotas: dict[str, list[Obj]] = {}
-        # The writes that RBAC denied while the identity seemed read-only, each with the failure that it would be.
+        # The writes that RBAC denied while the identity seemed read-only, each with the failure that it would
+        # be.
         self.denied: dict[Change, Change] = {}
 
     @property
@@ -39,7 +44,10 @@ class DryRun:
         return bool(self.denied) and not self._may_write
 
     def predict(self, changes: Sequence[Change], others: Iterable[Change]) -> list[Change]:
-        """The outcome of each change. `others` are the task's other objects, which show whether the identity may write at all."""
+        """The outcome of each change.
+
+        `others` are the task's other objects, which show whether the identity may write at all.
+        """
         outcomes = parallel(self._try, changes, self._client.connection.concurrency)
         if self.is_read_only and not self._probed:
             self._probed = True
@@ -49,7 +57,8 @@ class DryRun:
         return self._within_quotas(outcomes)
 
     def _try(self, change: Change) -> Change:
-        # An object that only this check-mode run has created is not on the server, so a second write to it cannot be tried.
+        # An object that only this check-mode run has created is not on the server, so a second write to it
+        # cannot be tried.
         exists_only_here = change.action != CREATED and "resourceVersion" not in (change.before or {}).get(
             "metadata", {}
         )
@@ -60,7 +69,8 @@ class DryRun:
             self.denied[change] = not_written(change, failure)  # type: ignore[arg-type]
             return change
         if not isinstance(failure, Failure) or failure.reason in CONFLICT_REASONS:
-            # The real run would plan again after a conflict, or would have made the object that is missing here.
+            # The real run would plan again after a conflict, or would have made the object that is missing
+            # here.
             self._may_write = True
             return change
         return not_written(change, failure)
@@ -79,7 +89,9 @@ class DryRun:
         return any(parallel(may_update, list(samples.values())[:_MAX_PROBES], _MAX_PROBES))
 
     def _within_quotas(self, outcomes: list[Change]) -> list[Change]:
-        """A dry run uses no quota, so the server accepts any number of creations where there is room for only one."""
+        """A dry run uses no quota, so the server accepts any number of creations where there is room for only
+        one.
+        """
         places = [
             (change.ref.namespace, change.ref.resource) for change in outcomes if change.action == CREATED
         ]
@@ -111,7 +123,7 @@ class DryRun:
                     message = (
                         f"Forbidden: exceeded quota: {quota['metadata']['name']}, limited: {key}={hard[key]}."
                     )
-                    return change.instead(FAILED, "Forbidden", message)
+                    return change.instead(FAILED, Reason.FORBIDDEN, message)
         return change
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Callable, TypeVar
 
 from .._kube.errors import Failure
+from .._kube.reasons import Reason
 from .parallel import in_thread
 
 R = TypeVar("R")
@@ -19,7 +20,10 @@ _MAX_DELAY_SECONDS = 30
 
 
 class _UnderWay:
-    """The calls that must end before the process does. Signals belong to the whole process, so there is one of these."""
+    """The calls that must end before the process does.
+
+    Signals belong to the whole process, so there is one of these.
+    """
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
@@ -31,12 +35,15 @@ _UNDER_WAY = _UnderWay()
 
 
 def uninterrupted(function: Callable[[], R]) -> R:
-    """Calls `function`, and makes `delaying_signals` wait for it. Once a signal has come, no further call begins."""
+    """Calls `function`, and makes `delaying_signals` wait for it.
+
+    Once a signal has come, no further call begins.
+    """
 
     def counted() -> R:
         with _UNDER_WAY.changed:
             if _UNDER_WAY.stopping:
-                raise Failure("Interrupted", "The run was interrupted.")
+                raise Failure(Reason.INTERRUPTED, "The run was interrupted.")
             _UNDER_WAY.count += 1
         try:
             return function()
@@ -45,13 +52,16 @@ def uninterrupted(function: Callable[[], R]) -> R:
                 _UNDER_WAY.count -= 1
                 _UNDER_WAY.changed.notify_all()
 
-    # Python runs a signal handler on the main thread, where it could not wait for a call that it has itself suspended.
+    # Python runs a signal handler on the main thread, where it could not wait for a call that it has itself
+    # suspended.
     return in_thread(counted)
 
 
 @contextmanager
 def delaying_signals() -> Iterator[None]:
-    """A signal takes its usual effect once the `uninterrupted` calls under way have ended, or after 30 seconds."""
+    """A signal takes its usual effect once the `uninterrupted` calls under way have ended, or after 30
+    seconds.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return

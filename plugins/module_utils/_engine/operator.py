@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .._kube.errors import Failure, InvalidInput
+from .._kube.reasons import Reason
 from .._kube.resources import DEPLOYMENT, Obj, Ref, Resource
 from .change import FAILED, UNCHANGED, UPDATED, WRITES, Change, decide
 from .conditions import Condition, is_platform_resource, other_maintainer, stored_conditions, with_conditions
@@ -61,7 +62,10 @@ class Operator:
 
 
 def follow_operator(run: Run) -> Operator | None:
-    """The resource, if the option is given. While it is managed, the run ends by publishing its result there."""
+    """The resource, if the option is given.
+
+    While it is managed, the run ends by publishing its result there.
+    """
     operator = read_operator(run)
     if operator and operator.managed:
         run.finishers.append(partial(_publish, run, operator))
@@ -94,7 +98,9 @@ def read_operator(run: Run) -> Operator | None:
     )
     observed = run.client.get(ref, fresh=True, managed_fields=True)
     if observed is None:
-        raise Failure("OperatorMissing", f"operator: {ref} does not exist; create it or correct the name.")
+        raise Failure(
+            Reason.OPERATOR_MISSING, f"operator: {ref} does not exist; create it or correct the name."
+        )
     return Operator(ref, observed, "status" if f"{entry['name']}/status" in served else "")
 
 
@@ -104,7 +110,8 @@ def _discovered(option: Obj, entries: Sequence[Obj]) -> Obj:
     if entry is None:
         advice = suggestion(kind, (entry["kind"] for entry in entries))
         raise Failure(
-            "OperatorMissing", f"operator: the server has no kind {quoted(kind)} in {api_version}.{advice}"
+            Reason.OPERATOR_MISSING,
+            f"operator: the server has no kind {quoted(kind)} in {api_version}.{advice}",
         )
     if entry["namespaced"] and not option["namespace"]:
         raise InvalidInput(
@@ -115,7 +122,9 @@ def _discovered(option: Obj, entries: Sequence[Obj]) -> Obj:
 
 def _publish(run: Run, operator: Operator, result: Obj) -> None:
     # Kinds that use the standard Condition type require a reason and a message.
-    wanted = [{"reason": "AsExpected", "message": "", **condition} for condition in result["conditions"]]
+    wanted = [
+        {"reason": Reason.AS_EXPECTED, "message": "", **condition} for condition in result["conditions"]
+    ]
     conditions: list[Condition] = []
 
     def plan(observed: Obj | None) -> Change:
@@ -127,12 +136,12 @@ def _publish(run: Run, operator: Operator, result: Obj) -> None:
     (outcome,) = run.apply([decide(plan, operator.observed)])
     if result["changed"]:
         record_event(
-            run, operator, "ObjectsChanged", event_message(result), warning=bool(result.get("failed"))
+            run, operator, Reason.OBJECTS_CHANGED, event_message(result), warning=bool(result.get("failed"))
         )
     kept = {condition.get("type") for condition in stored_conditions(outcome.stored)}
     if outcome.stored and not kept.issuperset(condition["type"] for condition in conditions):
         raise Failure(
-            "ConditionsDropped",
+            Reason.CONDITIONS_DROPPED,
             f"operator: the server dropped the conditions of {operator.ref}; add them to its CRD.",
         )
 
@@ -175,7 +184,7 @@ def etcd_operator_runs(reader: Reader) -> bool | None:
 def _plan_conditions(operator: Operator, conditions: Sequence[Condition], observed: Obj | None) -> Change:
     if observed is None:
         return Change(
-            FAILED, operator.ref, reason="OperatorMissing", message="It was deleted during the run."
+            FAILED, operator.ref, reason=Reason.OPERATOR_MISSING, message="It was deleted during the run."
         )
     stored = stored_conditions(observed)
     merged = with_conditions(stored, conditions, utc_now())
@@ -200,7 +209,9 @@ def event_message(result: Obj) -> str:
 
 
 def record_event(run: Run, operator: Operator, reason: str, message: str, *, warning: bool = False) -> None:
-    """An Event is a courtesy that no later run could make up for, so losing one is a warning and not a failure."""
+    """An Event is a courtesy that no later run could make up for, so losing one is a warning and not a
+    failure.
+    """
     if run.check_mode:
         return
     target, now = operator.ref, format_time(utc_now())
@@ -225,5 +236,5 @@ def record_event(run: Run, operator: Operator, reason: str, message: str, *, war
     try:
         run.client.create(ref, event)
     except Failure as failure:
-        if failure.reason != "AlreadyExists":  # A retry met the first attempt.
+        if failure.reason != Reason.ALREADY_EXISTS:  # A retry met the first attempt.
             run.warnings.append(f"No Event was recorded on {target}: {failure.message}")

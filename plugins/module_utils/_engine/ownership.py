@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, annotations_of, labels_of
 from .change import FAILED, SKIPPED, Change
 
@@ -86,5 +87,5 @@ def refuse_foreign(
 
 def conflict(ref: Ref, observed: Obj | None, on_conflict: str, message: str) -> Change:
     return Change(
-        SKIPPED if on_conflict == "skip" else FAILED, ref, observed, reason="Conflict", message=message
+        SKIPPED if on_conflict == "skip" else FAILED, ref, observed, reason=Reason.CONFLICT, message=message
     )

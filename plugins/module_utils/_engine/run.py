@@ -20,14 +20,21 @@ from .read import Reader
 from .session import Session
 from .write import apply_one
 
-# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not given"; we refuse it.
+# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not
+# given"; we refuse it.
 NARROWS = {"context": {"narrows": True}}
 _MAX_SERVER_WARNINGS = 10
-_WRITES_NOT_TRIED = "This identity may only read, so the writes were not tried. A quota, a policy or a missing right may refuse the real run."
+_WRITES_NOT_TRIED = (
+    "This identity may only read, so the writes were not tried."
+    " A quota, a policy or a missing right may refuse the real run."
+)
 
 
 class Progress:
-    """What the run is doing, in words without object content. The action plugin prints it every few seconds."""
+    """What the run is doing, in words without object content.
+
+    The action plugin prints it every few seconds.
+    """
 
     def __init__(self) -> None:
         self.start("working")
@@ -104,9 +111,11 @@ class Run:
             self.next_run_at = min(moment, self.next_run_at or moment)
 
     def apply(self, changes: Sequence[Change]) -> list[Change]:
-        """Makes the changes (in check mode, predicts them), records the outcomes for the report and returns them.
+        """Makes the changes (in check mode, predicts them), records the outcomes for the report and returns
+        them.
 
-        Pass unchanged, skipped and failed changes too, so that they are counted. It may be called several times.
+        Pass unchanged, skipped and failed changes too, so that they are counted. It may be called several
+        times.
         """
 
         def record(outcome: Change) -> None:
@@ -117,7 +126,8 @@ class Run:
         outcomes = apply_changes(changes, self._predict if self.check_mode else self._write, record)
         for dry_run in self._dry_runs.values():
             if dry_run.denied and not dry_run.is_read_only:
-                # The identity has turned out to write elsewhere, so the real run would fail at the writes that were denied.
+                # The identity has turned out to write elsewhere, so the real run would fail at the writes
+                # that were denied.
                 self.outcomes[:] = [dry_run.denied.get(outcome, outcome) for outcome in self.outcomes]
                 outcomes = [dry_run.denied.get(outcome, outcome) for outcome in outcomes]
         return outcomes
@@ -164,13 +174,16 @@ class Entry:
 
     options: Mapping[str, Any]  # An Ansible argument spec, without the connection options.
     main: Callable[[Run], None]
-    # A module that writes returns summary, changes and conditions. One that does not returns only `run.result`.
+    # A module that writes returns summary, changes and conditions. One that does not returns only
+    # `run.result`.
     writes: bool = True
     # The type and failure reason of its Degraded condition, used unless `run.result` holds "conditions".
     degraded: tuple[str, str] | None = None
-    # Its other conditions in that case. Without them, a status would take a run that checked nothing for a healthy one.
+    # Its other conditions in that case. Without them, a status would take a run that checked nothing for a
+    # healthy one.
     unchecked_conditions: Sequence[Obj] = ()
-    # Options that name a file on the controller, with Ansible's folder for it: {"configmaps.src": "templates"}.
+    # Options that name a file on the controller, with Ansible's folder for it: {"configmaps.src":
+    # "templates"}.
     # The module reads them with `run.files.read(field, path)`.
     controller_files: Mapping[str, str] = field(default_factory=dict)
     # Options whose text is stored as typed, so that an unquoted timestamp is refused and not respelt.

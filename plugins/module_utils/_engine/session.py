@@ -12,7 +12,10 @@ from .read import Reader
 
 
 class Session:
-    """Holds a client and a reader for each cluster, by its name in `clusters`. The task's own cluster has the name ""."""
+    """Holds a client and a reader for each cluster, by its name in `clusters`.
+
+    The task's own cluster has the name "".
+    """
 
     def __init__(self) -> None:
         self.clients: dict[str, Client] = {}

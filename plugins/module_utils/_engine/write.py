@@ -1,4 +1,6 @@
-"""Sends one change to the API server, guarded by what was observed, and plans it again when another writer got there first."""
+"""Sends one change to the API server, guarded by what was observed, and plans it again when another writer
+got there first.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +27,7 @@ from .change import (
 from .interrupts import uninterrupted
 
 MAX_REPLANS = 5
-CONFLICT_REASONS = ("Contended", "AlreadyExists", "NotFound")
+CONFLICT_REASONS = (Reason.CONTENDED, Reason.ALREADY_EXISTS, Reason.NOT_FOUND)
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation")
 
 
@@ -48,7 +50,7 @@ def apply_one(client: Client, change: Change) -> Change:
             failure = error
         if failure.maybe_applied:
             unconfirmed = unconfirmed or change
-        if failure.reason == "NotFound" and change.action == DELETED:
+        if failure.reason == Reason.NOT_FOUND and change.action == DELETED:
             return unconfirmed or Change(UNCHANGED, change.ref, bookkeeping=change.bookkeeping)
         if failure.reason not in CONFLICT_REASONS or planner is None or replans == MAX_REPLANS:
             # A creation that follows our own deletion leaves the object missing if it fails.
@@ -66,7 +68,9 @@ def apply_one(client: Client, change: Change) -> Change:
 
 
 def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:
-    """Refers to the data that was sent wherever the answer equals it, so a thousand answers of 1 MiB take 1 MiB."""
+    """Refers to the data that was sent wherever the answer equals it, so a thousand answers of 1 MiB take 1
+    MiB.
+    """
     for field in DATA_FIELDS:
         if stored and sent and stored.get(field) and sent.get(field):
             ours = sent[field]
@@ -77,12 +81,12 @@ def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:
 
 
 def not_written(change: Change, failure: Failure) -> Change:
-    contended = failure.reason == "Contended"
+    contended = failure.reason == Reason.CONTENDED
     message = (
         "Another writer keeps changing it; run again, or stop that writer." if contended else failure.message
     )
     return change.instead(
-        SKIPPED if failure.reason == "NamespaceTerminating" else FAILED, failure.reason, message
+        SKIPPED if failure.reason == Reason.NAMESPACE_TERMINATING else FAILED, failure.reason, message
     )
 
 
@@ -125,7 +129,7 @@ def _recreate(client: Client, change: Change, options: dict[str, Any]) -> Obj | 
         client.create(change.ref, _as_new(change.after), **{**options, "dry_run": True})
     except Failure as failure:
         # The server finds the name taken only after validation and admission have passed.
-        if failure.reason != "AlreadyExists":
+        if failure.reason != Reason.ALREADY_EXISTS:
             raise
     if options["dry_run"]:
         client.delete(change.ref, _preconditions(change), dry_run=True, secret=change.secret)
@@ -137,11 +141,12 @@ def _delete_and_create(client: Client, change: Change, options: dict[str, Any]) 
     try:
         client.delete(change.ref, _preconditions(change), secret=change.secret)
     except Failure as failure:
-        if failure.reason != "NotFound" or not failure.maybe_applied:
+        if failure.reason != Reason.NOT_FOUND or not failure.maybe_applied:
             if failure.maybe_applied:
                 failure.message += " It may have been deleted; the next run creates it again."
             raise
-        # A retry met our own deletion. Planning again from nothing would lose what others have put on the object.
+        # A retry met our own deletion. Planning again from nothing would lose what others have put on the
+        # object.
     try:
         return client.create(change.ref, _as_new(change.after), **options)
     except Failure as error:
@@ -155,7 +160,7 @@ def _put_back(client: Client, change: Change, cause: Failure, options: dict[str,
     try:
         client.create(change.ref, _as_new(change.before), **options)
     except Failure as failure:
-        if failure.reason == "AlreadyExists":
+        if failure.reason == Reason.ALREADY_EXISTS:
             return failure  # Our own creation landed after all, or another writer's did.
         return _DeletedAndNotCreated(
             cause.reason, f"{cause.message} The old object is deleted; the next run creates the new one."

@@ -55,9 +55,8 @@ class Request(NamedTuple):
     secret: bool = False  # The body holds secret data, which the server's errors and warnings could quote.
     dry_run: bool = False
     stream_seconds: float = 0  # If set, a 200 is returned as a `Stream`, which must end within this time.
-    before_retry: Callable[[], None] | None = (
-        None  # May raise `Failure`, to stop a write that is no longer safe.
-    )
+    # May raise `Failure`, to stop a write that is no longer safe.
+    before_retry: Callable[[], None] | None = None
 
 
 class Response(NamedTuple):
@@ -223,9 +222,8 @@ def _pool_manager(proxy: str, proxy_headers: Mapping[str, str], options: dict[st
         except ImportError:
             raise library_missing("A SOCKS proxy", "PySocks") from None
         login = [unquote(part) if part else None for part in (url.username, url.password)]
-        return SOCKSProxyManager(
-            f"socks5h://{address}", login[0], login[1], **options
-        )  # The proxy resolves names.
+        # The proxy resolves names.
+        return SOCKSProxyManager(f"socks5h://{address}", login[0], login[1], **options)
     # Version 1.26 checks a proxy's name and address only with a context that it has made itself.
     if url.scheme == "https" and not _IS_URLLIB3_1:
         options["proxy_ssl_context"] = client_context(

@@ -38,9 +38,8 @@ class KubeconfigEntry(NamedTuple):
         """The PEM text under `<key>-data`, or in the file that `key` names."""
         if inline := self.text(f"{key}-data"):
             try:
-                return base64.b64decode(inline).decode(
-                    "utf-8-sig", errors="replace"
-                )  # Comments may be Latin-1.
+                # Comments may be Latin-1.
+                return base64.b64decode(inline).decode("utf-8-sig", errors="replace")
             except (binascii.Error, ValueError):
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
         if not self.text(key):

@@ -28,9 +28,8 @@ from .resources import Obj
 from .settings import choose_proxy
 
 _EXPIRY_MARGIN_SECONDS = 10
-_EXPIRED_TOKEN = (
-    "e30.eyJleHAiOjF9.e30"  # Its claims are {"exp":1}. The package renews only a well-formed token.
-)
+# Its claims are {"exp":1}. The package renews only a well-formed token.
+_EXPIRED_TOKEN = "e30.eyJleHAiOjF9.e30"
 _PACKAGE_LOCK = threading.Lock()
 
 
@@ -41,9 +40,8 @@ class OidcTokens:
         self, user: KubeconfigEntry, environ: Mapping[str, str], timeout: float, persist: bool | None
     ) -> None:
         self._user, self._environ, self._timeout, self._persist = user, environ, timeout, persist
-        self._spent_in_file = (
-            ""  # The refresh token that a read-only kubeconfig still holds after we used it up.
-        )
+        # The refresh token that a read-only kubeconfig still holds after we used it up.
+        self._spent_in_file = ""
 
     def id_token(self) -> str:
         user = self._user
@@ -181,10 +179,11 @@ def _guarded(
 
     def token_session(client_id: str, auto_refresh_kwargs: Obj, **_unused: Any) -> Any:
         session = oauth_session(client_id)
+        # A redirect would carry the refresh token elsewhere.
         session.trust_env, session.max_redirects = (
             False,
             0,
-        )  # A redirect would carry the refresh token elsewhere.
+        )
         secret, refresh = auto_refresh_kwargs["client_secret"], session.refresh_token
 
         def refresh_token(token_url: str, auth: Any, **options: Any) -> Obj:

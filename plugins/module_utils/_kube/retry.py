@@ -149,9 +149,8 @@ class Transport:
 
     def _attempt(self, request: Request, credentials: Credentials, timeout: float) -> Response:
         if request.method == "POST" and self.connection.primary:
-            credentials = (
-                Credentials()
-            )  # The operator's proxy would add an owner reference for the one named.
+            # The operator's proxy would add an owner reference for the one named.
+            credentials = Credentials()
         request = request._replace(headers=[*self._identity_headers(credentials), *request.headers])
         if request.stream_seconds:
             # A watch has a connection of its own, so it takes none from ordinary requests.
@@ -259,9 +258,8 @@ class Transport:
             )
             if old:
                 self.close_idle()
-                self._pool = (
-                    self._new_pool()
-                )  # Connections that are in use still present the old certificate.
+                # Connections that are in use still present the old certificate.
+                self._pool = self._new_pool()
         return credentials
 
     def _new_pool(self) -> Pool:

@@ -67,9 +67,8 @@ def plan_owner_removal(ref: Ref, data: Data | None, observed: Obj | None) -> Cha
         return Change(UNCHANGED, ref, observed)
     after = observed
     if data and must_resend(observed) and not _drifted_keys(data, observed):
-        after = _with_data(
-            data, observed
-        )  # Given the stored data, the webhook would change it a second time.
+        # Given the stored data, the webhook would change it a second time.
+        after = _with_data(data, observed)
     metadata = {key: value for key, value in after["metadata"].items() if key != "ownerReferences"}
     message = "Its owner references are removed, so that only an open gate can delete it."
     return Change(UPDATED, ref, observed, {**after, "metadata": metadata}, message=message)

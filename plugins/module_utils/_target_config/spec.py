@@ -110,9 +110,8 @@ class Spec:
     # The rest is left out for `state: absent`.
     values: Values | None = None
     env_profile: str = ""  # Set if the environment is to be computed.
-    given: Mapping[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # The option that gave each placeholder a value.
+    # The option that gave each placeholder a value.
+    given: Mapping[str, str] = dataclasses.field(default_factory=dict)
     common_keys: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 

@@ -44,7 +44,8 @@ def rivals(namespace, manifests):
     )
     differing = (
         "{% set have = {} %}{% set out = [] %}"
-        f"{{% for found in {lists} %}}{{% set _ = have.update({{found.kind ~ found.metadata.name: found}}) %}}{{% endfor %}}"
+        f"{{% for found in {lists} %}}{{% set _ = have.update({{found.kind ~"
+        f" found.metadata.name: found}}) %}}{{% endfor %}}"
         f"{{% for item in {wanted} %}}{{% set live = have.get(item.kind ~ item.metadata.name, {{}}) %}}"
         "{% if live | combine(item, recursive=true) != live %}{% set _ = out.append(item) %}{% endif %}"
         "{% endfor %}{{ out }}"
@@ -65,7 +66,10 @@ def rivals(namespace, manifests):
 
 
 def add_catalogs(bench, count, mixed):
-    """Creates them with our module, and returns its arguments. If `mixed`, every third one serves an image."""
+    """Creates them with our module, and returns its arguments.
+
+    If `mixed`, every third one serves an image.
+    """
     definitions.install(bench.api, "catalogsources.operators.coreos.com")
     manifests = []
     for number in range(count):

@@ -1,4 +1,7 @@
-"""Which catalogs do not serve? The rivals look only for a Service and a ready pod, which is in their favour."""
+"""Which catalogs do not serve?
+
+The rivals look only for a Service and a ready pod, which is in their favour.
+"""
 
 from functools import partial
 
@@ -52,7 +55,8 @@ def broken_catalogs(bench, count):
         "{% set ready = [] %}{% for pod in pods %}"
         "{% for one in pod.status.conditions if one.type == 'Ready' and one.status == 'True' %}"
         "{% set _ = ready.append(pod.metadata.labels['olm.catalogSource']) %}{% endfor %}{% endfor %}"
-        f"{{{{ {names!r} | difference(services | map(attribute='metadata.name') | intersect(ready)) | sort }}}}"
+        f"{{{{ {names!r} | difference(services | map(attribute='metadata.name') |"
+        f" intersect(ready)) | sort }}}}"
     )
     ours = {"reconcile.kube.catalog_registry_info": {"src": arguments["src"], "namespace": namespace}}
     broken = sorted(not_ready + without_service)

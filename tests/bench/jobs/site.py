@@ -58,8 +58,8 @@ def whole_cluster(bench, settled=False, rules=20, namespaces=200, catalog_count=
 
     theirs = rivals(bench, source, home, pods, NAME, registries)
     return Contest(
-        f"{len(names) * len(teams):,} copies, {count_of(catalog_count, 'catalog')}, {len(pods)} ConfigMaps and status"
-        + (", nothing to do" if settled else ""),
+        f"{len(names) * len(teams):,} copies, {count_of(catalog_count, 'catalog')}, {len(pods)}"
+        f" ConfigMaps and status" + (", nothing to do" if settled else ""),
         Playbook("reconcile.kube.site", variables),
         {name: Playbook(tasks, {"image": IMAGE}) for name, tasks in theirs.items()},
         reset,

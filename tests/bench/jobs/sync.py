@@ -1,4 +1,6 @@
-"""Copying a Secret, of 2 KB unless it says otherwise: into one namespace, into many, by many rules and across clusters."""
+"""Copying a Secret, of 2 KB unless it says otherwise: into one namespace, into many, by many rules and across
+clusters.
+"""
 
 import random
 from functools import partial
@@ -18,7 +20,10 @@ def add_sources(bench, names):
 
 
 def add_mixed_sources(bench, secrets, configmaps):
-    """Sources with two to seven keys of uneven sizes. Returns their namespace, and each one's kind by name."""
+    """Sources with two to seven keys of uneven sizes.
+
+    Returns their namespace, and each one's kind by name.
+    """
     source, chance = bench.namespace("source"), random.Random(0)
 
     def data():

@@ -8,7 +8,8 @@ from bench.question import question
 from bench.sync_rivals import index_data
 
 OUR_ANSWER = (
-    "{% set stale = (found.secrets + found.configs) | rejectattr('state', 'eq', 'synced') | map(attribute='destination') %}"
+    "{% set stale = (found.secrets + found.configs) | rejectattr('state', 'eq', 'synced') |"
+    " map(attribute='destination') %}"
     "{{ stale | map(attribute='namespace') | zip(stale | map(attribute='name')) | map('join', '/') | sort }}"
 )
 
@@ -33,7 +34,8 @@ def stale_copies(bench, secrets, configmaps, namespaces):
     their_answer = (
         f"{index_data(' + '.join(reads))}{{% set out = [] %}}"
         f"{{% for name in {list(kinds)!r} %}}{{% set data = have['{source}/' ~ name] %}}"
-        f"{{% for team in {teams!r} if have.get(team ~ '/' ~ name) != data %}}{{% set _ = out.append(team ~ '/' ~ name) %}}"
+        f"{{% for team in {teams!r} if have.get(team ~ '/' ~ name) != data %}}{{% set _ ="
+        f" out.append(team ~ '/' ~ name) %}}"
         "{% endfor %}{% endfor %}{{ out | sort }}"
     )
     ours, stale = {"reconcile.kube.resource_sync_info": {"rules": rules}}, spoil_some(bench)

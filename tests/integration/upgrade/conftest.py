@@ -1,4 +1,7 @@
-"""Each test lets a released version write to a cluster, and then runs today's code there. It uses only what users can."""
+"""Each test lets a released version write to a cluster, and then runs today's code there.
+
+It uses only what users can.
+"""
 
 import pytest
 

@@ -45,7 +45,8 @@ def test_serving_registries_keep_their_pods_and_can_be_removed(
         place = Place(api, name, module, **options)
         release.module(MODULE, {"namespace": name, "definition": [*sources, content("widget")], **options})
 
-        # New content, and a poll that finds a new digest, leave the marks of a registry that has been updated.
+        # New content, and a poll that finds a new digest, leave the marks of a registry that has been
+        # updated.
         workloads.digests[IMAGE] = "sha256:new"
         if mode == "standalone":
             place.patch("CatalogSource/polled/status", {"status": {"latestImageRegistryPoll": LONG_AGO}})

@@ -1,4 +1,6 @@
-"""The operator's resources, reconciled by a release's image, and then by today's with today's CRDs and rights."""
+"""The operator's resources, reconciled by a release's image, and then by today's with today's CRDs and
+rights.
+"""
 
 import contextlib
 from unittest import mock

@@ -1,4 +1,7 @@
-"""target_config meets the ConfigMaps that a release has rendered. A write to a gated one would restart an etcd member."""
+"""target_config meets the ConfigMaps that a release has rendered.
+
+A write to a gated one would restart an etcd member.
+"""
 
 import pytest
 

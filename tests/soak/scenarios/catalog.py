@@ -34,7 +34,10 @@ def first(lab, remember):
 
 
 def update(lab, remember):
-    """New content for one catalog, whose Service is gone. Another turns from a ConfigMap to an image, which leaves leftovers."""
+    """New content for one catalog, whose Service is gone.
+
+    Another turns from a ConfigMap to an image, which leaves leftovers.
+    """
     add_neighbours(lab)
     remember()
     mover = (source("mover", configMap="old"), content("widget", name="old"))
@@ -88,7 +91,10 @@ def serve(lab, remember, job):
 
 
 def waiting(lab, remember):
-    """One catalog is new. Another moves to a new ConfigMap, and the old one may go only once the new pod serves."""
+    """One catalog is new.
+
+    Another moves to a new ConfigMap, and the old one may go only once the new pod serves.
+    """
     serve(lab, remember, waiting_for(source(configMap="old"), content("widget", name="old")))
     return waiting_for(source(configMap="content"), content("gadget"), source("new"))
 

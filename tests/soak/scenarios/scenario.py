@@ -18,7 +18,8 @@ AGES = OLD, PASSING, NEW = ("old", "passing", "new")
 class Scenario:
     name: str
     module: str
-    # Given the lab and a function to call at each moment that a cache may be stuck at, it returns the module's arguments.
+    # Given the lab and a function to call at each moment that a cache may be stuck at, it returns the
+    # module's arguments.
     build: Callable
     collections: tuple[str, ...]  # All that the world and the module write, apart from Events.
     summary: dict[str, int]  # What a run without faults must report.

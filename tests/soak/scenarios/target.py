@@ -37,7 +37,9 @@ def mutated(lab, remember):
 
 
 def guarded_by_default(lab, remember):
-    """The gate is on because of a ConfigMap that a failed read must not hide, and closed because etcd cannot be asked."""
+    """The gate is on because of a ConfigMap that a failed read must not hide, and closed because etcd cannot
+    be asked.
+    """
     lab.prepare(MODULE, arguments("etcd:1", "gated-pod", "restore", quorum_gate="never"))
     remember()
     lab.add_foreign(configmap(NAMESPACE, "etcd-endpoints", {}))

@@ -71,7 +71,10 @@ class NodeCluster(Cluster):
         super().stop()
 
     def push_catalog(self, name, packages=("widget",), behaviour="serve", delay=0):
-        """Makes or moves the tag `name` (repository:tag). Returns the image's name on the node, and its digest."""
+        """Makes or moves the tag `name` (repository:tag).
+
+        Returns the image's name on the node, and its digest.
+        """
         return f"{registry.HOST}/{name}", self.registry.push(name, images.catalog(packages, behaviour, delay))
 
     def add_pull_secret(self, namespace, name):
@@ -115,7 +118,10 @@ class NodeCluster(Cluster):
             raise
 
     def service_address(self, namespace, name):
-        """host:port of a Service's first port. From now on NAME.NAMESPACE.svc resolves to it too, outside pods."""
+        """host:port of a Service's first port.
+
+        From now on NAME.NAMESPACE.svc resolves to it too, outside pods.
+        """
         spec = self.api.get(f"/api/v1/namespaces/{namespace}/services/{name}")["spec"]
         hosts, host = Path("/etc/hosts"), f" {name}.{namespace}.svc"
         others = [line for line in hosts.read_text().splitlines() if not line.endswith(host)]
@@ -124,7 +130,10 @@ class NodeCluster(Cluster):
 
     @contextlib.contextmanager
     def node_lost(self):
-        """Kills the kubelet, and enters once the cluster has noticed, which takes 20 s. Containers keep running."""
+        """Kills the kubelet, and enters once the cluster has noticed, which takes 20 s.
+
+        Containers keep running.
+        """
         self._kubelet.stop()
         try:
             wait_for(lambda: not self._schedulable(), "the node to be lost", interval=0.2)

@@ -1,4 +1,6 @@
-"""Container images, assembled as tar files from this machine's busybox and Python, since a node can download none."""
+"""Container images, assembled as tar files from this machine's busybox and Python, since a node can download
+none.
+"""
 
 import functools
 import hashlib
@@ -23,8 +25,8 @@ import json, runpy, sys, encodings.idna, locale, shutil
 program = runpy.run_path(sys.argv[1])
 server, port = program["start_server"]("127.0.0.1:0", [])
 program["is_serving"](port)
-files = [getattr(module, name, None) for module in list(sys.modules.values()) for name in ("__file__", "__cached__")]
-print(json.dumps({"files": [*filter(None, files)], "path": sys.path}))
+files = [getattr(module, name, None) for module in list(sys.modules.values()) for name in ("__file__",
+"__cached__")] print(json.dumps({"files": [*filter(None, files)], "path": sys.path}))
 """
 _COPY_CONTENT = """#!/bin/sh -e
 for argument; do
@@ -55,7 +57,10 @@ class Image:
 
 
 def layer(files=None, links=None, writable=()):
-    """`files` maps a path in the image to its text, or to the Path of a file to copy. `writable` lists empty folders."""
+    """`files` maps a path in the image to its text, or to the Path of a file to copy.
+
+    `writable` lists empty folders.
+    """
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
 
@@ -98,7 +103,9 @@ def pause():
 
 @functools.cache
 def stand_in():
-    """Has opm, configmap-server, grpc_health_probe and copy-content, and only the part of Python that they load."""
+    """Has opm, configmap-server, grpc_health_probe and copy-content, and only the part of Python that they
+    load.
+    """
     used = json.loads(_output(sys.executable, "-I", "-c", _LIST_MODULES, _STAND_IN))
     paths = {path for path in [_PYTHON, *used["files"]] if os.path.isfile(path)}
     libraries = _output("ldd", _PYTHON, *(path for path in paths if path.endswith(".so")))

@@ -1,4 +1,6 @@
-"""Private network, mount, process and cgroup namespaces, so that a kubelet neither sees nor changes the host."""
+"""Private network, mount, process and cgroup namespaces, so that a kubelet neither sees nor
+changes the host.
+"""
 
 import contextlib
 import ctypes
@@ -71,7 +73,10 @@ def obstacle():
 
 
 def run(command):
-    """Runs `command` in a new sandbox, or plainly if there is an obstacle. Returns its exit code once nothing of it is left."""
+    """Runs `command` in a new sandbox, or plainly if there is an obstacle.
+
+    Returns its exit code once nothing of it is left.
+    """
     if obstacle() or inside():
         return subprocess.call(command)
     program("kubelet")  # Nothing can be downloaded inside.
@@ -89,7 +94,10 @@ def run(command):
 
 
 def reenter():
-    """Starts this program again inside a sandbox, and exits with it. Returns only inside one, or if there is an obstacle."""
+    """Starts this program again inside a sandbox, and exits with it.
+
+    Returns only inside one, or if there is an obstacle.
+    """
     if not inside() and not obstacle():
         sys.exit(run([sys.executable, *sys.orig_argv[1:]]))
 

@@ -1,6 +1,9 @@
-"""A stand-in for the programs in OLM's catalog images. It runs inside pods, as the program that it is called by.
+"""A stand-in for the programs in OLM's catalog images.
 
-It answers Health/Check and Registry/ListPackages and nothing else, and it checks far less than the real servers do.
+It runs inside pods, as the program that it is called by.
+
+It answers Health/Check and Registry/ListPackages and nothing else, and it checks far less than the real
+servers do.
 """
 
 import argparse

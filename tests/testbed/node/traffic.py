@@ -9,7 +9,10 @@ from ..processes import wait_for
 
 
 def list_packages(address, timeout=5):
-    """Calls on a new connection. It shares no code with the collection, and reads names of under 128 bytes."""
+    """Calls on a new connection.
+
+    It shares no code with the collection, and reads names of under 128 bytes.
+    """
     with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
         return [
             reply[2:].decode()
