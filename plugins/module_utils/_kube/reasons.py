@@ -72,6 +72,7 @@ class Reason(str, Enum):
     OPERATOR_MISSING = "OperatorMissing"
     OPERATOR_STATUS_CHANGED = "OperatorStatusChanged"
     OUT_OF_MEMORY = "OutOfMemory"
+    PENDING = "Pending"
     POD_REJECTED = "PodRejected"
     PRUNE_HELD = "PruneHeld"
     PRUNE_LIMIT_EXCEEDED = "PruneLimitExceeded"

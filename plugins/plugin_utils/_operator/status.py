@@ -194,7 +194,10 @@ def _published_conditions(resource: CustomResource) -> list[Obj]:
     elif not ready:
         return [
             condition(
-                f"{resource.ref.resource.kind}Progressing", True, "Pending", "Its first run has not ended."
+                f"{resource.ref.resource.kind}Progressing",
+                True,
+                Reason.PENDING,
+                "Its first run has not ended.",
             )
         ]
     return list(stored.values())
