@@ -37,6 +37,7 @@ class Check:
     in_sync: int = 0
     findings: list[Finding] = field(default_factory=list)
     all_clear: str = "in sync"
+    notes: list[str] = field(default_factory=list)  # Shown whatever the result.
 
     @property
     def counts(self) -> Counter[str]:
@@ -91,6 +92,7 @@ def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
         result["summary"][actions.UNCHANGED],
         [*_of_the_run(result), *map(_of_change, result["changes"])],
     )
+    _add_node_revisions(check, result.get("nodes", ()))
     if state := result.get("management_state"):
         check.findings.append(Finding(NOT_CHECKED, state, "", result["msg"]))
     elif not (check.in_sync or check.findings or removes):
@@ -98,6 +100,20 @@ def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
             Finding(NOT_CHECKED, "no object", "", "The variables select nothing; check globs and selectors.")
         )
     return check
+
+
+def _add_node_revisions(check: Check, nodes: Sequence[Obj]) -> None:
+    """`nodes` says which revision of a ConfigMap each node's static pod has."""
+    for node in nodes:
+        name, revision = f"Node {node['node']}", f"revision {node['revision']}"
+        runs = f"runs {revision if node['revision'] else 'no revision'} of {node['configmap']}"
+        if node["revision"] == node["latest"]:
+            check.in_sync += 1
+            check.notes.append(f"{name}: {runs}, the latest.")
+        else:
+            check.findings.append(
+                Finding(DRIFTED, "behind", name, f"{runs}; the latest is {node['latest']}.")
+            )
 
 
 def left_out(name: str, why: str) -> Check:

@@ -64,7 +64,10 @@ def _notes(check: Check) -> list[str]:
         )
         for found in worst
     ]
-    return first_lines(texts, _LINES_PER_CHECK, len(check.findings))
+    return [
+        *first_lines(texts, _LINES_PER_CHECK, len(check.findings)),
+        *first_lines(check.notes, _LINES_PER_CHECK, len(check.notes)),
+    ]
 
 
 def report_path(variables: TaskVariables) -> Path | None:

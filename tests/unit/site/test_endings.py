@@ -66,6 +66,23 @@ def test_etcd_out_of_reach_is_not_checked():
     )
 
 
+def test_each_nodes_revision_is_shown_and_one_that_is_behind_has_drifted():
+    nodes = [
+        {"configmap": "etcd-pod", "node": name, "revision": revision, "latest": 3}
+        for name, revision in {"a": 3, "b": 2, "c": None}.items()
+    ]
+    checks = checks_of(["target_config"], {"target_config": result(nodes=nodes)}, {}, {})
+    summary = summarize_audit(checks)
+
+    assert summary.failure == "Audit failed: 2 drifted."
+    assert [line.strip() for line in summary.table[-3:]] == [
+        "Node b: behind: runs revision 2 of etcd-pod; the latest is 3.",
+        "Node c: behind: runs no revision of etcd-pod; the latest is 3.",
+        "Node a: runs revision 3 of etcd-pod, the latest.",
+    ]
+    assert "Node a: runs revision 3" in render_page(checks, summary, copies={}, catalogs={}, etcd={})
+
+
 def test_tables_stay_short_and_printable():
     failures = [
         change("failed", f"n{number}", reason="Invalid", message=HOSTILE * 99) for number in range(1000)
