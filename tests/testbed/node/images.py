@@ -25,8 +25,9 @@ import json, runpy, sys, encodings.idna, locale, shutil
 program = runpy.run_path(sys.argv[1])
 server, port = program["start_server"]("127.0.0.1:0", [])
 program["is_serving"](port)
-files = [getattr(module, name, None) for module in list(sys.modules.values()) for name in ("__file__",
-"__cached__")] print(json.dumps({"files": [*filter(None, files)], "path": sys.path}))
+modules = list(sys.modules.values())
+files = [getattr(module, name, None) for module in modules for name in ("__file__", "__cached__")]
+print(json.dumps({"files": [*filter(None, files)], "path": sys.path}))
 """
 _COPY_CONTENT = """#!/bin/sh -e
 for argument; do
