@@ -22,7 +22,7 @@ def rows():
 
 
 def test_the_manual_has_a_row_for_each_reason_and_no_other():
-    assert rows() == set(Reason) - INTERNAL
+    assert rows() == set(Reason) - INTERNAL - {Reason.NONE}
 
 
 def test_every_reason_is_used():

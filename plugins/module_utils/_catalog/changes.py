@@ -85,7 +85,7 @@ def ensure(
         if ref.resource == CONFIG_MAP
         else tuple(differing_paths(live, after))[:_MAX_PATHS]
     )
-    reason = Reason.ADOPTED if metadata.is_managed(after) and not metadata.is_managed(live) else ""
+    reason = Reason.ADOPTED if metadata.is_managed(after) and not metadata.is_managed(live) else Reason.NONE
     update = Change(UPDATED, ref, live, after, reason, changed_keys=keys, recreate=wanted.recreate, **common)
     return refuse_controlled(ref, live, on_conflict) or update
 

@@ -27,7 +27,7 @@ class Change:
     # As observed. Its uid and resourceVersion guard the write.
     before: Obj | None = field(default=None, repr=False)
     after: Obj | None = field(default=None, repr=False)  # The whole object to create or to update to.
-    reason: str = ""
+    reason: Reason = Reason.NONE
     # Best without the object's name: the report groups like messages and names the objects.
     message: str = ""
     changed_keys: tuple[str, ...] = ()
@@ -42,7 +42,8 @@ class Change:
     public_diff: bool = False  # With `secret`: messages leave the data out, but the diff shows it.
     whole_answer: bool = False  # `stored` has the data of a Secret or ConfigMap too, as admission left it.
     bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
-    fails_as: str = ""  # The reason to report if the write fails. The request's own then becomes the `cause`.
+    # The reason to report if the write fails. The request's own reason then becomes the `cause`.
+    fails_as: Reason = Reason.NONE
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
     # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not
@@ -54,7 +55,7 @@ class Change:
     stored: Obj | None = field(default=None, repr=False)
     touched: bool = False  # It failed, but the cluster may have changed.
     gone: bool = False  # It failed after the old object was deleted.
-    cause: str = ""  # The request's own reason, where a module must give `reason` in its upstream's words.
+    cause: Reason = Reason.NONE  # The request's own reason, if `fails_as` has replaced it.
 
     @property
     def writes(self) -> bool:
@@ -71,9 +72,9 @@ class Change:
             return {**self.after, "metadata": self.stored["metadata"]}
         return self.stored or self.after
 
-    def instead(self, action: str, reason: str, message: str) -> Change:
+    def instead(self, action: str, reason: Reason, message: str) -> Change:
         """This change, not made."""
-        cause = ""
+        cause = Reason.NONE
         if action == FAILED and self.fails_as and reason not in (self.fails_as, Reason.CONFLICT):
             reason, cause = self.fails_as, reason
         return replace(self, action=action, reason=reason, cause=cause, message=message, changed_keys=())

@@ -208,7 +208,9 @@ def event_message(result: Obj) -> str:
     return f"{counts}: {first_few(names)}" if names else counts
 
 
-def record_event(run: Run, operator: Operator, reason: str, message: str, *, warning: bool = False) -> None:
+def record_event(
+    run: Run, operator: Operator, reason: Reason, message: str, *, warning: bool = False
+) -> None:
     """An Event is a courtesy that no later run could make up for, so losing one is a warning and not a
     failure.
     """

@@ -10,6 +10,7 @@ from .._kube.client import Client
 from .._kube.config import Connection, task_connection
 from .._kube.errors import Failure
 from .._kube.files import Files
+from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
 from .._kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
@@ -178,7 +179,7 @@ class Entry:
     # `run.result`.
     writes: bool = True
     # The type and failure reason of its Degraded condition, used unless `run.result` holds "conditions".
-    degraded: tuple[str, str] | None = None
+    degraded: tuple[str, Reason] | None = None
     # Its other conditions in that case. Without them, a status would take a run that checked nothing for a
     # healthy one.
     unchecked_conditions: Sequence[Obj] = ()

@@ -39,7 +39,7 @@ _DISTINCTIVE_LENGTH = 8
 class Failure(Exception):
     """An error that we expect, such as a missing right. It ends up in a result, never in a traceback."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
@@ -59,7 +59,7 @@ class InvalidInput(Failure):
 class ApiError(Failure):
     """A request failed. `status` is the HTTP status, or 0 when no response came."""
 
-    def __init__(self, reason: str, message: str, status: int = 0) -> None:
+    def __init__(self, reason: Reason, message: str, status: int = 0) -> None:
         super().__init__(reason, message)
         self.status = status
         self.rbac_denied = False  # A 403 for a missing right, and not from a quota or an admission policy.

@@ -10,6 +10,8 @@ class Reason(str, Enum):
     __str__ = str.__str__
     __format__ = str.__format__  # type: ignore[assignment]
 
+    NONE = ""  # For a change or a condition that needs no reason. Like any empty string, it is false.
+
     ADOPTED = "Adopted"
     ALARM = "Alarm"
     ALREADY_EXISTS = "AlreadyExists"

@@ -206,7 +206,7 @@ class Transport:
         self._budget.record_response(on_retry=retried)
         return None
 
-    def _probe(self, credentials: Credentials, reasons: tuple[str, ...]) -> Failure | None:
+    def _probe(self, credentials: Credentials, reasons: tuple[Reason, ...]) -> Failure | None:
         """Asks for /version, which needs no right. Returns the failure if it has one of `reasons`."""
         try:
             self._attempt(

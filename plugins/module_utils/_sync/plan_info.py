@@ -55,7 +55,7 @@ class Finding(NamedTuple):
     change: Change
 
 
-def is_a_state(reason: str) -> bool:
+def is_a_state(reason: Reason) -> bool:
     """Drift is an answer. Only what could not be read fails the task."""
     return reason in _BY_REASON
 
