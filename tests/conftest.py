@@ -1,4 +1,9 @@
-"""The fixtures that all tests share. docs/development.md describes them."""
+"""The fixtures that all tests share.
+
+Tests import the collection as `ansible_collections.reconcile.kube.plugins`, and any file under tests/ by its
+path. A test run has an empty home folder, and none of your KUBECONFIG, K8S_AUTH_*, ANSIBLE_* or proxy
+variables.
+"""
 
 import contextlib
 
@@ -42,6 +47,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def cluster():
+    """Shared by one pytest process. Override it to move `api`, `namespace`, `module` and `playbook`."""
     with Cluster() as started:
         yield started
 
@@ -71,6 +77,7 @@ def spare_clusters():
 
 
 def _cluster_factory():
+    """fresh_cluster(**options) starts a Cluster that ends with the test; module_cluster, with the file."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(Cluster(**{"controllers": (), **options}))
 
@@ -81,6 +88,12 @@ module_cluster = pytest.fixture(_cluster_factory, name="module_cluster", scope="
 
 @pytest.fixture
 def module(request, way):
+    """module(name, args, check=False, diff=False, env=None) returns the result, with `changed` and `failed`.
+
+    The test runs once for each way that --ways selects. By default those are the in-process runner inside
+    pytest, and the module's file in a process of its own. `--ways=ansible` goes through ansible-playbook.
+    """
+
     def run(name, args, *, connect=True, **options):
         if connect and not CONNECTION_OPTIONS & args.keys():
             args = {**args, "kubeconfig": request.getfixturevalue("cluster").kubeconfig}
@@ -91,6 +104,12 @@ def module(request, way):
 
 @pytest.fixture
 def playbook(request, tmp_path):
+    """playbook(content, vars=None, args=(), check=False, diff=False) runs ansible-playbook on `cluster`.
+
+    `content` is a list of tasks or plays, a path or a playbook's name. The run has `rc`, `output`, `results`
+    and `run["task name"]`.
+    """
+
     def run(content, *, connect=True, env=None, directory=tmp_path, **options):
         connection = {"KUBECONFIG": request.getfixturevalue("cluster").kubeconfig} if connect else {}
         return run_playbook(content, directory=directory, env={**connection, **(env or {})}, **options)

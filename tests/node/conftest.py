@@ -1,4 +1,4 @@
-"""Tests in this folder get a cluster that runs pods. docs/test-node.md describes it."""
+"""Tests in this folder get a cluster that runs pods."""
 
 import pytest
 

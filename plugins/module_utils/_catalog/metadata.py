@@ -1,4 +1,4 @@
-"""The labels and annotations that this module stores. docs/catalogs.md lists them."""
+"""The labels and annotations that this module stores. docs/labels.md lists them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The labels and annotations on a copy. Every later release must read them; docs/sync.md lists them."""
+"""The labels and annotations on a copy. Every later release must read them; docs/labels.md lists them."""
 
 from __future__ import annotations
 

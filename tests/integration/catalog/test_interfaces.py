@@ -85,7 +85,7 @@ def test_bad_options_are_refused_and_never_count_as_healthy(place, options, word
 
 @pytest.mark.one_way
 def test_the_documented_rights_are_enough(cluster, place):
-    rules = page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]
+    rules = page_examples("docs/rbac.md", "catalog_registry")[0].data["rules"]
     read_only = [
         {**rule, "verbs": verbs} for rule in rules if (verbs := sorted({"get", "list"} & set(rule["verbs"])))
     ]
@@ -103,7 +103,7 @@ def test_the_documented_rights_are_enough(cluster, place):
 @pytest.mark.one_way
 def test_the_examples_and_the_role_run(place, playbook, tmp_path):
     tasks = [
-        *page_examples("docs/catalogs.md", "Use")[0].data,
+        *page_examples("docs/catalogs.md")[0].data,
         *module_examples("catalog_registry"),
         *module_examples("catalog_registry_info"),
     ]

@@ -15,7 +15,7 @@ TENANTS = [f"tenant-{number}" for number in range(FEW_IN_CLUSTER + 1)]
 
 
 def documented_rules():
-    return page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]
+    return page_examples("docs/rbac.md", "catalog_registry")[0].data["rules"]
 
 
 def test_a_check_that_selects_nothing_is_not_healthy(place):

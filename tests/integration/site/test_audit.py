@@ -15,7 +15,7 @@ HOSTILE = "<script>{{ 7*7 }}</script>\x1b[2J"
 @pytest.fixture
 def auditor(cluster):
     """The connection of someone with the manual's read-only rights."""
-    (role,) = page_examples("docs/playbooks.md", "RBAC")
+    (role,) = page_examples("docs/rbac.md", "audit")
     return {
         "reconcile_kube_connection": {"kubeconfig": cluster.user(cluster_rules=role.data["rules"]).kubeconfig}
     }

@@ -9,7 +9,7 @@ from integration.sync.world import path
 from testbed.examples import module_examples, page_examples
 from testbed.manifests import namespace as namespace_manifest
 from testbed.manifests import rule as may
-from testbed.manifests import secret, secret_text
+from testbed.manifests import secret
 
 
 @pytest.fixture(scope="module")
@@ -29,18 +29,8 @@ def tasks_of(page, heading=None):
 
 def test_the_sync_page_and_the_modules_examples(members, playbook, api):
     api.add(namespace_manifest("shop", {"tier": "web"}))
-    api.add(
-        secret(
-            "team-a",
-            "regcred",
-            {"token": "one"},
-            annotations={"reflector.v1.k8s.emberstack.com/reflects": "vault/regcred"},
-        )
-    )
-    moving_over = tasks_of("docs/fleet.md", "Move over from reflector or replicator")
     tasks = [
-        *moving_over,
-        *tasks_of("docs/sync.md"),
+        *tasks_of("docs/sync.md", "Sync rules"),
         *module_examples("resource_sync_info"),
         *module_examples("resource_sync"),
     ]
@@ -48,7 +38,6 @@ def test_the_sync_page_and_the_modules_examples(members, playbook, api):
     run = playbook(tasks)
 
     assert run.rc == 0, run
-    assert run["Take over the existing copies"]["summary"]["updated"] == 1
     made = {(change["namespace"], change["name"]) for change in run["Sync the platform's Secrets"]["changes"]}
     assert made >= {("ci", "regcred"), ("shop", "ingress-ca")}
     assert (
@@ -56,20 +45,19 @@ def test_the_sync_page_and_the_modules_examples(members, playbook, api):
         == run["Delete every copy of the set"]["summary"]["deleted"]
         >= 3
     )
-    assert secret_text(api.get(path("ci", "pull-secret"))) == {"token": "one"}
     documented = page_examples("docs/results.md")[0].data
     assert documented.keys() <= run["Sync the platform's Secrets"].keys()
     assert documented["summary"].keys() == run["Sync the platform's Secrets"]["summary"].keys()
 
 
-def test_the_fleet_page_with_the_rights_that_it_lists(members, playbook, tmp_path):
-    rights = page_examples("docs/fleet.md", "The least rights")[0].data["rules"]
+def test_several_clusters_with_the_documented_rights(members, playbook, tmp_path):
+    rights = page_examples("docs/rbac.md", "resource_sync")[0].data["rules"]
     for name, member in members.items():
         source_roles = dict.fromkeys(("vault", "ingress"), (may("get", "secrets"),))
         user = member.user(roles=source_roles) if name == "hub" else member.user(cluster_rules=rights)
         shutil.copy(user.kubeconfig, tmp_path / f"{name}.kubeconfig")
     members["east"].api.add(workload("team-a", "web", uses("ingress-ca", "configMap")["volume"]))
-    tasks = tasks_of("docs/fleet.md", "Rotate a pull secret and a CA")
+    tasks = tasks_of("docs/sync.md", "Several clusters")
     assert playbook(tasks, connect=False).rc == 0
     members["hub"].api.patch(path("ingress", "tls"), {"stringData": {"tls.crt": "NEW"}})
 
@@ -81,12 +69,10 @@ def test_the_fleet_page_with_the_rights_that_it_lists(members, playbook, tmp_pat
     assert rolls(members["east"].api, "team-a") == {"web": 1}
 
 
-def test_the_fleet_pages_rights_serve_a_selector_beside_plain_names(world):
+def test_the_documented_rights_serve_a_selector_beside_plain_names(world):
     team = world.namespace("team-a", {"tier": "shop"})
     world.add_secret()
-    user = world.cluster.user(
-        cluster_rules=page_examples("docs/fleet.md", "The least rights")[0].data["rules"]
-    )
+    user = world.cluster.user(cluster_rules=page_examples("docs/rbac.md", "resource_sync")[0].data["rules"])
 
     assert world.sync(world.rule([team], to={"namespace_selector": "tier=shop"}), kubeconfig=user.kubeconfig)[
         "changed"

@@ -42,6 +42,19 @@ def test_the_examples_in_the_manual_and_the_modules_work(api, playbook, project,
     openshift.add_etcd_credentials(etcd)
     openshift.also_remove(rendered := "/api/v1/namespaces/openshift-etcd/configmaps/etcd-pod")
     tasks = [task for example in page_examples("docs/target-config.md") for task in example.data]
+    on_openshift = {
+        "target_config_namespace": "openshift-etcd",
+        "target_config_configmaps": [{"name": "etcd-pod", "src": "etcd-pod.yaml"}],
+        "target_config_image": "registry.example/etcd:3.6",
+        "target_config_compute_env": True,
+        "target_config_profile": "etcd-3.6",
+        "target_config_operator": {
+            "api_version": "operator.openshift.io/v1",
+            "kind": "Etcd",
+            "name": "cluster",
+        },
+    }
+    tasks.append({"import_role": {"name": "reconcile.kube.target_config"}, "vars": on_openshift})
     tasks += [
         task
         for name in ("target_config", "etcd_quorum_info", "etcd_env_info")

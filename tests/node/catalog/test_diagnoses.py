@@ -107,7 +107,9 @@ def test_a_refused_login_names_the_secret_even_to_a_user_who_may_not_read_it(clu
         and "/missing does not exist" in message
         and "/opaque has the type Opaque" in message
     )
-    user = cluster.user(roles={place.name: page_examples("docs/catalogs.md", "RBAC")[0].data["rules"]})
+    user = cluster.user(
+        roles={place.name: page_examples("docs/rbac.md", "catalog_registry")[0].data["rules"]}
+    )
     wait_for(
         lambda: "/missing does not exist" in place.verdict(kubeconfig=user.kubeconfig)["message"],
         "the kubelet's event",

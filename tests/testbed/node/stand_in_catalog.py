@@ -3,7 +3,8 @@
 It runs inside pods, as the program that it is called by.
 
 It answers Health/Check and Registry/ListPackages and nothing else, and it checks far less than the real
-servers do.
+servers do. `push_catalog(behaviour=...)`, or the ConfigMap key `standIn`, makes it `crash`, `never-listen`,
+answer `not-serving`, or run `out-of-memory`.
 """
 
 import argparse

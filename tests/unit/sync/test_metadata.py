@@ -60,6 +60,7 @@ def test_they_are_written():
 
 
 def test_the_manual_lists_them():
-    manual = (ROOT / "docs/sync.md").read_text()
+    manual = (ROOT / "docs/labels.md").read_text()
 
-    assert [key for key in (metadata.SET_LABEL, *metadata.ANNOTATIONS) if f"`{key}`" not in manual] == []
+    names = [key.removeprefix("reconcile.kube/") for key in (metadata.SET_LABEL, *metadata.ANNOTATIONS)]
+    assert [name for name in names if f"`{name}`" not in manual] == []
