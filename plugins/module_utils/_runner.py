@@ -71,12 +71,25 @@ def execute(
         entry.main(run)
 
     try:
-        _guarded(run, work)
-        for finisher in run.finishers:
-            _guarded(run, partial(finisher, _result(entry, run, diff=False)))
-        return _result(entry, run, diff=diff)
+        return complete(entry, run, work)
     finally:
         run.session.close()
+
+
+def complete(entry: Entry, run: Run, work: Callable[[], None]) -> Obj:
+    """Calls `work` and then the run's finishers. Returns the result and never raises."""
+    _guarded(run, work)
+    for finisher in run.finishers:
+        _guarded(run, partial(finisher, _result(entry, run, diff=False)))
+    return _result(entry, run, diff=run.diff)
+
+
+def internal_error(error: Exception) -> Failure:
+    """The exception's text is left out, because it could quote a Secret."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    where = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(frames))
+    message = f"Internal error: {type(error).__name__} at {where}. Please report it."
+    return Failure(Reason.INTERNAL_ERROR, message)
 
 
 def refuse(entry: Entry, failure: Failure) -> Obj:
@@ -103,12 +116,7 @@ def _guarded(run: Run, work: Callable[[], None]) -> None:
     except Failure as failure:
         run.failures.append(failure)
     except Exception as error:
-        # The result must still tell what was written. The exception's text is left out, because it could
-        # quote a Secret.
-        frames = traceback.extract_tb(error.__traceback__)[-3:]
-        where = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in reversed(frames))
-        message = f"Internal error: {type(error).__name__} at {where}. Please report it."
-        run.failures.append(Failure(Reason.INTERNAL_ERROR, message))
+        run.failures.append(internal_error(error))  # The result must still tell what was written.
 
 
 def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:

@@ -31,6 +31,7 @@ SETTINGS = (
     "reconcile_kube_in_process",
     "reconcile_kube_report",
     AUDIT_SKIP,
+    *(f"reconcile_kube_watch_{name}" for name in ("for", "lease", "listen", "resync")),
 )
 # An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have
 # left its results.

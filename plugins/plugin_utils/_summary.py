@@ -34,10 +34,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     ]
 
 
-def one_line(text: str) -> str:
+def one_line(text: str, limit: int = MAX_LINE) -> str:
     """Text from a cluster may hold line breaks and a terminal's escape sequences."""
-    line = " ".join("".join(char if char.isprintable() else " " for char in text[: MAX_LINE * 2]).split())
-    return line if len(line) <= MAX_LINE else line[: MAX_LINE - 3] + "..."
+    line = " ".join("".join(char if char.isprintable() else " " for char in text[: limit * 2]).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def first_lines(texts: Sequence[str], limit: int, total: int = 0) -> list[str]:

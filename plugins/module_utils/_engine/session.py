@@ -26,13 +26,16 @@ class Session:
         """Sends nothing. `connection` is called only the first time."""
         with self._lock:
             if cluster not in self.clients:
-                client = Client(connection())
+                client = self.new_client(cluster, connection())
                 self.readers[cluster], self.clients[cluster] = Reader(client), client
             return self.clients[cluster]
+
+    def new_client(self, cluster: str, connection: Connection) -> Client:
+        return Client(connection)
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
     def close(self) -> None:
-        for client in self.clients.values():
+        for client in list(self.clients.values()):
             client.close()

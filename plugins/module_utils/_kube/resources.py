@@ -68,6 +68,12 @@ def annotations_of(obj: Obj | None) -> dict[str, str]:
     return (obj["metadata"].get("annotations") or {}) if obj else {}
 
 
+def version_of(obj: Obj) -> int:
+    """Versions of one kind in one cluster are ordered. 0 for an extension server's that is not a number."""
+    text = obj["metadata"].get("resourceVersion", "")
+    return int(text) if text.isdecimal() else 0
+
+
 def is_terminating(obj: Obj) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 

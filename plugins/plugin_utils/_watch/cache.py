@@ -1,4 +1,4 @@
-"""The informers of one cluster, and the `Reader` that starts them for whatever a pass reads."""
+"""The informers of one cluster, and which of their events are news."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Callable, Optional
+from dataclasses import dataclass
+from typing import Callable, Optional
 
-from ...module_utils.engine.read import Reader
 from ...module_utils.kube.client import Client
 from ...module_utils.kube.errors import Failure
 from ...module_utils.kube.resources import Obj, Ref, Resource, version_of
-from .informer import BY_NAME, METADATA, OBJECTS, VERSIONS, Informer, Key, Scope
+from .informer import BY_NAME, OBJECTS, VERSIONS, Informer, Key, Scope
 
 # Each watch costs a thread and a connection. Above this many objects of one kind, they share a watch of metadata.
 MAX_WATCHES_BY_NAME = 8
@@ -23,14 +22,6 @@ _REFUSAL_SECONDS = 30
 
 # Gets the objects that someone else has changed, or None if anything may have changed.
 OnChange = Callable[[Optional[Collection[Ref]]], None]
-
-
-@dataclass
-class Reads:
-    """What one pass has read."""
-
-    informers: set[Informer] = field(default_factory=set)
-    unwatched: set[Resource] = field(default_factory=set)  # No watch will tell of a change to these.
 
 
 @dataclass
@@ -52,21 +43,13 @@ class Cache:
         self._writing: dict[tuple[Resource, Key], Writing] = {}
         self._closed = False
 
-    def informer(self, scope: Scope, *, start: bool, item_bytes: int = 1) -> Informer | None:
-        """None if it is not running and may not be started. The caller holds the lock."""
-        of_kind = self._informers.setdefault(scope.resource, {})
-        informer = of_kind.get(scope)
-        if start and informer and time.monotonic() - (informer.refused_at or float("inf")) > _REFUSAL_SECONDS:
-            self._drop(informer)
-            informer = None
-        if start and not informer and not self._closed and len(self._all()) < MAX_WATCHES:
-            informer = of_kind[scope] = Informer(self._client, scope, self.lock, self._changed, item_bytes)
-            self._wanted[informer] = set()
-        return informer
-
     def for_list(self, scope: Scope, *, start: bool, item_bytes: int) -> Informer | None:
+        """It may be one for all namespaces, and may not have listed yet."""
         with self.lock:
-            informer = self.informer(scope, start=start, item_bytes=item_bytes)
+            wider = self._informer(scope._replace(namespace=""), start=False)
+            if wider and wider.refused_at is None and wider not in self._wanted:
+                return wider
+            informer = self._informer(scope, start=start, item_bytes=item_bytes)
             if informer and start:
                 self._wanted.pop(informer, None)
             return None if informer in self._wanted else informer
@@ -81,7 +64,7 @@ class Cache:
                 (one for one in running if not one.scope.labels), None
             )
             for scope in self._scopes_for(resource, key, content) if start and not informer else ():
-                if (candidate := self.informer(scope, start=True)) and candidate.refused_at is None:
+                if (candidate := self._informer(scope, start=True)) and candidate.refused_at is None:
                     informer = candidate
                     break
             if informer in self._wanted:
@@ -128,6 +111,13 @@ class Cache:
             for informer in self._all():
                 informer.relist()
 
+    def fail(self, failure: Failure) -> None:
+        """Reads fail until each informer has listed again."""
+        with self.lock:
+            for informer in self._all():
+                informer.fail(failure)
+                informer.relist()
+
     def keep_only(self, used: Collection[Informer]) -> None:
         with self.lock:
             for informer in self._all():
@@ -140,6 +130,18 @@ class Cache:
             self._closed = True
             for informer in self._all():
                 self._drop(informer)
+
+    def _informer(self, scope: Scope, *, start: bool, item_bytes: int = 1) -> Informer | None:
+        """None if it is not running and may not be started."""
+        of_kind = self._informers.setdefault(scope.resource, {})
+        informer = of_kind.get(scope)
+        if start and informer and time.monotonic() - (informer.refused_at or float("inf")) > _REFUSAL_SECONDS:
+            self._drop(informer)
+            informer = None
+        if start and not informer and not self._closed and len(self._all()) < MAX_WATCHES:
+            informer = of_kind[scope] = Informer(self._client, scope, self.lock, self._changed, item_bytes)
+            self._wanted[informer] = set()
+        return informer
 
     def _all(self) -> list[Informer]:
         return [informer for of_kind in self._informers.values() for informer in of_kind.values()]
@@ -176,74 +178,3 @@ class Cache:
 
 def _freshness(informer: Informer, key: Key) -> tuple[int, bool]:
     return informer.items[key].version, informer.scope.content == OBJECTS
-
-
-class WatchingReader(Reader):
-    """Reads for one pass, and sees to it that a later change to what it has read is noticed.
-
-    Only the kinds in `cached` are answered from memory. For any other, the watch says when to run, and the
-    server is asked. Without `start`, it starts no informer: that would delay a pass that has one object to repair.
-    """
-
-    def __init__(
-        self, client: Client, cache: Cache, reads: Reads, cached: Collection[Resource], *, start: bool
-    ) -> None:
-        super().__init__(client)
-        self._cache, self._reads, self._cached, self._start = cache, reads, cached, start
-
-    @property
-    def live(self) -> Reader:
-        return WatchingReader(self._client, self._cache, self._reads, (), start=self._start)
-
-    def get(self, ref: Ref, **options: Any) -> Obj | None:
-        key, cached = (ref.namespace, ref.name), ref.resource in self._cached and not options
-        content = OBJECTS if cached else VERSIONS
-        while informer := self._cache.for_object(ref.resource, key, content, start=self._start):
-            if self._is_running(informer):
-                break
-        if not (informer and cached):
-            return self._noting(ref.resource, informer, super().get(ref, **options))
-        with self._cache.lock:
-            self._raise_failure(informer)
-            item = informer.items.get(key)
-        if item is None and not informer.scope.labels:
-            return None
-        if item and item.obj and (informer.scope.content == OBJECTS or "apiVersion" in item.obj):
-            return item.obj
-        obj = super().get(ref)
-        with self._cache.lock:
-            # The whole object stays until its next event.
-            if obj and item and informer.items.get(key) is item and informer.scope.content == VERSIONS:
-                informer.items[key] = item._replace(obj=obj)
-        return obj
-
-    def list(self, resource: Resource, namespace: str = "", **options: Any) -> Sequence[Obj]:
-        cached = resource in self._cached
-        content = VERSIONS if not cached else METADATA if options.get("metadata_only") else OBJECTS
-        scope = Scope(resource, namespace, options.get("labels", ""), options.get("fields", ""), content)
-        informer = self._cache.for_list(scope, start=self._start, item_bytes=options.get("item_bytes", 1))
-        if informer and not self._is_running(informer):
-            informer = None
-        if not (informer and cached):
-            return self._noting(resource, informer, super().list(resource, namespace, **options))
-        with self._cache.lock:
-            self._raise_failure(informer)
-            objects = [item.obj for item in informer.items.values() if item.obj]
-        keep = options.get("keep")
-        # `keep` may replace fields of the object that it is given.
-        return [kept for obj in objects if (kept := keep(dict(obj))) is not None] if keep else objects
-
-    def _is_running(self, informer: Informer) -> bool:
-        """Waits for its list. A read that came before the list could miss a change in between."""
-        informer.listed.wait()
-        self._reads.informers.add(informer)
-        return informer.refused_at is None
-
-    def _raise_failure(self, informer: Informer) -> None:
-        if informer.failure:
-            raise Failure(informer.failure.reason, informer.failure.message)
-
-    def _noting(self, resource: Resource, informer: Informer | None, answer: Any) -> Any:
-        if informer is None:
-            self._reads.unwatched.add(resource)
-        return answer

@@ -67,6 +67,7 @@ class Informer:
         self._deleted: dict[Key, str] = {}  # The uids that we have deleted, until the watch says so too.
         self._written_while_listing: set[Key] | None = set()
         self._last_by_name: dict[str, Obj] = {}
+        self._names: set[str] = set()  # Every name that an item has had since the last list.
         self._watch: Watch | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
@@ -80,9 +81,25 @@ class Informer:
         if watch := self._watch:
             watch.close()
 
+    def fail(self, failure: Failure, *, in_list: bool = True) -> None:
+        with self._lock:
+            is_news = self.listed.is_set() and (self.failure is None or failure.reason in _REFUSALS)
+            if in_list:
+                self.failure = failure
+            if failure.reason in _REFUSALS:
+                self.refused_at = time.monotonic()
+            self.listed.set()
+            if is_news and not self._closed.is_set():
+                self._listener(self, None, 0)
+
     def covers(self, key: Key) -> bool:
         """Whether an object of this namespace and name is in the scope, if its labels fit."""
         return self.scope.namespace in ("", key[0]) and self.scope.fields in ("", BY_NAME + key[1])
+
+    def objects(self, namespace: str) -> list[Obj]:
+        """Those of one namespace take no longer to find among 10,000 namespaces than among ten."""
+        keys = self.items if namespace == self.scope.namespace else ((namespace, name) for name in self._names)
+        return [item.obj for key in keys if (item := self.items.get(key)) and item.obj]
 
     def record_write(self, stored: Obj) -> None:
         key, version = key_of(stored), version_of(stored)
@@ -120,24 +137,13 @@ class Informer:
             except Exception as error:
                 failure = error if isinstance(error, Failure) else internal_error(error)
             if failure.reason in _REFUSALS or not watching:
-                self._fail(failure, in_list=not watching)
+                self.fail(failure, in_list=not watching)
             if self.refused_at is not None:
                 return
             # A watch that worked for a while and then broke, as with a 410, is listed again at once.
             worked = watching and time.monotonic() - started > _MAX_PAUSE
             pause = 0.0 if worked else min(max(2 * pause, _FIRST_PAUSE), _MAX_PAUSE)
-        self._fail(Failure(Reason.INTERRUPTED, "The run was interrupted."), in_list=True)
-
-    def _fail(self, failure: Failure, *, in_list: bool) -> None:
-        with self._lock:
-            is_news = self.listed.is_set() and (self.failure is None or failure.reason in _REFUSALS)
-            if in_list:
-                self.failure = failure
-            if failure.reason in _REFUSALS:
-                self.refused_at = time.monotonic()
-            self.listed.set()
-            if is_news and not self._closed.is_set():
-                self._listener(self, None, 0)
+        self.fail(Failure(Reason.INTERRUPTED, "The run was interrupted."))
 
     def _list(self) -> str:
         with self._lock:
@@ -164,6 +170,7 @@ class Informer:
             elif key in items and not ours and items[key].uid == self._deleted.get(key):
                 deleted[key] = items.pop(key).uid
         old, self.items, self._deleted, self._position = self.items, items, deleted, position
+        self._names = {name for _namespace, name in items}
         recovered, self.failure, self._written_while_listing = self.failure is not None, None, None
         if recovered:
             self._listener(self, None, 0)
@@ -206,6 +213,8 @@ class Informer:
 
     def _item(self, obj: Obj) -> Item:
         metadata, kept = obj["metadata"], None
+        with self._lock:
+            self._names.add(metadata["name"])
         if self.scope.content == OBJECTS:
             kept = self._sharing_data(obj)
         elif self.scope.content == METADATA:
