@@ -5,6 +5,7 @@
 
 import contextlib
 import json
+import queue
 import re
 import secrets
 import select
@@ -39,6 +40,7 @@ class Answer:
     body: bytes
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
     cut: bool = False  # The connection closes halfway through the body.
+    events: object = None  # For a watch: an iterator of lines, which are sent in place of the body as they come.
 
 
 class Request:
@@ -79,11 +81,19 @@ class Request:
 
     @property
     def is_list(self):
-        return self.method == "GET" and bool(self.resource) and not self.name
+        return self.method == "GET" and bool(self.resource) and not self.name and not self.is_watch
+
+    @property
+    def is_watch(self):
+        return self.query.get("watch") in ("true", "1")
 
     @property
     def landed(self):
         return self.is_write and self.stored is not None and self.stored.status < 300
+
+    @property
+    def has_hung_up(self):
+        return self._connection.fileno() < 0 or bool(select.select([self._connection], [], [], 0)[0])
 
     def wait_for_hang_up(self):
         select.select([self._connection], [], [])
@@ -127,6 +137,8 @@ class FaultProxy:
         self._upstream = urllib3.PoolManager(ca_certs=cluster.ca_cert, maxsize=32, retries=False, timeout=120)
         self._rules = []
         self._connections = set()
+        self._silenced = set()
+        self._watches = {}  # The queue of each open watch, by its request.
         self._mistakes = []
         self._lock = threading.Lock()
         serving = cluster.ca.issue("fault-proxy", hosts=["127.0.0.1"])
@@ -149,6 +161,7 @@ class FaultProxy:
         for connection in list(self._connections):
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        self.interrupt_watches(lambda request: None)
         self._upstream.clear()
         self._raise_mistakes()
 
@@ -178,6 +191,25 @@ class FaultProxy:
                 draft.replace(self._token_file)
             self._valid_authorization = f"Bearer {token}"
 
+    @property
+    def watches(self):
+        """The requests of the watches that are open."""
+        return list(self._watches)
+
+    def interrupt_watches(self, fault, when=lambda request: True):
+        """Puts `fault(request)` into the open watches that `when` picks, after the events that they have so far.
+
+        It returns lines to send before the watch goes on, or None to end it, or raises Drop. It may take its time.
+        """
+        for request, events in list(self._watches.items()):
+            if when(request):
+                request.faults.append(fault.__name__)
+                events.put(fault)
+
+    def silence_connections(self):
+        """Nothing more passes on the connections that are open, as when a firewall forgets them. New ones work."""
+        self._silenced.update(self._connections)
+
     def drain(self):
         """Waits until the clients have gone, and so all that they sent has been dealt with."""
         wait_for(lambda: not self._connections, "the proxy's connections to end", interval=0.005)
@@ -204,8 +236,15 @@ class FaultProxy:
                 self._mistakes.append(mistake)
             finally:
                 self._connections.discard(connection)
+                self._silenced.discard(connection)
+
+    def _hang_if_silenced(self, request):
+        if request._connection in self._silenced:
+            request.wait_for_hang_up()
+            raise Drop
 
     def _answer(self, request):
+        self._hang_if_silenced(request)
         with self._lock:
             self.log.append(request)
             rules = [rule for rule in self._rules if rule.times > 0 and rule.when(request)]
@@ -222,12 +261,47 @@ class FaultProxy:
             headers["Authorization"] = f"Bearer {self._upstream_token}"
         url = f"{self._upstream_url}{request.path}?{urlencode(request.query)}"
         try:
-            response = self._upstream.request(request.method, url, body=request.body or None, headers=headers)
+            response = self._upstream.request(request.method, url, body=request.body or None, headers=headers, preload_content=not request.is_watch)
         except urllib3.exceptions.HTTPError:
             raise Drop from None
         kept = {name: response.headers[name] for name in _PASSED_BACK if name in response.headers}
-        request.stored = Answer(response.status, response.data, kept)
+        if request.is_watch and response.status == 200:
+            request.stored = Answer(200, b"", kept, events=self._events(request, response))
+        else:
+            request.stored = Answer(response.status, response.data, kept)
         return request.stored
+
+    def _events(self, request, response):
+        events = self._watches[request] = queue.SimpleQueue()
+        threading.Thread(target=_pump, args=(response, events), daemon=True).start()
+        try:
+            while not request.has_hung_up:
+                with contextlib.suppress(queue.Empty):
+                    item = events.get(timeout=0.1)
+                    self._hang_if_silenced(request)
+                    lines = [item] if isinstance(item, bytes) else item(request)
+                    if lines is None:
+                        return
+                    yield from lines
+        finally:
+            del self._watches[request]
+            with contextlib.suppress(OSError, RuntimeError, ValueError):
+                response.shutdown()
+
+
+def _pump(response, events):
+    def broken(request):
+        raise Drop
+
+    pending = b""
+    try:
+        for chunk in response.stream():
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                events.put(line + b"\n")
+        events.put(lambda request: None)
+    except urllib3.exceptions.HTTPError:
+        events.put(broken)
 
 
 def _apply(rule, forward, request):
@@ -254,10 +328,17 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: self.headers[name] for name in _PASSED_ON if name in self.headers}
         answer = self._answer(Request(self.command, self.path, headers, body, self.connection))
         self.send_response_only(answer.status)
-        for name, value in {**answer.headers, "Content-Length": len(answer.body)}.items():
+        framing = {"Transfer-Encoding": "chunked"} if answer.events else {"Content-Length": len(answer.body)}
+        for name, value in {**answer.headers, **framing}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(answer.body[: len(answer.body) // 2] if answer.cut else answer.body)
+        if answer.events and not answer.cut:
+            with contextlib.closing(answer.events):
+                for line in answer.events:
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
+            self.wfile.write(b"0\r\n\r\n")
+        else:
+            self.wfile.write(answer.body[: len(answer.body) // 2] if answer.cut else answer.body)
         self.close_connection = answer.cut
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET

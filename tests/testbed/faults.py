@@ -1,11 +1,13 @@
 """Faults for `FaultProxy.inject`.
 
 Each takes a request and the function that passes it on, and gives an answer or drops it.
+Those named watch_* are for `FaultProxy.interrupt_watches`.
 """
 
 import copy
 import json
 import re
+import time
 from dataclasses import replace
 
 from .fault_proxy import Answer, Drop
@@ -133,9 +135,37 @@ def unmarked_cache(revision):
     return stale
 
 
+def watch_expires(request):
+    """What each watch gets from a server that has restarted: an error inside a 200."""
+    status = json.loads(_status(410, "too old resource version", "Expired").body)
+    return [json.dumps({"type": "ERROR", "object": status}).encode() + b"\n"]
+
+
+def watch_breaks(request):
+    raise Drop
+
+
+def watch_ends(request):
+    """As a proxy with a short timeout does."""
+
+
+def watch_garbles(request):
+    return [b'{"type": "MODIFIED", "obj\n']
+
+
+def watch_lags(until):
+    """Later events are kept back for `until` seconds, or until that `threading.Event` is set."""
+
+    def lags(request):
+        until.wait(120) if hasattr(until, "wait") else time.sleep(until)
+        return []
+
+    return lags
+
+
 def _from_the_past(request, forward, revision):
     """Whole objects in one page; None for what the cluster did not hold then."""
-    if request.method != "GET" or not request.resource or request.subresource not in ("", "status"):
+    if request.method != "GET" or request.is_watch or not request.resource or request.subresource not in ("", "status"):
         return None
     past = copy.copy(request)
     past.path, past.headers = request.collection, {**request.headers, "Accept": "application/json"}

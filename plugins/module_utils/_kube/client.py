@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from .config import Connection
 from .errors import ApiError
-from .http import Request, Response, Stream, TooLarge
+from .http import Pool, Request, Response, Stream, TooLarge
 from .operator_proxy import with_primary
 from .reasons import Reason
 from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path
@@ -168,10 +168,10 @@ class Client:
         )
 
     def stream(
-        self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], seconds: float
+        self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], seconds: float, pool: Pool
     ) -> Stream:
         """A body to read as it arrives, which must end within `seconds`. The caller closes it."""
-        response = self._send("GET", path, query, headers, stream_seconds=seconds)
+        response = self._send("GET", path, query, headers, stream_seconds=seconds, pool=pool)
         if response.stream is None:
             raise self._unexpected()
         return response.stream
@@ -247,6 +247,7 @@ class Client:
         dry_run: bool = False,
         secret: bool = False,
         stream_seconds: float = 0,
+        pool: Pool | None = None,
         before_retry: Callable[[], None] | None = None,
     ) -> Response:
         query = {"dryRun": "All"} if dry_run else query
@@ -268,6 +269,7 @@ class Client:
             dry_run,
             stream_seconds,
             before_retry,
+            pool,
         )
         return self.transport.send(request)
 

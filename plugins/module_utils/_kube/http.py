@@ -57,6 +57,7 @@ class Request(NamedTuple):
     stream_seconds: float = 0  # If set, a 200 is returned as a `Stream`, which must end within this time.
     # May raise `Failure`, to stop a write that is no longer safe.
     before_retry: Callable[[], None] | None = None
+    pool: Pool | None = None  # A stream brings its own, so that it takes no connection from other requests.
 
 
 class Response(NamedTuple):
@@ -169,7 +170,7 @@ class Pool:
 
 
 class Stream:
-    """A response body that is read as it arrives. It must be the only user of its pool, which it closes."""
+    """A response body that is read as it arrives. It must be the only user of its pool."""
 
     def __init__(self, pool: Pool, raw: Any, seconds: float) -> None:
         self._pool, self._raw, self._seconds = pool, raw, seconds
@@ -195,8 +196,8 @@ class Stream:
     def close(self) -> None:
         with self._lock:
             self._socket.close()
-        self._raw.close()
-        self._pool.close_idle()
+        self._raw.close()  # After a whole body, the connection is back in the pool and stays open.
+        self._raw.release_conn()
 
 
 def _read(raw: Any, max_bytes: int | None) -> bytes:

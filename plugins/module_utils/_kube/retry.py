@@ -68,7 +68,7 @@ class Transport:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._pool = self._new_pool()
+        self._pool = self.new_pool()
         self._lock = threading.RLock()
         self._credentials: Credentials | None = None
         proxy_logins = (value for name, value in connection.proxy_headers.items() if name != "User-Agent")
@@ -101,6 +101,16 @@ class Transport:
         """A socket for the caller to upgrade and to close, and the headers that say who we are."""
         headers = self._identity_headers(self._current_credentials())
         return self._pool.open_socket(timeout), headers
+
+    def answers(self, timeout: float) -> bool:
+        """Whether the server says anything at all on a new connection. It sends no credentials."""
+        pool = self.new_pool()
+        try:
+            return bool(pool.request(Request("GET", "/version", [("User-Agent", USER_AGENT)]), timeout))
+        except ApiError as error:
+            return error.reason != Reason.UNREACHABLE
+        finally:
+            pool.close_idle()
 
     def send(self, request: Request) -> Response:
         """A 2xx response. Anything else raises `Failure`."""
@@ -152,11 +162,9 @@ class Transport:
             # The operator's proxy would add an owner reference for the one named.
             credentials = Credentials()
         request = request._replace(headers=[*self._identity_headers(credentials), *request.headers])
-        if request.stream_seconds:
-            # A watch has a connection of its own, so it takes none from ordinary requests.
-            pool = self._new_pool()
-            response = pool.request(request, timeout)
-            pool.close_idle()
+        if request.pool:
+            response = request.pool.request(request, timeout)
+            request.pool.close_idle()  # After an error, the next attempt may need another client certificate.
         else:
             response = self._pool.request(request, timeout)
             self._last_response = time.monotonic()
@@ -259,10 +267,10 @@ class Transport:
             if old:
                 self.close_idle()
                 # Connections that are in use still present the old certificate.
-                self._pool = self._new_pool()
+                self._pool = self.new_pool()
         return credentials
 
-    def _new_pool(self) -> Pool:
+    def new_pool(self) -> Pool:
         connection = self.connection
         return Pool(
             connection.server,

@@ -50,6 +50,7 @@ class Watch:
         self._query.update(labelSelector=labels, fieldSelector=fields)
         self._headers = {"Accept": METADATA} if metadata_only else {}
         self._seconds = timeout_seconds + GRACE_SECONDS
+        self._pool = client.transport.new_pool()  # One request follows another on the same connection.
         self._closed = threading.Event()
         self._stream: Stream | None = None
 
@@ -60,6 +61,12 @@ class Watch:
             stream.interrupt()
 
     def __iter__(self) -> Iterator[Event]:
+        try:
+            yield from self._requests()
+        finally:
+            self._pool.close_idle()
+
+    def _requests(self) -> Iterator[Event]:
         while not self._closed.is_set():
             started = time.monotonic()
             try:
@@ -76,7 +83,7 @@ class Watch:
 
     def _one_request(self) -> Iterator[Event]:
         query = {**self._query, "resourceVersion": self.resource_version}
-        with closing(self._client.stream(self._path, query, self._headers, self._seconds)) as stream:
+        with closing(self._client.stream(self._path, query, self._headers, self._seconds, self._pool)) as stream:
             self._stream = stream
             if self._closed.is_set():  # `close` came while we were connecting.
                 return

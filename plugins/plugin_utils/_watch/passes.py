@@ -12,8 +12,10 @@ from typing import Any, Callable, NamedTuple
 from ...module_utils._runner import complete, validate
 from ...module_utils.engine.change import FAILED, Change
 from ...module_utils.engine.entry import Entry, Progress, Run
+from ...module_utils.engine.parallel import parallel
 from ...module_utils.engine.read import Reader
 from ...module_utils.engine.session import Session
+from ...module_utils.engine.write import apply_one
 from ...module_utils.kube.client import Client
 from ...module_utils.kube.files import Files
 from ...module_utils.kube.reasons import Reason
@@ -117,15 +119,15 @@ class Pass(Run):
 
     def _write(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
         """Prints each cluster's writes when they end, whatever the other clusters do."""
-        written: list[Change] = []
+        client = self.client_for(cluster)
 
-        def note(position: int, outcome: Change) -> None:
+        def write(position: int) -> Change:
+            outcome = self._write_one(client, changes[position])
             settle(position, outcome)
-            if outcome.writes:
-                written.append(outcome)
+            return outcome
 
-        super()._write(cluster, changes, note)
-        self._shared.journal.report(written)
+        outcomes = parallel(write, range(len(changes)), client.connection.concurrency)
+        self._shared.journal.report(outcome for outcome in outcomes if outcome.writes)
 
     def _write_one(self, client: Client, change: Change) -> Change:
         shared = self._shared
@@ -137,7 +139,7 @@ class Pass(Run):
             if pause := shared.fights.pause_for(change):
                 self.run_again_by(time.time() + pause)
                 return change.instead(FAILED, Reason.CONTENDED, _CONTENDED)
-            outcome = super()._write_one(client, change)
+            outcome = apply_one(client, change)
         finally:
             self.recreating.discard(change.ref)
         if outcome.writes:
