@@ -135,6 +135,12 @@ def unmarked_cache(revision):
     return stale
 
 
+def deaf_watch(request, forward):
+    """A watch that seems well, and never tells of a change."""
+    request.query["labelSelector"] = "no-object-has-this-label"
+    return forward(request)
+
+
 def watch_expires(request):
     """What each watch gets from a server that has restarted: an error inside a 200."""
     status = json.loads(_status(410, "too old resource version", "Expired").body)

@@ -1,0 +1,178 @@
+"""The playbook as its user sees it: what it repairs, what it prints, and how it ends."""
+
+import json
+import socket
+
+import pytest
+
+from integration.site.helpers import SECRET_VALUE, leaks, rows, stats
+from integration.target.helpers import cluster_object
+from integration.watch.helpers import pause, soon
+from testbed import definitions
+from testbed.etcd_cluster import EtcdCluster
+from testbed.examples import page_examples
+from testbed.manifests import namespace as namespace_manifest
+from testbed.manifests import secret
+
+PLAYBOOK = "reconcile.kube.watch"
+
+
+@pytest.mark.core
+@pytest.mark.main_job
+def test_copies_follow_their_source_with_one_line_for_each_change(cluster, api, watch, copies):
+    watcher = watch(copies.variables(), args=["-vvv"]).ready()
+    assert copies.numbers() == [0, 0, 0]
+
+    for disturb in (
+        copies.rotate,
+        lambda: api.delete(copies.path(copies.teams[0])),
+        lambda: copies.spoil(copies.teams[1]),
+        copies.add_team,
+    ):
+        disturb()
+        copies.converge()
+    watcher.printed(copies.teams[3])
+
+    fan_out = f"Secret regcred in 3 namespaces ({', '.join(copies.teams[:3])})"
+    assert watcher.lines == [
+        f"resource_sync: created {fan_out}",
+        f"resource_sync: updated {fan_out}: keys token",
+        f"resource_sync: created Secret {copies.teams[0]}/regcred",
+        f"resource_sync: updated Secret {copies.teams[1]}/regcred: keys token",
+        f"resource_sync: created Secret {copies.teams[3]}/regcred",
+    ]
+    soon(lambda: watcher.metric("objects", state="synced") == 4)
+    assert (watcher.metric("writes", action="created"), watcher.metric("writes", action="updated")) == (5, 4)
+    assert watcher.metric("last_success_timestamp_seconds") > 0 and watcher.metric("leader") == 1
+    listed = watcher.get("/debug/sync").json()
+    assert listed["in_sync"] and [one["destination"]["namespace"] for one in listed["secrets"]] == copies.teams
+    assert [watcher.get(path).status for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
+    everything = watcher.output + json.dumps(listed) + watcher.get("/metrics").data.decode()
+    assert leaks(everything, SECRET_VALUE, f"{SECRET_VALUE}--0", f"{SECRET_VALUE}--1", cluster.token) == []
+
+
+def test_its_own_writes_and_unrelated_objects_do_not_wake_it(cluster, api, watch, copies):
+    watcher = watch(copies.variables()).ready()
+    pause()
+    passes = watcher.metric("passes")
+
+    with cluster.requests() as seen:
+        copies.rotate()
+        copies.converge()
+        api.add(secret(copies.teams[0], "unrelated", {"a": "b"}))
+        pause()
+
+    assert watcher.metric("passes") == passes + 1
+    assert [request.verb for request in seen.all if request.verb not in ("watch", "get")] == ["update"] * 3
+
+
+def test_all_four_roles_are_repaired_and_the_status_follows(api, watch, site):
+    watcher = watch({**site.variables, "cluster_operator_status_degraded_inertia": "2s"})
+    operator = f"/apis/config.openshift.io/v1/clusteroperators/{site.home}"
+
+    def degraded():
+        conditions = (api.find(operator) or {}).get("status", {}).get("conditions", [])
+        return next((one["status"] for one in conditions if one["type"] == "Degraded"), None)
+
+    watcher.wait_until(lambda: degraded() == "False")
+    for path in (
+        site.copy(0),
+        f"/apis/operators.coreos.com/v1alpha1/namespaces/{site.home}/catalogsources/widgets",
+        f"/api/v1/namespaces/{site.home}/configmaps/pod",
+        operator,
+    ):
+        api.delete(path)
+        soon(lambda path=path: api.find(path), path)
+
+    api.delete(f"/api/v1/namespaces/{site.home}/secrets/regcred")
+    soon(lambda: degraded() == "True", "the inertia to run out")
+    assert len([line for line in watcher.lines if line.startswith("resource_sync: failed")]) == 1
+    assert watcher.metric("failures", reason="SourceMissing") >= 3
+    assert watcher.metric("objects", state="failed") == 3 and watcher.get("/healthz").status == 200
+
+    api.add(secret(site.home, "regcred", {"token": "back"}))
+    soon(lambda: degraded() == "False")
+    watcher.printed("resource_sync: recovered")
+
+
+def test_a_waiting_catalog_and_a_closed_gate_hold_up_no_copy(api, watch, copies):
+    catalog = {"sourceType": "grpc", "image": "registry.example/widgets:1"}
+    with EtcdCluster() as etcd:
+        variables = {
+            "catalog_registry_namespace": copies.home,
+            "catalog_registry_definition": {
+                "apiVersion": "operators.coreos.com/v1alpha1",
+                "kind": "CatalogSource",
+                "metadata": {"name": "widgets"},
+                "spec": catalog,
+            },
+            "target_config_namespace": copies.home,
+            "target_config_etcd": etcd.options,
+            "target_config_configmaps": [{"name": "pod", "template": "a: b\n"}],
+        }
+        with etcd.stopped(2):
+            watcher = watch({**copies.variables(), **variables})
+            watcher.printed("QuorumUnsafe")
+            watcher.printed("catalog_registry: created Service")
+            copies.rotate()
+            copies.converge()
+        assert watcher.metric("passes", role="catalog_registry") == 0
+        watcher.printed("target_config: created ConfigMap")
+
+
+def test_an_operator_resource_pauses_and_resumes_the_copies(api, watch, copies):
+    from_etcd = {"api_version": "operator.openshift.io/v1", "kind": "Etcd", "name": "cluster"}
+    definitions.install(api, "etcds.operator.openshift.io")
+    path = api.path(resource := cluster_object("Etcd", {"managementState": "Unmanaged"}))
+    api.add(resource)
+    watch(copies.variables(operator=from_etcd)).ready()
+    assert copies.numbers() == [None] * 3
+
+    api.patch(path, {"spec": {"managementState": "Managed"}})
+
+    copies.converge()
+    soon(lambda: [one["status"] for one in api.get(path).get("status", {}).get("conditions", [])] == ["False"])
+
+
+def test_when_the_time_is_up_it_ends_as_site_does(site):
+    version = "{{ resource_sync_result.summary.failed }}.0.0"
+    variables = {**site.variables, "reconcile_kube_watch_for": "1s", "cluster_operator_status_version": version}
+
+    predicted = site.playbook(PLAYBOOK, vars={**variables, "reconcile_kube_watch_for": "1h"}, check=True)
+    assert predicted.rc == 0 and rows(predicted)["resource_sync"] == "would change 3 0 0 0 0 0", predicted
+    assert site.api.find(site.copy(0)) is None
+
+    site.api.add(secret(site.teams[2], "regcred", {"someone": "else's"}))
+    run = site.playbook(PLAYBOOK, vars=variables)
+
+    assert run.rc == 2 and run["Verdict"]["msg"] == "Failed: resource_sync.", run
+    assert rows(run)["resource_sync"].startswith("failed 2 0 0 ") and len(rows(run)) == 4
+    assert stats(run)["reconcile_kube_site"]["failed"] == 1
+
+
+def test_the_manuals_example_runs(api, playbook):
+    (example,) = page_examples("docs/watch.md", "Start watching")
+    api.add_all(namespace_manifest(name) for name in ("platform", "team-a"))
+    api.add(secret("platform", "regcred", {"token": "a"}))
+
+    run = playbook(PLAYBOOK, vars={**example.data, "reconcile_kube_watch_for": "0s"})
+
+    assert run.rc == 0 and "resource_sync: created Secret team-a/regcred" in run.output, run
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ({"reconcile_kube_watch_resinc": "1m"}, "did you mean reconcile_kube_watch_resync?"),
+        ({"target_config_namespace": "Not/A/Name"}, "target_config: namespace"),
+        ({"reconcile_kube_watch_listen": "127.0.0.1:PORT"}, "reconcile_kube_watch_listen: cannot be listened on"),
+    ],
+)
+def test_bad_variables_are_refused_before_the_first_request(cluster, site, mistake, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken, cluster.requests() as seen:
+        mistake = {name: value.replace("PORT", str(taken.getsockname()[1])) for name, value in mistake.items()}
+        lease = {"reconcile_kube_watch_lease": f"{site.home}/watch", "reconcile_kube_watch_for": "1s"}
+        run = site.playbook(PLAYBOOK, vars={**site.variables, **lease, **mistake})
+
+    assert run.rc == 2 and words in run.results[-1]["msg"], run
+    assert seen.all == []
