@@ -60,6 +60,7 @@ class Request:
             self.name = json.loads(body)["metadata"].get("name", "")
         self.stored = None  # The real server's answer, if the request got that far.
         self.faults = []
+        self.client_port = connection.getpeername()[1]
         self._connection = connection
 
     @property
