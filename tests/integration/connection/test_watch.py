@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
@@ -61,9 +62,10 @@ def test_it_carries_on_when_the_server_ends_a_request(cluster, api, namespace):
         with ThreadPoolExecutor() as pool, closing(watch):
             api.add(secret(home, "a", {}))
             taken = pool.submit(take, watch, 2)
-            wait_for(lambda: len(wall.seen) >= 3, "a second watch request")
+            time.sleep(1.5)  # The first request ends after a second.
             api.add(secret(home, "b", {}))
             assert taken.result(60) == [("ADDED", "a"), ("ADDED", "b")]
+        assert len(wall.seen) == 2  # One connection for the list, and one for all of the watch's requests.
 
 
 def test_a_silent_connection_is_noticed_and_no_event_is_lost(cluster, api, namespace, monkeypatch):

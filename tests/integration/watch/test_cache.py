@@ -21,7 +21,7 @@ from testbed.manifests import secret, secret_text
 
 
 def connection(kubeconfig):
-    return task_connection({"kubeconfig": kubeconfig}, {}, Files())
+    return task_connection({"kubeconfig": kubeconfig, "request_timeout": 30, "concurrency": 4}, {}, Files())
 
 
 class Cached:

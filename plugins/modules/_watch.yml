@@ -1,0 +1,25 @@
+---
+DOCUMENTATION:
+  module: _watch
+  short_description: The loop of the playbook watch (private)
+  version_added: 0.2.0
+  description:
+    - Private to C(reconcile.kube.watch), and may change in any release.
+    - It runs on the controller, reads the play's variables, and keeps the declared roles converged.
+  author: The reconcile.kube maintainers
+
+EXAMPLES: |
+  - name: Keep the cluster converged
+    reconcile.kube._watch:
+    register: _site_end
+
+RETURN:
+  table:
+    description: The lines of the summary.
+    returned: success
+    type: list
+    elements: str
+  failure:
+    description: The verdict if something was still failing when the time was up, or nothing.
+    returned: success
+    type: str
