@@ -1,4 +1,6 @@
 ---
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+# Documents an action plugin. It is not a Python file, so `ansible-doc --list` leaves it out.
 DOCUMENTATION:
   module: _watch
   short_description: The loop of the playbook watch (private)
@@ -6,7 +8,7 @@ DOCUMENTATION:
   description:
     - Private to C(reconcile.kube.watch), and may change in any release.
     - It runs on the controller, reads the play's variables, and keeps the declared roles converged.
-  author: The reconcile.kube maintainers
+  author: The reconcile.kube maintainers (!UNKNOWN)
 
 EXAMPLES: |
   - name: Keep the cluster converged

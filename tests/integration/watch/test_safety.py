@@ -119,10 +119,11 @@ def test_only_the_holder_writes_and_each_way_to_stop_hands_over(cluster, api, wa
         copies.rotate()
         copies.converge()
         assert standby.metric("leader") == standby.metric("passes") == 0
+        identity = leader.printed("leading as").split()[-1]
 
         leader.stop(number)  # It waits for the worker's end.
 
-        assert leader.printed("leading as").split()[-1] != api.get(lease)["spec"].get("holderIdentity")
+        assert api.get(lease)["spec"].get("holderIdentity") != identity
         standby.printed("leading as", timeout=10)  # Sooner than the Lease would run out.
         leader = standby.ready()
 
