@@ -8,13 +8,13 @@ from functools import partial
 
 from ansible.utils.display import Display
 
+from ..module_utils._engine.run import Entry
+from ..module_utils._engine.session import Session
+from ..module_utils._kube.config import task_connection
+from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.files import Files
+from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
-from ..module_utils.engine.entry import Entry
-from ..module_utils.engine.session import Session
-from ..module_utils.kube.config import task_connection
-from ..module_utils.kube.errors import Failure, InvalidInput
-from ..module_utils.kube.files import Files
-from ..module_utils.kube.resources import Obj
 from ..plugin_utils._action import ModuleRunner
 from ..plugin_utils._roles import STATUS, entry_of, role_arguments
 from ..plugin_utils._site import summarize_site, with_other_roles

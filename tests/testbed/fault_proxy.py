@@ -40,7 +40,9 @@ class Answer:
     body: bytes
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
     cut: bool = False  # The connection closes halfway through the body.
-    events: object = None  # For a watch: an iterator of lines, which are sent in place of the body as they come.
+    events: object = (
+        None  # For a watch: an iterator of lines, which are sent in place of the body as they come.
+    )
 
 
 class Request:
@@ -262,7 +264,13 @@ class FaultProxy:
             headers["Authorization"] = f"Bearer {self._upstream_token}"
         url = f"{self._upstream_url}{request.path}?{urlencode(request.query)}"
         try:
-            response = self._upstream.request(request.method, url, body=request.body or None, headers=headers, preload_content=not request.is_watch)
+            response = self._upstream.request(
+                request.method,
+                url,
+                body=request.body or None,
+                headers=headers,
+                preload_content=not request.is_watch,
+            )
         except urllib3.exceptions.HTTPError:
             raise Drop from None
         kept = {name: response.headers[name] for name in _PASSED_BACK if name in response.headers}

@@ -171,7 +171,12 @@ def watch_lags(until):
 
 def _from_the_past(request, forward, revision):
     """Whole objects in one page; None for what the cluster did not hold then."""
-    if request.method != "GET" or request.is_watch or not request.resource or request.subresource not in ("", "status"):
+    if (
+        request.method != "GET"
+        or request.is_watch
+        or not request.resource
+        or request.subresource not in ("", "status")
+    ):
         return None
     past = copy.copy(request)
     past.path, past.headers = request.collection, {**request.headers, "Accept": "application/json"}

@@ -79,7 +79,8 @@ class Watcher(Server):
         return sum(
             float(value)
             for series, value in samples
-            if series.partition("{")[0].removesuffix("_total") == f"reconcile_kube_{name}" and all(one in series for one in wanted)
+            if series.partition("{")[0].removesuffix("_total") == f"reconcile_kube_{name}"
+            and all(one in series for one in wanted)
         )
 
 

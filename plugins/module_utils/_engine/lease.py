@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from datetime import datetime, timezone
 
-from ..kube.client import Client
-from ..kube.errors import Failure
-from ..kube.resources import Obj, Ref, Resource
+from .._kube.client import Client
+from .._kube.errors import Failure
+from .._kube.resources import Obj, Ref, Resource
 from .write import CONFLICT_REASONS
 
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")

@@ -83,7 +83,9 @@ class Watch:
 
     def _one_request(self) -> Iterator[Event]:
         query = {**self._query, "resourceVersion": self.resource_version}
-        with closing(self._client.stream(self._path, query, self._headers, self._seconds, self._pool)) as stream:
+        with closing(
+            self._client.stream(self._path, query, self._headers, self._seconds, self._pool)
+        ) as stream:
             self._stream = stream
             if self._closed.is_set():  # `close` came while we were connecting.
                 return

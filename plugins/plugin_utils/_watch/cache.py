@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Callable, Optional
 
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.resources import Obj, Ref, Resource, version_of
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.resources import Obj, Ref, Resource, version_of
 from .informer import BY_NAME, OBJECTS, VERSIONS, Informer, Key, Scope
 
 # Each watch costs a thread and a connection. Above this many objects of one kind, they share a watch of metadata.

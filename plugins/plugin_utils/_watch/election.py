@@ -8,12 +8,12 @@ import threading
 from dataclasses import replace
 from typing import Callable
 
-from ...module_utils.engine.lease import RENEW_SECONDS, RETRY_SECONDS, Lease
-from ...module_utils.engine.parallel import attempt
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.config import Connection
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.resources import Ref
+from ...module_utils._engine.lease import RENEW_SECONDS, RETRY_SECONDS, Lease
+from ...module_utils._engine.parallel import attempt
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.config import Connection
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.resources import Ref
 from .journal import Print, log_line
 
 # Short, so that a renewal that hangs can be sent again before the deadline.

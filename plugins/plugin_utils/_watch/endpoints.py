@@ -14,9 +14,9 @@ from typing import Any, Callable, NamedTuple
 
 from ansible.module_utils.basic import missing_required_lib
 
-from ...module_utils.engine.change import FAILED, SKIPPED, UNCHANGED, WRITES
-from ...module_utils.kube.errors import InvalidInput
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine.change import FAILED, SKIPPED, UNCHANGED, WRITES
+from ...module_utils._kube.errors import InvalidInput
+from ...module_utils._kube.resources import Obj
 from .settings import LISTEN
 from .supervisor import Supervisor
 
@@ -68,7 +68,9 @@ class Endpoints:
                 failures.add_metric([role, reason], count)
             if journal.result and self._supervisor.loops:
                 counts = journal.result["summary"]
-                objects.add_metric([role, "synced"], counts[UNCHANGED] + counts["created"] + counts["updated"])
+                objects.add_metric(
+                    [role, "synced"], counts[UNCHANGED] + counts["created"] + counts["updated"]
+                )
                 for state in (SKIPPED, FAILED):
                     objects.add_metric([role, state], counts[state])
         leading = float(self._supervisor.holds_lease())
@@ -105,12 +107,16 @@ class Endpoints:
         with self._inspecting:  # One at a time, since each reads the cluster.
             result = self._inspect_sync()
         status = HTTPStatus.SERVICE_UNAVAILABLE if result.get("failed") else HTTPStatus.OK
-        shown = {key: result[key] for key in ("in_sync", "summary", "secrets", "configs", "msg") if key in result}
+        shown = {
+            key: result[key] for key in ("in_sync", "summary", "secrets", "configs", "msg") if key in result
+        }
         return Answer(status, json.dumps(shown) + "\n", "application/json")
 
 
 def _verdict(problem: str) -> Answer:
-    return Answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n") if problem else Answer(HTTPStatus.OK, "ok\n")
+    return (
+        Answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n") if problem else Answer(HTTPStatus.OK, "ok\n")
+    )
 
 
 @contextmanager

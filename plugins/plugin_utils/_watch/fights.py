@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from ...module_utils.engine.change import Change
-from ...module_utils.kube.resources import Obj, Ref, version_of
+from ...module_utils._engine.change import Change
+from ...module_utils._kube.resources import Obj, Ref, version_of
 
 # A write counts as a round of a fight if someone else changed the object this soon after we could write again.
 _SOON_SECONDS = 2.0

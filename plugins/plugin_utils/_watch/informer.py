@@ -7,14 +7,14 @@ import time
 from collections.abc import Sequence
 from typing import Callable, NamedTuple, Optional
 
+from ...module_utils._engine.change import DATA_FIELDS
+from ...module_utils._engine.selectors import parse_selector
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj, Resource, is_terminating, labels_of, version_of
+from ...module_utils._kube.watch import Event, Watch
 from ...module_utils._runner import internal_error
-from ...module_utils.engine.content import DATA_FIELDS
-from ...module_utils.engine.selectors import parse_selector
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj, Resource, is_terminating, labels_of, version_of
-from ...module_utils.kube.watch import Event, Watch
 
 # How much of each object an informer keeps.
 OBJECTS, METADATA, VERSIONS = "objects", "metadata", "versions"
@@ -98,7 +98,9 @@ class Informer:
 
     def objects(self, namespace: str) -> list[Obj]:
         """Those of one namespace take no longer to find among 10,000 namespaces than among ten."""
-        keys = self.items if namespace == self.scope.namespace else ((namespace, name) for name in self._names)
+        keys = (
+            self.items if namespace == self.scope.namespace else ((namespace, name) for name in self._names)
+        )
         return [item.obj for key in keys if (item := self.items.get(key)) and item.obj]
 
     def record_write(self, stored: Obj) -> None:
@@ -225,7 +227,9 @@ class Informer:
         """Copies have one name and equal data, so a thousand copies of a 1 MiB Secret take 1 MiB."""
         name = obj["metadata"]["name"]
         last = self._last_by_name.get(name, {})
-        equal = {field: last[field] for field in DATA_FIELDS if field in last and last[field] == obj.get(field)}
+        equal = {
+            field: last[field] for field in DATA_FIELDS if field in last and last[field] == obj.get(field)
+        }
         shared = self._last_by_name[name] = {**obj, **equal}
         return shared
 

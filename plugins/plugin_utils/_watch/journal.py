@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Callable
 
-from ...module_utils.engine.change import FAILED, SKIPPED, WRITES, Change
-from ...module_utils.engine.timestamps import format_time, utc_now
-from ...module_utils.engine.wording import first_few
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine.change import FAILED, SKIPPED, WRITES, Change
+from ...module_utils._engine.names import first_few
+from ...module_utils._engine.times import format_time, utc_now
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj
 from .._summary import one_line
 
 Print = Callable[[str], None]
@@ -83,7 +83,10 @@ class Journal:
                 self.warn_once(text)
             if full:
                 self.result = result
-                self._problems = {*((one.ref, one.reason) for one in problems), *(one.message for one in failures)}
+                self._problems = {
+                    *((one.ref, one.reason) for one in problems),
+                    *(one.message for one in failures),
+                }
                 if self._is_failing and not result.get("failed"):
                     self._is_failing = False
                     self.say("recovered")

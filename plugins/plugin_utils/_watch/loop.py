@@ -8,10 +8,10 @@ import time
 from collections.abc import Collection, Set
 from typing import Callable
 
+from ...module_utils._engine.change import UNCHANGED, UPDATED
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, Obj, Ref
 from ...module_utils._runner import refuse
-from ...module_utils.engine.change import UNCHANGED, UPDATED
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.resources import CONFIG_MAP, NAMESPACE, SECRET, Obj, Ref
 from .._roles import entry_of
 from .informer import METADATA, OBJECTS
 from .journal import Journal

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Callable, NamedTuple
 
+from ...module_utils._engine.change import FAILED, Change
+from ...module_utils._engine.parallel import parallel
+from ...module_utils._engine.read import Reader
+from ...module_utils._engine.run import Entry, Progress, Run
+from ...module_utils._engine.session import Session
+from ...module_utils._engine.write import apply_one
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.files import Files
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj, Ref, Resource
 from ...module_utils._runner import complete, validate
-from ...module_utils.engine.change import FAILED, Change
-from ...module_utils.engine.entry import Entry, Progress, Run
-from ...module_utils.engine.parallel import parallel
-from ...module_utils.engine.read import Reader
-from ...module_utils.engine.session import Session
-from ...module_utils.engine.write import apply_one
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.files import Files
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj, Ref, Resource
 from .fights import Fights
 from .journal import Journal
 from .reader import Reads, WatchingReader

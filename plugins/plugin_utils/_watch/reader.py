@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ...module_utils.engine.read import Reader
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.resources import Obj, Ref, Resource
+from ...module_utils._engine.read import Reader
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.resources import Obj, Ref, Resource
 from .cache import Cache
 from .informer import VERSIONS, Informer, Scope
 

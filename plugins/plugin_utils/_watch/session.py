@@ -8,13 +8,13 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.engine.session import Session
-from ...module_utils.kube.client import Client
-from ...module_utils.kube.config import Connection
-from ...module_utils.kube.errors import ApiError, Failure
-from ...module_utils.kube.http import Response
-from ...module_utils.kube.reasons import Reason
-from ...module_utils.kube.resources import Obj, Ref
+from ...module_utils._engine.session import Session
+from ...module_utils._kube.client import Client
+from ...module_utils._kube.config import Connection
+from ...module_utils._kube.errors import ApiError, Failure
+from ...module_utils._kube.http import Response
+from ...module_utils._kube.reasons import Reason
+from ...module_utils._kube.resources import Obj, Ref
 from .cache import Cache, OnChange
 
 _PROBE_SECONDS = 2.0

@@ -6,11 +6,11 @@ import math
 import re
 from typing import NamedTuple
 
-from ...module_utils.engine.durations import parse_duration
-from ...module_utils.engine.lease import LEASE
-from ...module_utils.engine.names import check_name, check_namespace, quoted
-from ...module_utils.kube.errors import InvalidInput
-from ...module_utils.kube.resources import Ref
+from ...module_utils._engine.lease import LEASE
+from ...module_utils._engine.names import check_name, check_namespace, quoted
+from ...module_utils._engine.times import parse_duration
+from ...module_utils._kube.errors import InvalidInput
+from ...module_utils._kube.resources import Ref
 from .._variables import TaskVariables
 
 FOR, LEASE_NAME, LISTEN, RESYNC = (

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Callable
 
-from ...module_utils.engine.parallel import attempt
-from ...module_utils.kube.errors import Failure
-from ...module_utils.kube.resources import Obj
+from ...module_utils._engine.parallel import attempt
+from ...module_utils._kube.errors import Failure
+from ...module_utils._kube.resources import Obj
 from .election import Election
 from .journal import Journal, Print, log_line
 from .loop import Loop

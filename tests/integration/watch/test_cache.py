@@ -4,13 +4,13 @@ import threading
 from contextlib import closing
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.engine import lease as leases
-from ansible_collections.reconcile.kube.plugins.module_utils.kube import watch as watches
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.client import Client
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.config import task_connection
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.files import Files
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.resources import SECRET, Ref
+from ansible_collections.reconcile.kube.plugins.module_utils._engine import lease as leases
+from ansible_collections.reconcile.kube.plugins.module_utils._kube import watch as watches
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.client import Client
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.config import task_connection
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import SECRET, Ref
 from ansible_collections.reconcile.kube.plugins.plugin_utils._watch import informer
 from ansible_collections.reconcile.kube.plugins.plugin_utils._watch.reader import Reads, WatchingReader
 from ansible_collections.reconcile.kube.plugins.plugin_utils._watch.session import WatchingClient

@@ -45,7 +45,9 @@ def test_copies_follow_their_source_with_one_line_for_each_change(cluster, api, 
     assert (watcher.metric("writes", action="created"), watcher.metric("writes", action="updated")) == (5, 4)
     assert watcher.metric("last_success_timestamp_seconds") > 0 and watcher.metric("leader") == 1
     listed = watcher.get("/debug/sync").json()
-    assert listed["in_sync"] and [one["destination"]["namespace"] for one in listed["secrets"]] == copies.teams
+    assert (
+        listed["in_sync"] and [one["destination"]["namespace"] for one in listed["secrets"]] == copies.teams
+    )
     assert [watcher.get(path).status for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
     everything = watcher.output + json.dumps(listed) + watcher.get("/metrics").data.decode()
     assert leaks(everything, SECRET_VALUE, f"{SECRET_VALUE}--0", f"{SECRET_VALUE}--1", cluster.token) == []
@@ -131,12 +133,18 @@ def test_an_operator_resource_pauses_and_resumes_the_copies(api, watch, copies):
     api.patch(path, {"spec": {"managementState": "Managed"}})
 
     copies.converge()
-    soon(lambda: [one["status"] for one in api.get(path).get("status", {}).get("conditions", [])] == ["False"])
+    soon(
+        lambda: [one["status"] for one in api.get(path).get("status", {}).get("conditions", [])] == ["False"]
+    )
 
 
 def test_when_the_time_is_up_it_ends_as_site_does(site):
     version = "{{ resource_sync_result.summary.failed }}.0.0"
-    variables = {**site.variables, "reconcile_kube_watch_for": "1s", "cluster_operator_status_version": version}
+    variables = {
+        **site.variables,
+        "reconcile_kube_watch_for": "1s",
+        "cluster_operator_status_version": version,
+    }
 
     predicted = site.playbook(PLAYBOOK, vars={**variables, "reconcile_kube_watch_for": "1h"}, check=True)
     assert predicted.rc == 0 and rows(predicted)["resource_sync"] == "would change 3 0 0 0 0 0", predicted
@@ -165,12 +173,17 @@ def test_the_manuals_example_runs(api, playbook):
     [
         ({"reconcile_kube_watch_resinc": "1m"}, "did you mean reconcile_kube_watch_resync?"),
         ({"target_config_namespace": "Not/A/Name"}, "target_config: namespace"),
-        ({"reconcile_kube_watch_listen": "127.0.0.1:PORT"}, "reconcile_kube_watch_listen: cannot be listened on"),
+        (
+            {"reconcile_kube_watch_listen": "127.0.0.1:PORT"},
+            "reconcile_kube_watch_listen: cannot be listened on",
+        ),
     ],
 )
 def test_bad_variables_are_refused_before_the_first_request(cluster, site, mistake, words):
     with socket.create_server(("127.0.0.1", 0)) as taken, cluster.requests() as seen:
-        mistake = {name: value.replace("PORT", str(taken.getsockname()[1])) for name, value in mistake.items()}
+        mistake = {
+            name: value.replace("PORT", str(taken.getsockname()[1])) for name, value in mistake.items()
+        }
         lease = {"reconcile_kube_watch_lease": f"{site.home}/watch", "reconcile_kube_watch_for": "1s"}
         run = site.playbook(PLAYBOOK, vars={**site.variables, **lease, **mistake})
 

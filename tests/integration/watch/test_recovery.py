@@ -99,7 +99,11 @@ def test_many_sources_share_one_watch_of_metadata(api, proxy, watch, copies):
 
     for name in names:
         api.patch(f"/api/v1/namespaces/{copies.home}/secrets/{name}", {"stringData": {"b": "2"}})
-    soon(lambda: sum("b" in one["data"] for one in api.list(f"/api/v1/namespaces/{copies.teams[0]}/secrets")) == 40)
+    soon(
+        lambda: (
+            sum("b" in one["data"] for one in api.list(f"/api/v1/namespaces/{copies.teams[0]}/secrets")) == 40
+        )
+    )
 
     assert len(proxy.watches) <= 12
     unselective = [one for one in proxy.watches if not any(key.endswith("Selector") for key in one.query)]

@@ -15,7 +15,9 @@ def test_pruning_keeps_other_rules_copies_and_its_limit(api, namespace, watch):
     copies = Copies(api, namespace, count=6)
     variables = copies.variables(prune=True, prune_limit=2)
     (rule,) = variables["resource_sync_rules"]
-    variables["resource_sync_rules"].append({**rule, "destination": {"namespaces": copies.teams, "name": "kept"}})
+    variables["resource_sync_rules"].append(
+        {**rule, "destination": {"namespaces": copies.teams, "name": "kept"}}
+    )
     watcher = watch(variables).ready()
 
     for team in copies.teams[:2]:

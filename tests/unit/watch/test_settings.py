@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils.kube.errors import InvalidInput
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.plugin_utils._watch.settings import read_settings
 
 
