@@ -48,6 +48,30 @@ class Destinations:
         return rules
 
 
+class Planned:
+    """The copies that a session's runs have planned, by source. Runs that overlap may share it."""
+
+    def __init__(self) -> None:
+        self.copies: set[Ref] = set()
+        self._copies_of: dict[Ref, set[Ref]] = {}
+
+    def add(self, destinations: Destinations) -> None:
+        for rule, refs in destinations.by_rule().items():
+            self.copies.update(refs)
+            if rule.reads:
+                self._copies_of.setdefault(rule.reads, set()).update(refs)
+
+    def discard(self, refs: Set[Ref]) -> None:
+        if refs:
+            for known in (self.copies, *self._copies_of.values()):
+                known.difference_update(refs)
+
+    def affected_by(self, focus: Set[Ref]) -> set[Ref]:
+        """`focus`, with each source replaced by its copies. A link of a chain stays."""
+        sources = {ref for ref in focus if self._copies_of.get(ref) and ref not in self.copies}
+        return set(focus - sources).union(*(self._copies_of[ref] for ref in sources))
+
+
 def expand(spec: Spec, namespaces: Mapping[str, Namespaces], scope: Scope) -> Destinations:
     """Refuses cycles, and two rules for one destination. An unread cluster is missing from `namespaces`."""
     destinations = Destinations()

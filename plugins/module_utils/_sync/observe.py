@@ -75,15 +75,22 @@ def observe(
     *,
     every_set: bool = False,
     elsewhere: Mapping[str, Namespaces] | None = None,
+    familiar: bool = False,
 ) -> tuple[Snapshot, int]:
-    """The snapshot, and the tick by which its copies were read. `elsewhere` is for mistyped exclusions."""
+    """The snapshot, and the tick by which its copies were read.
+
+    `elsewhere` is for mistyped exclusions. `familiar` says that an earlier run has found none in this scope.
+    """
     snapshot = Snapshot()
     wide = {cluster for cluster, only in scope.items() if only is None}
     first = [rule.reads for rule in spec.rules if rule.reads and not wide.isdisjoint(rule.clusters)]
     first = [] if spec.remove_set else list(dict.fromkeys(first))[:_FIRST_SOURCES]
     readers = {cluster: clusters.reader_for(cluster) for cluster in scope}
     together(
-        *(partial(_read_namespaces, spec, snapshot, readers[name], name, scope[name]) for name in scope),
+        *(
+            partial(_read_namespaces, spec, snapshot, readers[name], name, scope[name], familiar)
+            for name in scope
+        ),
         lambda: snapshot.objects.update(clusters.get_each(first)),
     )
     snapshot.destinations = expand(spec, {**(elsewhere or {}), **snapshot.namespaces}, scope)
@@ -179,13 +186,13 @@ def _may_be_read_late(sources: set[Ref], snapshot: Snapshot) -> set[Ref]:
 
 
 def _read_namespaces(
-    spec: Spec, snapshot: Snapshot, reader: Reader, cluster: str, only: frozenset[str] | None
+    spec: Spec, snapshot: Snapshot, reader: Reader, cluster: str, only: frozenset[str] | None, familiar: bool
 ) -> None:
     selections = {rule.selection for rule in spec.rules if cluster in rule.clusters}
     names = {name for selection in selections for name in selection.names}
     open_ended = any(selection.is_open_ended for selection in selections)
     # It takes all namespaces to tell whether an exclusion is mistyped.
-    if only is not None and not any(any(selection.exclusions()) for selection in selections):
+    if only is not None and (familiar or not any(any(selection.exclusions()) for selection in selections)):
         names, open_ended = set(filter(spec.allows, only)), False
     elif open_ended and spec.allowed_names is not None:
         names, open_ended = set(spec.allowed_names), False

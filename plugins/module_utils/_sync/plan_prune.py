@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Optional, TypeVar
@@ -225,11 +225,16 @@ class _Holds:
         )
 
 
-def over_limit(spec: Spec, prunes: Iterable[Change]) -> dict[str, str]:
-    """The clusters where too much would be pruned, each with a sentence that says so."""
-    counts = Counter(change.ref.cluster for change in prunes if change.writes)
+def over_limit(spec: Spec, prunes: Iterable[Change], recent: Collection[Ref] = ()) -> dict[str, str]:
+    """The clusters where too much would be pruned, each with a sentence that says so.
+
+    `recent` has the copies that were pruned in the last minute, which count too.
+    """
+    counts = Counter(ref.cluster for ref in {*recent, *(change.ref for change in prunes if change.writes)})
+    when = {ref.cluster: " within a minute" for ref in recent}
     return {
-        cluster: f"{count} copies would be pruned, above the prune_limit of {spec.prune_limit}"
+        cluster: f"{count} copies would be pruned{when.get(cluster, '')},"
+        f" above the prune_limit of {spec.prune_limit}"
         for cluster, count in counts.items()
         if spec.prune_limit is not None and count > spec.prune_limit
     }

@@ -10,9 +10,10 @@ from __future__ import annotations
 import itertools
 import secrets
 import threading
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -27,9 +28,9 @@ from .._engine.session import Session
 from .._kube.config import named_connection
 from .._kube.errors import InvalidInput
 from .._kube.operator_proxy import PRIMARY_VARIABLE
-from .._kube.resources import Obj
+from .._kube.resources import Obj, Ref, version_of
 from . import diagnostics, plan_info
-from .destinations import Scope, check_count, independent_scopes
+from .destinations import Planned, Scope, check_count, independent_scopes
 from .namespaces import Namespaces
 from .observe import Clusters, observe, read_consumers, reread_sources
 from .plan import CopyPlan, merge_plans, plan_copies
@@ -49,6 +50,7 @@ from .writes import Writes
 
 # Clusters that keep up with each other share each read of a source. They wait this long for a slow one.
 _MAX_WAIT_SECONDS = 1.0
+_RECENT_SECONDS = 60.0
 
 
 @dataclass
@@ -59,6 +61,22 @@ class _Task:
     spec: Spec
     # The last whole run read everything and left no unwanted copy, so only changes need planning.
     settled: bool = False
+    planned: Planned = field(default_factory=Planned)
+    pruned_at: dict[Ref, float] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def admit(self, prunes: Sequence[Change]) -> list[Change]:
+        """Applies the prune limit to the last minute as a whole.
+
+        A watch sees a mistake arrive one namespace at a time, so no single run would reach the limit.
+        """
+        with self.lock:
+            now = time.monotonic()
+            self.pruned_at = {ref: at for ref, at in self.pruned_at.items() if now < at + _RECENT_SECONDS}
+            over = over_limit(self.spec, prunes, self.pruned_at)
+            admitted = [within_limit(change, over, "Not deleted") for change in prunes]
+            self.pruned_at.update((change.ref, now) for change in admitted if change.writes)
+            return admitted
 
 
 _TASKS: WeakKeyDictionary[Session, list[_Task]] = WeakKeyDictionary()
@@ -67,9 +85,6 @@ _TASKS: WeakKeyDictionary[Session, list[_Task]] = WeakKeyDictionary()
 def sync(run: Run) -> None:
     tasks = _TASKS.setdefault(run.session, [])
     task = next((task for task in tasks if task.options == run.options), None)
-    focus = run.focus if task and task.settled else None
-    if task and focus is None:
-        task.settled = False
     operator = follow_operator(run)
     if operator and not operator.managed:
         if task:
@@ -79,13 +94,11 @@ def sync(run: Run) -> None:
         task = _Task(run.options, _connect(run, parse_spec(run.options)))
         tasks.append(task)
 
-    spec = task.spec
-    # Check mode writes nothing, so no cluster gains from going ahead of the others.
-    this_pass = _Pass(run, spec, [_everything(spec)] if run.check_mode else independent_scopes(spec, focus))
+    this_pass = _Pass(run, task, run.focus if task.settled else None)
     this_pass.run()
     if this_pass.too_narrow:
         task.settled = False
-        this_pass = _Pass(run, spec, independent_scopes(spec))
+        this_pass = _Pass(run, task, None)
         this_pass.run()
     # An operator's status comes from this run's result, so a narrowed run must not hide a failed copy.
     failed = run.failures or (operator and any(outcome.action == FAILED for outcome in run.outcomes))
@@ -96,8 +109,13 @@ def sync(run: Run) -> None:
 class _Pass:
     """Brings the copies of some scopes up to date, and prunes."""
 
-    def __init__(self, run: Run, spec: Spec, scopes: Sequence[Scope]) -> None:
-        self._run, self._spec, self._clusters = run, spec, Clusters(run.reader_for)
+    def __init__(self, run: Run, task: _Task, focus: Set[Ref] | None) -> None:
+        spec = task.spec
+        self._run, self._task, self._spec, self._clusters = run, task, spec, Clusters(run.reader_for)
+        focus = None if focus is None else task.planned.affected_by(focus)
+        self._familiar = focus is not None and focus <= task.planned.copies
+        # Check mode writes nothing, so no cluster gains from going ahead of the others.
+        scopes = [_everything(spec)] if run.check_mode else independent_scopes(spec, focus)
         self._barrier = threading.Barrier(len(scopes) or 1, timeout=_MAX_WAIT_SECONDS)
         self._workers = [_Worker(run, spec, self._clusters, scope, self._barrier) for scope in scopes]
         self.narrowed = not scopes or any(only is not None for scope in scopes for only in scope.values())
@@ -110,12 +128,21 @@ class _Pass:
 
     def run(self) -> None:
         self._run.progress.start("reading")
-        with delaying_signals():
-            parallel(self._work, self._workers, len(self._workers))
+        earlier = set() if self.narrowed else self._task.planned.copies.copy()
+        try:
+            with delaying_signals():
+                parallel(self._work, self._workers, len(self._workers))
+        except BaseException:
+            self._task.settled = False
+            raise
+        self._task.planned.discard(
+            earlier.difference(*(worker.snapshot.destinations.rule_for for worker in self._workers))
+        )
 
     def _work(self, worker: _Worker) -> None:
         try:
-            worker.observe()
+            worker.observe(familiar=self._familiar)
+            self._task.planned.add(worker.snapshot.destinations)
             check_count(sum(len(one.snapshot.destinations.rule_for) for one in self._workers))
         except BaseException:
             self._stopped = True
@@ -179,10 +206,9 @@ class _Pass:
         """
         if next(self._arrivals[worker]) == 2:
             prunes = [change for change in self._prunes if change.ref.cluster in worker.scope]
-            over = over_limit(self._spec, prunes)
             if worker.writes is None:
-                worker.write(over)
-            outcomes = worker.prune([within_limit(change, over, "Not deleted") for change in prunes])
+                worker.write(over_limit(self._spec, prunes))
+            outcomes = worker.prune(self._task.admit(prunes))
             if any(outcome.action != DELETED for outcome in outcomes):
                 self.pruned_all = False
 
@@ -198,9 +224,9 @@ class _Worker:
         self.scope, self.snapshot, self.plan = scope, Snapshot(), CopyPlan()
         self.writes: Writes | None = None
 
-    def observe(self, elsewhere: Mapping[str, Namespaces] | None = None) -> None:
+    def observe(self, elsewhere: Mapping[str, Namespaces] | None = None, *, familiar: bool = False) -> None:
         self.snapshot, self._copies_read_at = observe(
-            self._spec, self._clusters, self.scope, elsewhere=elsewhere
+            self._spec, self._clusters, self.scope, elsewhere=elsewhere, familiar=familiar
         )
         self._plan_copies()
         deletes = any(change.action == DELETED for change in self.plan.changes.values())
@@ -217,6 +243,8 @@ class _Worker:
         writes = [
             ref for ref, change in self.plan.changes.items() if change.writes and not self._run.check_mode
         ]
+        if self._clusters.any_cached(self.scope):
+            writes = [ref for ref in writes if not self._source_is_newer(ref)]
         if reread_sources(self._clusters, self.snapshot, writes, self._copies_read_at):
             self._plan_copies()
         if rotating := rotations(self.snapshot, self.plan.changes):
@@ -250,6 +278,16 @@ class _Worker:
     def prune(self, prunes: Sequence[Change]) -> list[Change]:
         failed = self.writes.failed if self.writes else set()
         return self._run.apply([unless_dependency_failed(change, failed) for change in prunes])
+
+    def _source_is_newer(self, ref: Ref) -> bool:
+        """A source that was stored after its copy is newer than the copy's value, however stale our cache."""
+        rule_for, objects = self.snapshot.destinations.rule_for, self.snapshot.objects
+        reads = rule_for[ref].reads
+        # Versions can be compared only within one kind in one cluster.
+        if not reads or reads in rule_for or (reads.resource, reads.cluster) != (ref.resource, ref.cluster):
+            return False
+        source, copy = objects[reads], objects.get(ref)
+        return isinstance(source, dict) and isinstance(copy, dict) and version_of(source) > version_of(copy)
 
     def _plan_copies(self) -> None:
         self.plan = plan_copies(self._spec, self.snapshot, self._nonce)

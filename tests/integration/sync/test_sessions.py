@@ -7,9 +7,11 @@ from ansible_collections.reconcile.kube.plugins.module_utils._engine.session imp
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import Files
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import NAMESPACE, SECRET, Ref
 from ansible_collections.reconcile.kube.plugins.module_utils._runner import validate
+from ansible_collections.reconcile.kube.plugins.module_utils._sync import reconcile
 from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
 
 from integration.sync.world import path
+from testbed.manifests import secret
 
 pytestmark = pytest.mark.one_way
 
@@ -57,7 +59,7 @@ def label(world, namespace, tier):
     world.api.patch(f"/api/v1/namespaces/{namespace}", {"metadata": {"labels": {"tier": tier}}})
 
 
-def test_a_focus_plans_one_namespace_unless_it_is_on_a_source(world, run):
+def test_a_focus_plans_one_namespace_or_the_copies_of_one_source(world, run):
     teams, rule = world.namespace.many(3), world.rule()
     assert run(rule, focus=set()) == dict.fromkeys(teams, "created")
 
@@ -70,6 +72,35 @@ def test_a_focus_plans_one_namespace_unless_it_is_on_a_source(world, run):
 
     world.set_secret({"token": "two"})
     assert run(rule, focus={Ref(SECRET, world.source, "regcred")}) == dict.fromkeys([*teams, new], "updated")
+
+
+def test_a_source_or_a_copy_is_planned_without_the_other_namespaces(world, run):
+    teams = world.namespace.many(3)
+    world.api.add(secret(world.source, "small", {"a": "1"}))
+    small = {**world.rule(), "source": {"namespace": world.source, "name": "small"}}
+    rules = [
+        world.rule(to={"exclude": ["kube-*"]}),
+        {**small, "destination": {"namespaces": teams[:1]}},
+    ]
+    run(*rules)
+
+    with world.cluster.requests() as seen:
+        assert run(*rules, focus={Ref(SECRET, world.source, "small")}).keys() == {teams[0]}
+        assert run(*rules, focus={Ref(SECRET, teams[1], "regcred")}).keys() == {teams[1]}
+    assert all(request.namespace for request in seen.all if request.verb == "list")
+
+
+def test_the_prune_limit_counts_the_last_minute(world, run, monkeypatch):
+    teams, rule = world.namespace.many(3), world.rule(to={"namespace_selector": "tier!=none"})
+    run(rule, prune_limit=1)
+    label(world, teams[0], "none")
+    assert run(rule, prune_limit=1)[teams[0]] == "deleted"
+
+    label(world, teams[1], "none")
+    world.set_secret({"token": "two"})
+    assert run(rule, prune_limit=1) == {teams[1]: "failed", teams[2]: "updated"}
+    monkeypatch.setattr(reconcile, "_RECENT_SECONDS", 0)
+    assert run(rule, prune_limit=1)[teams[1]] == "deleted"
 
 
 def test_the_prune_limit_counts_the_copies_outside_the_focus(world, run):
