@@ -40,9 +40,8 @@ class Answer:
     body: bytes
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
     cut: bool = False  # The connection closes halfway through the body.
-    events: object = (
-        None  # For a watch: an iterator of lines, which are sent in place of the body as they come.
-    )
+    # For a watch: an iterator of lines, which are sent in place of the body as they come.
+    events: object = None
 
 
 class Request:
@@ -200,9 +199,9 @@ class FaultProxy:
         return list(self._watches)
 
     def interrupt_watches(self, fault, when=lambda request: True):
-        """Puts `fault(request)` into the open watches that `when` picks, after the events that they have so far.
+        """Puts `fault(request)` into the open watches that `when` picks, after their events so far.
 
-        It returns lines to send before the watch goes on, or None to end it, or raises Drop. It may take its time.
+        It returns lines to send before the watch goes on, or None to end it, or raises Drop. It may block.
         """
         for request, events in list(self._watches.items()):
             if when(request):
@@ -210,7 +209,7 @@ class FaultProxy:
                 events.put(fault)
 
     def silence_connections(self):
-        """Nothing more passes on the connections that are open, as when a firewall forgets them. New ones work."""
+        """Nothing more passes on the open connections, as when a firewall forgets them. New ones work."""
         self._silenced.update(self._connections)
 
     def drain(self):

@@ -1,4 +1,4 @@
-"""Leader election on a Lease. It follows client-go's rules, so it does not depend on the candidates' clocks agreeing."""
+"""Leader election on a Lease. As in client-go, the candidates' clocks need not agree."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 
 # A standby takes over once it has seen no renewal for this long.
 DURATION_SECONDS = 15
-# The holder stops writing this long after it sent its last good renewal, which leaves time for requests under way.
+# The holder stops this long after it sent its last good renewal. The rest is for requests under way.
 RENEW_DEADLINE_SECONDS = 11.0
 RENEW_SECONDS = 5.0
 RETRY_SECONDS = 1.0
@@ -65,7 +65,7 @@ class Lease:
 
     def _observe(self, stored: Obj | None) -> None:
         if stored is None and self.holder not in ("", self.identity):
-            # The holder of a deleted Lease writes until its next renewal, so wait as if the Lease were still there.
+            # The holder of a deleted Lease writes until its next renewal, so wait as if it still existed.
             self._stored = {"spec": self._spec}
             return
         if (stored or {}).get("spec") != self._spec:

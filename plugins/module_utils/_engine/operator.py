@@ -96,7 +96,7 @@ def read_operator(run: Run) -> Operator | None:
     ref = Ref(
         Resource(api_version, entry["kind"], entry["name"]), namespace if entry["namespaced"] else "", name
     )
-    observed = run.client.get(ref, fresh=True, managed_fields=True)
+    observed = run.reader.get(ref, managed_fields=True)
     if observed is None:
         raise Failure(
             Reason.OPERATOR_MISSING, f"operator: {ref} does not exist; create it or correct the name."

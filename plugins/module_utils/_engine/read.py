@@ -39,9 +39,9 @@ class Reader:
         """A reader that always asks the server, for reads that confirm a deletion or follow a conflict."""
         return self
 
-    def get(self, ref: Ref) -> Obj | None:
+    def get(self, ref: Ref, *, managed_fields: bool = False) -> Obj | None:
         """Raises `Failure`, with the reason ApiMissing if the server does not have this kind."""
-        return self._client.get(ref, fresh=True)
+        return self._client.get(ref, fresh=True, managed_fields=managed_fields)
 
     def list(self, resource: Resource, namespace: str = "", **options: Any) -> Sequence[Obj]:
         """`options` are those of `Client.list`: labels, fields, metadata_only, item_bytes and keep."""

@@ -14,7 +14,7 @@ from ...module_utils._kube.errors import Failure
 from ...module_utils._kube.resources import Obj, Ref, Resource, version_of
 from .informer import BY_NAME, OBJECTS, VERSIONS, Informer, Key, Scope
 
-# Each watch costs a thread and a connection. Above this many objects of one kind, they share a watch of metadata.
+# A watch costs a thread and a connection. Further objects of a kind share one watch of metadata.
 MAX_WATCHES_BY_NAME = 8
 MAX_WATCHES = 128
 # A watch that was refused is asked for again after this long, since the right may have been granted.
@@ -38,7 +38,7 @@ class Cache:
         self._client, self._cluster, self._on_change = client, cluster, on_change
         self.lock = threading.RLock()
         self._informers: dict[Resource, dict[Scope, Informer]] = {}
-        # The objects that matter to each informer that was started for single objects. For a list, all of them do.
+        # For each informer that was started for single objects, those that were read. Others are no news.
         self._wanted: dict[Informer, set[Key]] = {}
         self._writing: dict[tuple[Resource, Key], Writing] = {}
         self._closed = False
@@ -111,12 +111,10 @@ class Cache:
             for informer in self._all():
                 informer.relist()
 
-    def fail(self, failure: Failure) -> None:
-        """Reads fail until each informer has listed again."""
+    def clear(self, failure: Failure | None = None) -> None:
         with self.lock:
             for informer in self._all():
-                informer.fail(failure)
-                informer.relist()
+                self._drop(informer, failure)
 
     def keep_only(self, used: Collection[Informer]) -> None:
         with self.lock:
@@ -126,10 +124,8 @@ class Cache:
                     self._drop(informer)
 
     def close(self) -> None:
-        with self.lock:
-            self._closed = True
-            for informer in self._all():
-                self._drop(informer)
+        self._closed = True
+        self.clear()
 
     def _informer(self, scope: Scope, *, start: bool, item_bytes: int = 1) -> Informer | None:
         """None if it is not running and may not be started."""
@@ -146,8 +142,8 @@ class Cache:
     def _all(self) -> list[Informer]:
         return [informer for of_kind in self._informers.values() for informer in of_kind.values()]
 
-    def _drop(self, informer: Informer) -> None:
-        informer.close()
+    def _drop(self, informer: Informer, failure: Failure | None = None) -> None:
+        informer.close(failure)
         del self._informers[informer.scope.resource][informer.scope]
         self._wanted.pop(informer, None)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...module_utils._engine.change import Change
 from ...module_utils._kube.resources import Obj, Ref, version_of
 
-# A write counts as a round of a fight if someone else changed the object this soon after we could write again.
+# A write is a round of a fight if it undoes someone else's, and is needed this soon after it is allowed.
 _SOON_SECONDS = 2.0
 FREE_ROUNDS = 10
 _FIRST_PAUSE, _MAX_PAUSE = 1.0, 60.0

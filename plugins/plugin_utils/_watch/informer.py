@@ -27,7 +27,7 @@ _FIRST_PAUSE, _MAX_PAUSE = 0.2, 4.0
 _KEPT_METADATA = ("namespace", "name", "uid", "resourceVersion", "labels", "deletionTimestamp")
 
 Key = tuple[str, str]  # Namespace and name.
-# Called with the lock held. It gets the keys that changed and the version that changed them, or None for "anything".
+# Called with the lock held. It gets the keys that changed, or None if any may have, and their version.
 Listener = Callable[["Informer", Optional[Sequence[Key]], int], None]
 
 
@@ -72,25 +72,18 @@ class Informer:
         self._closed = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def close(self) -> None:
+    def close(self, failure: Failure | None = None) -> None:
+        """A read that is waiting for the first list gets `failure`."""
         self._closed.set()
+        if not self.listed.is_set():
+            self.failure = failure or Failure(Reason.INTERRUPTED, "The watch has stopped.")
+            self.listed.set()
         self.relist()
 
     def relist(self) -> None:
         """The items stay readable meanwhile."""
         if watch := self._watch:
             watch.close()
-
-    def fail(self, failure: Failure, *, in_list: bool = True) -> None:
-        with self._lock:
-            is_news = self.listed.is_set() and (self.failure is None or failure.reason in _REFUSALS)
-            if in_list:
-                self.failure = failure
-            if failure.reason in _REFUSALS:
-                self.refused_at = time.monotonic()
-            self.listed.set()
-            if is_news and not self._closed.is_set():
-                self._listener(self, None, 0)
 
     def covers(self, key: Key) -> bool:
         """Whether an object of this namespace and name is in the scope, if its labels fit."""
@@ -139,13 +132,23 @@ class Informer:
             except Exception as error:
                 failure = error if isinstance(error, Failure) else internal_error(error)
             if failure.reason in _REFUSALS or not watching:
-                self.fail(failure, in_list=not watching)
+                self._fail(failure, in_list=not watching)
             if self.refused_at is not None:
                 return
             # A watch that worked for a while and then broke, as with a 410, is listed again at once.
             worked = watching and time.monotonic() - started > _MAX_PAUSE
             pause = 0.0 if worked else min(max(2 * pause, _FIRST_PAUSE), _MAX_PAUSE)
-        self.fail(Failure(Reason.INTERRUPTED, "The run was interrupted."))
+
+    def _fail(self, failure: Failure, *, in_list: bool) -> None:
+        with self._lock:
+            is_news = self.listed.is_set() and (self.failure is None or failure.reason in _REFUSALS)
+            if in_list:
+                self.failure = failure
+            if failure.reason in _REFUSALS:
+                self.refused_at = time.monotonic()
+            self.listed.set()
+            if is_news and not self._closed.is_set():
+                self._listener(self, None, 0)
 
     def _list(self) -> str:
         with self._lock:

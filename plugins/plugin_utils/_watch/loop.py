@@ -20,6 +20,8 @@ from .session import WatchSession
 
 # Only sync has thousands of objects. The other roles ask the server, so no gate decides from a cache.
 _CACHED = {"resource_sync": {SECRET: OBJECTS, CONFIG_MAP: OBJECTS, NAMESPACE: METADATA}}
+# A catalog's wait can last minutes. Passes with these options repair the other catalogs meanwhile.
+_WITHOUT_WAITING = {"catalog_registry": {"wait": False}}
 
 POLL_SECONDS = 5.0
 _FIRST_RETRY, _MAX_RETRY = 1.0, 60.0
@@ -60,7 +62,7 @@ class Loop:
         self._stale_at = math.inf  # When to run a full pass because `result` is out of date.
         self._due_at = math.inf  # When to run one although nothing has changed.
         self._resync_at = time.monotonic() + resync
-        self._retry = self._gap = self._rested_at = 0.0
+        self._retry = self._gap = self._rested_at = self._repaired_at = 0.0
         self._last_passes: int | None = None  # Once the time is up, how many more full passes may start.
 
     def configure(self, job: Job) -> None:
@@ -80,6 +82,10 @@ class Loop:
                 self._changed.update(refs)
             else:
                 self._stale_at = 0.0
+                if self.journal.role in _WITHOUT_WAITING:
+                    self._changed.update(
+                        ref for ref in refs or () if ref.resource.kind not in ("Pod", "Event")
+                    )
             self._dispatch(time.monotonic())
         self._wake()
 
@@ -140,23 +146,31 @@ class Loop:
         if self.session.stopping.is_set() or len(self._running) >= _MAX_PASSES:
             return
         active = [one for one in self._running if not one.abandoned]
-        if self._changed and self._last_passes is None:
+        if self._changed and self._last_passes is None and not self._shared.cached:
+            if len(active) == 1 and now < self.session.asleep_until and now > self._repaired_at + _MAX_GAP:
+                focus, self._changed, self._repaired_at = self._changed, set(), now
+                self._start(focus)
+        elif self._changed and self._last_passes is None:
             busy = [one.focus for one in active if one.focus and now - one.last_progress < _STUCK_SECONDS]
             ready, free = self._changed.difference(*busy), _MAX_BUSY_PASSES - len(busy)
             if ready and free > 0:
                 self._changed -= ready
                 for focus in [{ref} for ref in ready] if len(ready) <= free else [ready]:
                     self._start(focus)
-        if now >= self._full_pass_at() and all(one.focus for one in active):
+        if now >= self._full_pass_at() and all(one.focus and self._shared.cached for one in active):
             restless = now < self._rested_at + self._gap + 0.1
             self._gap = min(max(2 * self._gap, 0.001), _MAX_GAP) if restless else 0.0
             self._stale_at = self._due_at = math.inf
             self._last_passes = self._last_passes and 0
+            if not self._shared.cached:
+                self._changed = set()
             self._start(None)
 
     def _start(self, focus: Set[Ref] | None) -> None:
         assert self.job
-        this = Pass(self.job, self._shared, focus)
+        options = _WITHOUT_WAITING.get(self.journal.role) if focus else None
+        job = self.job._replace(options={**self.job.options, **options}) if options else self.job
+        this = Pass(job, self._shared, focus)
         self._running.append(this)
         if len(self._running) > 1:
             for one in self._running:
@@ -174,6 +188,8 @@ class Loop:
             self._running.remove(this)
             if counts and this.focus is None:
                 self._schedule_next(this, result)
+            elif counts and this.next_run_at is not None:
+                self._stale_at = min(self._stale_at, time.monotonic() + this.next_run_at - time.time())
             if self._leaves_doubt(this, result):
                 # A full pass takes a twentieth of this time or less, so it seldom delays a repair.
                 objects = sum(self.result["summary"].values()) if self.result else 0
@@ -203,7 +219,7 @@ class Loop:
             for plural in sorted(resource.plural for resource in this.reads.unwatched):
                 self.journal.warn_once(
                     f"Cannot watch {plural}, so they are read every {POLL_SECONDS:g} s."
-                    f" Grant the verbs list and watch on {plural}, cluster-wide if they are in many namespaces."
+                    f" Grant the verbs list and watch on them, cluster-wide if they are in many namespaces."
                 )
         self._due_at = min(self._due_at, now + min(pauses))
 
@@ -219,7 +235,7 @@ class Loop:
         return bool(had_problems or this.failures or this.reads.unwatched or not plain)
 
     def _rescue_stuck_passes(self, now: float) -> None:
-        """A server that has gone silent would hold a pass for `request_timeout`, and other clusters with it."""
+        """A silent server would hold a pass for `request_timeout`, and other clusters with it."""
         stuck = [one for one in self._running if not one.abandoned and now - one.last_progress > _PROBE_AFTER]
         if not (stuck and self._shared.cached):
             return

@@ -1,4 +1,4 @@
-"""One pass of a role: the same `Run` that a task has, with readers that watch and writes that can be stopped."""
+"""One pass of a role: a `Run` whose readers watch, and whose writes can be stopped."""
 
 from __future__ import annotations
 

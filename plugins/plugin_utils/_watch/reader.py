@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
-from ...module_utils._engine.read import Reader
+from ...module_utils._engine.parallel import attempt
+from ...module_utils._engine.read import Found, Reader
 from ...module_utils._kube.client import Client
 from ...module_utils._kube.errors import Failure
 from ...module_utils._kube.resources import Obj, Ref, Resource
@@ -41,13 +43,13 @@ class WatchingReader(Reader):
     def live(self) -> Reader:
         return Reader(self._client) if self._cached else self
 
-    def get(self, ref: Ref, **options: Any) -> Obj | None:
+    def get(self, ref: Ref, *, managed_fields: bool = False) -> Obj | None:
         key, content = (ref.namespace, ref.name), self._cached.get(ref.resource, VERSIONS)
         while informer := self._cache.for_object(ref.resource, key, content, start=self._start):
             if self._is_running(informer):
                 break
-        if informer is None or content == VERSIONS:
-            return self._from_server(ref.resource, informer, super().get(ref, **options))
+        if informer is None or content == VERSIONS or managed_fields:
+            return self._from_server(ref.resource, informer, super().get(ref, managed_fields=managed_fields))
         with self._cache.lock:
             _raise_failure(informer)
             item = informer.items.get(key)
@@ -74,6 +76,20 @@ class WatchingReader(Reader):
             objects = informer.objects(namespace)
         keep = options.get("keep")
         return [kept for kept in map(keep, objects) if kept is not None] if keep else objects
+
+    def get_many(self, refs: Iterable[Ref], **options: Any) -> dict[Ref, Found]:
+        """What is in memory needs neither a list nor threads."""
+        refs, keep = set(refs), options.get("keep", lambda obj: obj)
+        held = set() if self._start else set(filter(self._is_in_memory, refs))
+        found = super().get_many(refs - held, **options) if len(held) < len(refs) else {}
+        for ref in held:
+            obj = attempt(partial(self.get, ref))
+            found[ref] = keep(obj) if isinstance(obj, dict) else obj
+        return found
+
+    def _is_in_memory(self, ref: Ref) -> bool:
+        informer = self._cache.for_object(ref.resource, (ref.namespace, ref.name), VERSIONS, start=False)
+        return informer is not None and informer.scope.content != VERSIONS
 
     def _is_running(self, informer: Informer) -> bool:
         """Waits for its list, because a read that came before the list could miss a change in between."""

@@ -25,7 +25,7 @@ def interrupted() -> Failure:
 
 
 class WatchingClient(Client):
-    """Tells its cache of each write, so that no read is older than our last write and none of them wakes us."""
+    """Tells its cache of each write, so that no read is older than our last write, and none wakes us."""
 
     def __init__(self, connection: Connection, cluster: str, on_change: OnChange) -> None:
         super().__init__(connection)
@@ -68,21 +68,26 @@ class WatchingClient(Client):
 
     def _send(self, *arguments: Any, **options: Any) -> Response:
         if self.is_down:
-            raise ApiError(Reason.UNREACHABLE, f"{self.connection.server} does not answer.")
+            raise self._silence()
         self._sent_at[threading.get_ident()] = time.monotonic()
         try:
             return super()._send(*arguments, **options)
         finally:
             del self._sent_at[threading.get_ident()]
 
+    def _silence(self) -> Failure:
+        return ApiError(Reason.UNREACHABLE, f"{self.connection.server} does not answer.")
+
     def _probe(self) -> None:
         if not self.transport.answers(_PROBE_SECONDS):
             self.is_down = True
-            self.cache.fail(ApiError(Reason.UNREACHABLE, f"{self.connection.server} does not answer."))
+            self.cache.clear(self._silence())
+            self._on_change(None)
             while not (self._closed.wait(1) or self.transport.answers(2 * _PROBE_SECONDS)):
                 pass
             self.transport.close_idle()
             self.is_down = False
+            self.cache.clear(self._silence())  # Its informers would each pause before they list again.
             self._on_change(None)
         self._probing.release()
 
@@ -115,7 +120,7 @@ class _OfflineClient(Client):
 
 
 class OfflineSession(Session):
-    """Ends a run at its first request. What the run has refused by then is wrong whatever the cluster holds."""
+    """Ends a run at its first request. What it has refused by then is wrong in any cluster."""
 
     def new_client(self, cluster: str, connection: Connection) -> Client:
         return _OfflineClient(connection)

@@ -118,7 +118,9 @@ def test_a_waiting_catalog_and_a_closed_gate_hold_up_no_copy(api, watch, copies)
             watcher.printed("catalog_registry: created Service")
             copies.rotate()
             copies.converge()
-        assert watcher.metric("passes", role="catalog_registry") == 0
+        api.delete(service := f"/api/v1/namespaces/{copies.home}/services/widgets")
+        soon(lambda: api.find(service), "a repair during the catalog's wait")
+        assert watcher.metric("objects", role="catalog_registry") == 0  # No full pass has ended.
         watcher.printed("target_config: created ConfigMap")
 
 

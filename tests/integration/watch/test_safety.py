@@ -27,6 +27,9 @@ def test_pruning_keeps_other_rules_copies_and_its_limit(api, namespace, watch):
 
     # Taken one at a time, any number of copies would stay under a limit for each pass.
     watcher.printed("PruneLimitExceeded")
+    for team in copies.teams[3:5]:
+        copies.unlabel(team)
+    watcher.wait_until(lambda: watcher.metric("objects", state="failed") == 3)
     copies.rotate()
     watcher.printed("Not written")
     assert copies.numbers() == [None, None, 0, 0, 0, 0]
