@@ -98,7 +98,7 @@ class Endpoints:
             message = missing_required_lib("prometheus_client", reason="for /metrics")
             return Answer(HTTPStatus.NOT_IMPLEMENTED, f"{message}\n")
         registry = CollectorRegistry()
-        registry.register(self)  # type: ignore[arg-type]
+        registry.register(self)
         return Answer(HTTPStatus.OK, generate_latest(registry).decode(), CONTENT_TYPE_LATEST)
 
     def _sync(self) -> Answer:
