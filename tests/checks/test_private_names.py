@@ -11,7 +11,8 @@ from testbed.paths import ROOT
 COMPAT = ROOT / "plugins/plugin_utils/_ansible_compat.py"
 FOLDERS = ("plugins/action", "plugins/lookup", "plugins/plugin_utils", "deploy")
 INHERITED = {*dir(ActionBase), *dir(LookupBase)}
-NAMED_TUPLE = {"_replace", "_asdict"}
+# Public in Python, despite their names: those of a named tuple, and os._exit.
+STANDARD = {"_replace", "_asdict", "_exit"}
 
 
 def is_private(name):
@@ -26,7 +27,7 @@ def private_names(source):
     defined |= {member.targets[0].id for member in members if isinstance(member, ast.Assign)}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     defined |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
-    found = (defined & INHERITED) | ({node.attr for node in attributes} - defined - NAMED_TUPLE)
+    found = (defined & INHERITED) | ({node.attr for node in attributes} - defined - STANDARD)
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             paths = [

@@ -37,11 +37,12 @@ class WatchingReader(Reader):
         self, client: Client, cache: Cache, reads: Reads, cached: Mapping[Resource, str], *, start: bool
     ) -> None:
         super().__init__(client)
+        self._server = Reader(client)
         self._cache, self._reads, self._cached, self._start = cache, reads, cached, start
 
     @property
     def live(self) -> Reader:
-        return Reader(self._client) if self._cached else self
+        return self._server if self._cached else self
 
     def get(self, ref: Ref, *, managed_fields: bool = False) -> Obj | None:
         key, content = (ref.namespace, ref.name), self._cached.get(ref.resource, VERSIONS)
