@@ -18,11 +18,13 @@ from .tls import load_client_certificate
 
 USER_AGENT = "reconcile.kube"
 TRANSIENT = (Reason.UNREACHABLE, Reason.SERVER_ERROR)
+_NOT_READY = (*TRANSIENT, Reason.FORBIDDEN, Reason.UNAUTHORIZED)
 # After an outage is found, requests fail at once for this long. Then the server is tried again.
 FAIL_FAST_SECONDS = 5.0
 _BACKOFF_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6)
 _THROTTLED_TIMEOUTS = 10  # A throttled request waits this many times `request_timeout`: 5 minutes by default.
 _PROBE_SECONDS = 3.0
+_READY_POLL_SECONDS = 0.5
 _IDLE_SECONDS = 2.0  # A firewall may have forgotten a connection that was idle for longer.
 _MANY_FAILURES = 16
 _MAX_KEPT = 1000  # Of warnings that nobody takes, and of old tokens to keep out of messages.
@@ -81,6 +83,9 @@ class Transport:
         self._outage_ends = 0.0
         self._stopped = threading.Event()  # Set during an outage, to wake the requests that wait to retry.
         self._closed = False
+        # A server that has never answered is more likely at a wrong address than in a restart.
+        self._was_up = False
+        self._restart_lock = threading.Lock()
 
     def close(self) -> None:
         self._closed = True
@@ -117,7 +122,7 @@ class Transport:
         timeout, started = self.connection.timeout, time.monotonic()
         deadline, pauses = started + timeout, iter(self._budget.pauses())
         was_idle = started - self._last_response > _IDLE_SECONDS
-        maybe_applied = renewed = retried = False
+        maybe_applied = renewed = retried = waited = False
         attempts = throttled = 0
         try:
             while True:
@@ -141,16 +146,27 @@ class Transport:
                     if error.status == 429 and self._wait_out_throttling(error, throttled, started):
                         throttled, deadline = throttled + 1, time.monotonic() + timeout
                         continue
-                    if error.reason in TRANSIENT and (pause := next(pauses, None)):
+                    # A retry could meet the new process before it has loaded RBAC, and get a false 403.
+                    restarting = self._was_up and isinstance(error.cause, ConnectionRefusedError)
+                    if error.reason in TRANSIENT and not restarting and (pause := next(pauses, None)):
                         pause = max(error.retry_after, _jittered(pause))
                         if time.monotonic() + pause < deadline:
                             retried = True
                             self._stopped.wait(pause)
                             continue
                     timed_out = time.monotonic() >= deadline
-                    if outage := self._find_outage(error, credentials, retried=retried, timed_out=timed_out):
+                    outage = (
+                        error
+                        if restarting
+                        else self._find_outage(error, credentials, retried=retried, timed_out=timed_out)
+                    )
+                    if outage and not waited and self._wait_out_restart(error, credentials, deadline):
+                        waited = retried = True
+                        continue
+                    if outage:
                         self._fail_fast(outage)
                     raise
+                self._was_up = True
                 self._budget.record_response(on_retry=retried)
                 return response
         except Failure as failure:
@@ -193,6 +209,18 @@ class Transport:
         self._stopped.wait(pause)
         return True
 
+    def _wait_out_restart(self, error: ApiError, credentials: Credentials, deadline: float) -> bool:
+        """Waits until a server that went down is ready, or until `deadline`. Returns whether to try again."""
+        too_late = time.monotonic() + error.retry_after >= deadline
+        if too_late or not self._was_up or error.reason not in TRANSIENT:
+            return False
+        with self._restart_lock:  # One request polls, and the others queue behind it.
+            while time.monotonic() < deadline and not self._stopped.is_set():
+                if not self._probe(credentials, _NOT_READY, "/readyz"):
+                    break
+                self._stopped.wait(_READY_POLL_SECONDS)
+        return True
+
     def _find_outage(
         self, error: ApiError, credentials: Credentials, *, retried: bool, timed_out: bool
     ) -> Failure | None:
@@ -214,12 +242,12 @@ class Transport:
         self._budget.record_response(on_retry=retried)
         return None
 
-    def _probe(self, credentials: Credentials, reasons: tuple[Reason, ...]) -> Failure | None:
-        """Asks for /version, which needs no right. Returns the failure if it has one of `reasons`."""
+    def _probe(
+        self, credentials: Credentials, reasons: tuple[Reason, ...], path: str = "/version"
+    ) -> Failure | None:
+        """Asks for a path that needs no right. Returns the failure if it has one of `reasons`."""
         try:
-            self._attempt(
-                Request("GET", "/version"), credentials, min(_PROBE_SECONDS, self.connection.timeout)
-            )
+            self._attempt(Request("GET", path), credentials, min(_PROBE_SECONDS, self.connection.timeout))
         except ApiError as error:
             return error if error.reason in reasons else None
         return None
@@ -227,6 +255,7 @@ class Transport:
     def _fail_fast(self, failure: Failure) -> None:
         with self._lock:
             self._outage, self._outage_ends = failure, time.monotonic() + FAIL_FAST_SECONDS
+            self._was_up = False
             self._stopped.set()
 
     def _current_credentials(self, rejected: Credentials | None = None) -> Credentials:

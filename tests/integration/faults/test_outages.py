@@ -1,13 +1,17 @@
 """The whole server goes wrong, or many objects do. The cost is counted in requests."""
 
 import base64
+import threading
+import time
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import NAMESPACE, Ref
 
+from integration.connection.clients import connect
 from integration.faults.helpers import Job, is_write, writes
 from testbed import faults
 from testbed.fault_proxy import FaultProxy
-from testbed.manifests import secret
+from testbed.manifests import rule, secret
 from testbed.namespaces import Namespaces
 from testbed.processes import free_port
 
@@ -69,6 +73,37 @@ def test_a_closed_port_gives_one_sentence(cluster, job, teams):
         kubeconfig=cluster.write_kubeconfig("nobody", {"token": "x"}, server), request_timeout=0.5
     )
     assert result["msg"] == f"Cannot reach {server}: Connection refused."
+
+
+def test_a_restart_of_the_only_api_server_is_waited_out(fresh_cluster):
+    """The identity depends on RBAC, which a new process loads only after it has begun to answer."""
+    cluster, default = fresh_cluster(), Ref(NAMESPACE, "", "default")
+    user = cluster.user(cluster_rules=[rule("get", "namespaces")])
+    with connect(user.kubeconfig, request_timeout=300) as client:
+        assert client.get(default)
+        cluster.stop_apiserver()
+        restart = threading.Timer(4, cluster.start_apiserver)
+        restart.start()
+        try:
+            assert client.get(default)
+        finally:
+            restart.join()
+
+
+@pytest.mark.one_way
+def test_a_restart_behind_a_load_balancer_is_waited_out_even_within_a_recreation(api, module, job, proxy):
+    one, since = job(1).settle().rotate(), []
+    api.patch(one.path(one.teams[0]), {"immutable": True})
+
+    def is_down(_request):
+        if not since and any(request.method == "DELETE" and request.landed for request in proxy.log):
+            since.append(time.monotonic())
+        return since and time.monotonic() < since[0] + 8
+
+    proxy.inject(faults.gateway_page(502), is_down)
+    result = module("resource_sync", one.arguments())
+    assert (result["failed"], list(one.copies().values())) == (False, ["two"])
+    assert since and api.get(one.path(one.teams[0]))["immutable"]
 
 
 def test_a_server_whose_storage_hangs_is_given_up_on(job, teams, proxy):
