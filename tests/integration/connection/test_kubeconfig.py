@@ -66,3 +66,9 @@ def test_the_default_file_and_a_token_file(cluster, sync, tmp_path):
 
 def test_with_no_kubeconfig_at_all_the_ways_to_name_a_cluster_are_listed(sync, tmp_path):
     assert "with host, or in KUBECONFIG" in refused(sync(env={"HOME": str(tmp_path)}), "InvalidInput")
+
+
+def test_a_token_in_place_of_its_file_is_not_echoed(cluster, sync):
+    result = sync(kubeconfig=kubeconfig(cluster, {"tokenFile": cluster.token}))
+    assert cluster.token not in str(result)
+    assert result["failed"] and "tokenFile: names no file that exists" in result["msg"]
