@@ -4,6 +4,8 @@
   gather_facts: false
   environment:
     RECONCILE_KUBE_PRIMARY_RESOURCE: ResourceSync.reconcile.kube/{{ ansible_operator_meta.name }}
+    RECONCILE_KUBE_PRIMARY_UID: "{{ _reconcile_kube_resourcesync.metadata.uid }}"
+    RECONCILE_KUBE_PRIMARY_CREATED: "{{ _reconcile_kube_resourcesync.metadata.creationTimestamp }}"
   tasks:
     # A failure goes into the status. After a failed run, ansible-operator would back off for up to 17 minutes.
     - name: Reconcile

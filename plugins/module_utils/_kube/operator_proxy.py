@@ -11,6 +11,11 @@ from .resources import Obj, annotations_of
 
 # Its value is Kind.group/name, of a cluster-scoped resource.
 PRIMARY_VARIABLE = "RECONCILE_KUBE_PRIMARY_RESOURCE"
+# The same resource's uid and creationTimestamp. Resources in two clusters may have one name.
+PRIMARY_UID_VARIABLE, PRIMARY_CREATED_VARIABLE = (
+    "RECONCILE_KUBE_PRIMARY_UID",
+    "RECONCILE_KUBE_PRIMARY_CREATED",
+)
 _NAME, _TYPE = "operator-sdk/primary-resource", "operator-sdk/primary-resource-type"
 
 

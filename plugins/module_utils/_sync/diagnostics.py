@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import fnmatch
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from .._engine.names import first_few, quoted
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
+from .._kube.resources import Obj, Ref
 from . import metadata
 from .plan import CopyPlan
 from .snapshot import Snapshot
@@ -56,16 +57,17 @@ def warnings(spec: Spec, snapshot: Snapshot) -> Iterator[str]:
                 f"Copies in {first_few(spared)} stay, as the rules only read there."
                 " Without rules, they go too."
             )
-    sources = (metadata.source_of(ref, obj) for ref, obj in copies.items())
-    if (
-        not spec.rules
-        and "" not in spec.clusters
-        and any(source and not source.cluster for source in sources)
-    ):
+    if spec.remove_set and not spec.rules and "" not in spec.clusters and is_fed_by_own_cluster(copies):
         yield (
             "The task's own cluster was not searched, though it is a source of these copies."
             " Add it to clusters."
         )
+
+
+def is_fed_by_own_cluster(copies: Mapping[Ref, Obj]) -> bool:
+    """Whether any of the copies has its source in the task's own cluster."""
+    sources = (metadata.source_of(ref, obj) for ref, obj in copies.items())
+    return any(source and not source.cluster for source in sources)
 
 
 def no_copies_warning(spec: Spec, of_every_set: Snapshot) -> str:

@@ -15,6 +15,8 @@ SOURCE = PREFIX + "source"
 SOURCE_CLUSTER = PREFIX + "source-cluster"
 DESTINATION = PREFIX + "destination"
 KEYS = PREFIX + "keys"
+REPLACED_KEYS = PREFIX + "replaced-keys"
+RESOURCE_UID = PREFIX + "resource-uid"
 FROM_SECRET = PREFIX + "from-secret"
 MANAGED = {"labels": PREFIX + "labels", "annotations": PREFIX + "annotations"}
 RESTART_PENDING = PREFIX + "restart-pending"
@@ -25,6 +27,7 @@ ANNOTATIONS = (
     SOURCE_CLUSTER,
     DESTINATION,
     KEYS,
+    REPLACED_KEYS,
     FROM_SECRET,
     *MANAGED.values(),
     RESTART_PENDING,

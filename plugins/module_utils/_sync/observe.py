@@ -13,13 +13,13 @@ from .._engine.change import DATA_FIELDS
 from .._engine.parallel import attempt, parallel, together
 from .._engine.read import FEW_IN_CLUSTER, Found, Reader
 from .._kube.errors import Failure
-from .._kube.operator_proxy import primary_of
 from .._kube.reasons import Reason
 from .._kube.resources import NAMESPACE, Obj, Ref, Resource, is_terminating
 from . import metadata
 from .consumers import WORKLOADS, inputs_of
 from .destinations import Scope, address, expand
 from .namespaces import Namespaces
+from .ownership import is_of_this_resource
 from .snapshot import Snapshot
 from .spec import Spec
 
@@ -339,11 +339,10 @@ class _CopyList:
                 self._snapshot.objects[ref] = obj
 
     def _is_this_tasks(self, ref: Ref, obj: Obj) -> bool:
-        # Operators in two clusters may share a set's name. Each annotates only the copies in its own cluster.
-        primary = self._spec.primary
-        if primary and primary_of(obj) != ("" if ref.cluster else primary):
-            return False
-        return self._spec.allows(ref.namespace) and metadata.is_copy(ref, obj)
+        spec = self._spec
+        return (
+            spec.allows(ref.namespace) and metadata.is_copy(ref, obj) and is_of_this_resource(ref, obj, spec)
+        )
 
     def _keep(self, obj: Obj) -> Obj | None:
         wanted = self._spec.prune or Ref.of(self._kind, obj, self._cluster) in self._unread

@@ -27,17 +27,13 @@ from .._kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from .._kube.reasons import Reason
 from .._kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
 from . import metadata
-from .ownership import adoption_effects, why_not_deletable, why_not_writable
+from .ownership import adoption_effects, owner_annotations, why_not_deletable, why_not_writable
 from .payload import Payload, build_payload, injection_conflict, wanted_copy, would_empty
 from .plan_restarts import restart_token
 from .snapshot import Snapshot
 from .spec import Rule, Spec
 
 _EQUAL_DATA = "Its data is equal, so adopt_if_equal would take it over."
-_OTHER_KEYS = (
-    "It had other include_keys or rename_keys. If another task writes this copy too, they overwrite each"
-    " other; give each its own destination and sync_set."
-)
 
 
 @dataclass
@@ -174,7 +170,7 @@ class RulePlanner(NamedTuple):
         return wanted
 
     def _claim(self, ref: Ref, found: Obj | None, payload: Payload) -> Change:
-        obstacle = why_not_writable(ref, found, self.spec.sync_set, self.rule, payload) if found else ""
+        obstacle = why_not_writable(ref, found, self.spec, self.rule, payload) if found else ""
         if found is None or not obstacle:
             return self._copy(ref, found, payload)
         difference = adoption_effects(found, wanted_copy(ref, self.rule, payload, self.spec.sync_set, found))
@@ -215,11 +211,7 @@ class RulePlanner(NamedTuple):
                 self.rule.on_conflict,
                 f"Owned by the module {module}; remove it through that module.",
             )
-        if (
-            found
-            and not adopts
-            and (obstacle := why_not_deletable(ref, found, self.spec.sync_set, self.rule))
-        ):
+        if found and not adopts and (obstacle := why_not_deletable(ref, found, self.spec, self.rule)):
             advice = "Only on_conflict: adopt with plain namespace names deletes such an object."
             return conflict(ref, found, self.rule.on_conflict, f"{obstacle}. {advice}")
         return deletion(ref, found)
@@ -229,7 +221,7 @@ class RulePlanner(NamedTuple):
             return failed(ref, failure, found)
         message = failure.message
         if self.mirrors_deletion:
-            obstacle = why_not_deletable(ref, found, self.spec.sync_set, self.rule) if found else ""
+            obstacle = why_not_deletable(ref, found, self.spec, self.rule) if found else ""
             if found is None or (not obstacle and metadata.source_of(ref, found) == self.rule.source):
                 change = deletion(ref, found)
                 return replace(change, reason=failure.reason, message=message) if change.writes else change
@@ -280,7 +272,7 @@ class RulePlanner(NamedTuple):
                 Failure(Reason.RECREATE_BLOCKED, f"Only a new object can take this change, and {cause}."),
                 found,
             )
-        update = Change(
+        return Change(
             UPDATED,
             ref,
             found,
@@ -290,18 +282,12 @@ class RulePlanner(NamedTuple):
             secret=secret,
             whole_answer=True,
         )
-        # Without a set, an edited rule and a second task leave the same traces, so neither can be refused.
-        rekeyed = (
-            keys
-            and not self.spec.sync_set
-            and metadata.key_choice_of(found) != metadata.key_choice_of(wanted)
-        )
-        return replace(update, message=_OTHER_KEYS) if rekeyed else update
 
     def _kept_annotations(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
         """The annotations that follow from the copy's history, and not from the rule."""
         admitted = {key: value for key, value in annotations_of(found).items() if key == ADMITTED}
-        return {**admitted, **self._restart_annotations(ref, found, keys)}
+        owner = owner_annotations(ref, found, self.spec, self.rule, writes=bool(keys) or found is None)
+        return {**admitted, **owner, **self._restart_annotations(ref, found, keys)}
 
     def _restart_annotations(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
         """The annotations for this write's restarts, and for those that an earlier run left unfinished."""

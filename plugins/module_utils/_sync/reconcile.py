@@ -26,9 +26,11 @@ from .._engine.parallel import parallel, together
 from .._engine.run import Run
 from .._engine.session import Session
 from .._kube.config import named_connection
-from .._kube.errors import InvalidInput
-from .._kube.operator_proxy import PRIMARY_VARIABLE
+from .._kube.errors import Failure, InvalidInput
+from .._kube.operator_proxy import PRIMARY_CREATED_VARIABLE, PRIMARY_UID_VARIABLE, PRIMARY_VARIABLE
+from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, version_of
+from .._kube.settings import SERVER_OPTIONS, given_settings, with_environment
 from . import diagnostics, plan_info
 from .destinations import Planned, Scope, check_count, independent_scopes
 from .namespaces import Namespaces
@@ -187,6 +189,8 @@ class _Pass:
         plan = merge_plans([worker.plan for worker in workers])
         self._run.warnings += diagnostics.warnings(spec, snapshot)
         self._run.failures += diagnostics.failures(snapshot, plan)
+        if self._run.read_only:  # An audit must not pass for namespaces that it could not search.
+            self._run.failures += [Failure(Reason.FORBIDDEN, text) for text in snapshot.warnings[:1]]
 
         prunes = plan_prunes(spec, snapshot, plan)
         if any(change.writes for change in prunes) and self._clusters.any_cached(spec.clusters):
@@ -310,6 +314,9 @@ def inspect(run: Run) -> None:
     spec, clusters = _connect(run, parse_info_spec(run.options)), Clusters(run.reader_for)
     run.progress.start("reading")
     snapshot, _ = observe(spec, clusters, _everything(spec), every_set=spec.listing and not spec.sync_set)
+    if spec.listing and _own_cluster_may_hold_copies(run, spec, snapshot):
+        own, _ = observe(spec, clusters, {"": None}, every_set=not spec.sync_set)
+        spec, snapshot = spec._replace(clusters=("", *spec.clusters)), merge_snapshots([own, snapshot])
     plan = plan_copies(spec, snapshot)
     failures = list(diagnostics.failures(snapshot, plan))
     run.warnings += diagnostics.warnings(spec, snapshot)
@@ -328,6 +335,20 @@ def inspect(run: Run) -> None:
     failed = (change for _source, change in findings if change.action == FAILED)
     run.outcomes += [change for change in failed if not plan_info.is_a_state(change.reason)]
     run.result.update(plan_info.describe(spec, snapshot, findings, failures=bool(failures)))
+
+
+def _own_cluster_may_hold_copies(run: Run, spec: Spec, snapshot: Snapshot) -> bool:
+    """Beside `clusters`, it may if the task names that cluster, or if copies name it as their source."""
+    if "" in spec.clusters:
+        return False
+    named = with_environment(given_settings(run.options), run.environ).keys() & SERVER_OPTIONS
+    if any(entry["context"] and not entry["kubeconfig"] for entry in spec.connections):
+        named.discard("kubeconfig")  # It is there for the entries.
+    if not (named or diagnostics.is_fed_by_own_cluster(snapshot.inventory)):
+        return False
+    return run.client.connection.server not in {
+        run.client_for(one).connection.server for one in spec.clusters
+    }
 
 
 def _everything(spec: Spec) -> Scope:
@@ -353,4 +374,9 @@ def _connect(run: Run, spec: Spec) -> Spec:
     spared = {connections[name].server for name in sources & spec.source_only_clusters}
     written = {cluster for rule in spec.rules for cluster in rule.clusters}
     kept = (name for name in spec.clusters if name in written or connections[name].server not in spared)
-    return spec._replace(clusters=tuple(kept), primary=run.environ.get(PRIMARY_VARIABLE, ""))
+    return spec._replace(
+        clusters=tuple(kept),
+        primary=run.environ.get(PRIMARY_VARIABLE, ""),
+        primary_uid=run.environ.get(PRIMARY_UID_VARIABLE, ""),
+        primary_created=run.environ.get(PRIMARY_CREATED_VARIABLE, ""),
+    )

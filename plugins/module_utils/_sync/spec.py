@@ -124,6 +124,8 @@ class Spec(NamedTuple):
     connections: tuple[Obj, ...] = ()  # The entries of `clusters`.
     listing: bool = False  # resource_sync_info without rules.
     primary: str = ""  # Under the Ansible Operator, the custom resource that this task serves.
+    primary_uid: str = ""
+    primary_created: str = ""
 
     def allows(self, namespace: str) -> bool:
         return self.allowed is None or self.allowed.matches(namespace)

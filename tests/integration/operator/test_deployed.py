@@ -3,6 +3,7 @@
 import base64
 import json
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -252,6 +253,48 @@ def test_two_operators_with_resources_of_one_name_keep_each_others_copies(
     assert copies() == ["from-hub", "local"]
     finalize(on_hub)
     assert copies() == ["local"]
+
+
+@pytest.mark.one_way
+def test_two_resources_of_one_name_keep_each_others_copies_in_a_third_cluster(
+    api, spare_clusters, namespace, module, reconcile, finalize
+):
+    """To the third cluster, a resource that was made again is like the same-named one of a second hub."""
+    (edge,) = spare_clusters(1)
+    vault, team = namespace("vault"), namespace.on(edge)("team")
+    clusters = [stored_cluster(api, vault, "edge", edge)]
+    api.add_all([secret(vault, name, {"key": name}) for name in ("old", "first", "second")])
+
+    def rule(source, name):
+        destination = {"namespaces": [team], "clusters": ["edge"], "name": name}
+        return {"kind": "Secret", "source": {"namespace": vault, "name": source}, "destination": destination}
+
+    def copies():
+        found = edge.api.list(f"/api/v1/namespaces/{team}/secrets")
+        return {each["metadata"]["name"]: secret_text(each)["key"] for each in found}
+
+    def copy_without_uid(name):
+        entries = [{"name": "edge", "kubeconfig": edge.kubeconfig}]
+        arguments = {"rules": [rule("old", name)], "clusters": entries, "sync_set": "operator.third"}
+        assert module("resource_sync", arguments)["changed"]
+
+    def declare(*rules):
+        return api.path(api.add(resource("ResourceSync", "third", rules=list(rules), clusters=clusters)))
+
+    copy_without_uid("older")
+    time.sleep(1.1)  # Times of creation are whole seconds.
+    path = declare(rule("first", "mine"))
+    copy_without_uid("from-its-last-release")
+    reconcile(path)
+    assert copies() == {"older": "old", "mine": "first"}
+    api.delete(path)
+
+    path = declare(rule("second", "theirs"), rule("second", "mine"))
+    reconcile(path)
+    assert condition(api.get(path), "Ready")["reason"] == "Conflict"
+    assert copies() == {"older": "old", "mine": "first", "theirs": "second"}
+    finalize(path)
+    assert copies() == {"older": "old", "mine": "first"}
 
 
 def test_copies_that_no_rule_keeps_in_its_own_cluster_are_named(

@@ -40,6 +40,19 @@ def test_stale_copies_that_may_not_be_read_fail_the_audit_until_it_skips_them(cl
     assert [request for request in seen.all if request.resource == "secrets"] == []
 
 
+def test_an_audit_that_may_not_look_everywhere_for_unwanted_copies_does_not_pass(cluster, site):
+    site.keep_only("resource_sync")
+    site.variables.update(resource_sync_sync_set=site.home, resource_sync_prune=True)
+    assert site.converge().rc == 0
+    site.variables["resource_sync_rules"][0]["destination"] = {"namespaces": site.teams[:1]}
+    auditor = cluster.user(roles={name: [rule("get list", "secrets")] for name in (site.home, site.teams[0])})
+    site.variables["reconcile_kube_connection"] = {"kubeconfig": auditor.kubeconfig}
+
+    run = site.audit()
+    assert (run.rc, verdicts(run)) == (2, {"resource_sync": "partly checked"})
+    assert site.audit({"resource_sync_allowed_namespaces": [site.home, site.teams[0]]}).rc == 0
+
+
 @pytest.mark.parametrize(
     ("skip", "complaint"),
     [

@@ -113,7 +113,8 @@ def test_a_copy_of_another_type_is_recreated_after_a_dry_run(world):
     ]
     assert result["changes"][0]["recreated"]
     assert world.copy(team)["type"] == "kubernetes.io/tls"
-    assert world.converge(world.rule(include_keys=["tls.crt"]))["changes"][0]["recreated"]
+    narrowed = world.converge(world.rule(include_keys=["tls.crt"]), sync_set=world.sync_set)
+    assert narrowed["changes"][0]["recreated"]
 
 
 def test_a_copy_stays_when_its_replacement_would_be_refused(world):

@@ -329,14 +329,35 @@ def test_a_mistyped_glob_prunes_nothing_under_a_second_name(world, fleet):
     assert not world.prune(fleet.rule([world.teams.replace("team", "taem")], ["east"]), **options)["changed"]
 
 
-def test_without_rules_it_is_said_that_the_tasks_own_cluster_was_not_searched(world, fleet):
-    world.prune(world.rule(to={"clusters": ["east"]}), clusters=[fleet.entries["east"]])
+def test_a_removal_without_rules_says_that_the_tasks_own_cluster_was_not_searched(world, fleet):
+    options = {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]]}
+    world.prune(world.rule(to={"clusters": ["east"]}), **options)
 
-    for module, options in (("resource_sync_info", {}), ("resource_sync", {"state": "absent"})):
-        result = world.module(
-            module, {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]], **options}
-        )
-        assert "own cluster was not searched" in str(result["warnings"])
+    result = world.module("resource_sync", {"state": "absent", **options})
+
+    assert "own cluster was not searched" in str(result["warnings"])
+
+
+def test_info_without_rules_searches_the_tasks_own_cluster_once(world, fleet):
+    (team,) = world.namespace.many(1)
+    options = {"sync_set": world.sync_set, "clusters": [fleet.entries["east"]]}
+    world.prune(world.rule(), world.rule(to={"clusters": ["east"]}), **options)
+    world.set_secret({"token": "stale"}, namespace=team)
+
+    def states(result):
+        return result["in_sync"], sorted(entry["state"] for entry in result["secrets"])
+
+    by_default = {"connect": False, "env": {"KUBECONFIG": world.cluster.kubeconfig}}
+    expected = (False, ["drifted", "synced", "synced"])
+    assert states(world.info(**options)) == expected
+    assert states(world.module("resource_sync_info", options, **by_default)) == expected
+    assert states(world.info(sync_set=world.sync_set, **fleet.options())) == expected
+
+
+def test_info_without_rules_needs_no_cluster_of_its_own(world, fleet):
+    world.prune(fleet.rule(), **fleet.options())
+    options = {"sync_set": world.sync_set, **fleet.options()}
+    assert world.module("resource_sync_info", options, connect=False)["in_sync"]
 
 
 def past_a_slow_east(world, fleet, rules, method, until, cluster=None, **others):

@@ -350,13 +350,40 @@ def test_a_named_sets_absent_rule_must_name_the_source_of_an_unnamed_copy(world)
     assert outcomes(world.sync(world.rule(state="absent"), sync_set=world.sync_set)) == {team: "deleted"}
 
 
-def test_two_tasks_that_copy_other_keys_to_one_destination_are_told_so_and_sets_keep_them_apart(world):
+def test_two_tasks_that_copy_other_keys_to_one_destination_do_not_overwrite_each_other(world):
     (team,) = world.namespace.many(1)
     world.add_secret({"a": "1", "b": "2"})
     first, second = world.rule(include_keys=["a"]), world.rule(include_keys=["b"])
     world.sync(first)
 
-    assert "If another task writes this copy too" in world.sync(second)["changes"][0]["message"]
+    refused = world.converge(second)
+    assert (outcomes(refused), world.text(team)) == ({team: "Conflict"}, {"a": "1"})
+    assert "give the task a sync_set" in refused["msg"]
 
-    world.sync(first, sync_set=world.sync_set)
-    assert (outcomes(world.sync(second)), world.text(team)) == ({team: "Conflict"}, {"a": "1"})
+    assert not world.converge(second, sync_set=world.sync_set)["failed"]
+    assert (outcomes(world.sync(first)), world.text(team)) == ({team: "Conflict"}, {"b": "2"})
+
+
+@pytest.mark.one_way
+@pytest.mark.parametrize(
+    "choices",
+    [
+        [{}, {"include_keys": ["a"]}],
+        [{"include_keys": ["a", "b"]}, {"include_keys": ["a", "c"]}, {"include_keys": ["a"]}],
+        [{"rename_keys": {"a": "x"}}, {"rename_keys": {"a": "y"}}],
+    ],
+    ids=["narrowed", "three", "renamed"],
+)
+def test_a_rules_keys_may_be_edited_but_tasks_with_overlapping_keys_do_not_take_turns(world, choices):
+    (team,) = world.namespace.many(1)
+    world.add_secret({"a": "1", "b": "2", "c": "3"})
+    rules = [world.rule(**choice) for choice in choices]
+    for edited in rules:
+        assert world.sync(edited)["changed"]
+    for rule in rules:
+        world.sync(rule)
+
+    results = [world.sync(rule) for rule in rules]
+
+    assert not any(result["changed"] for result in results)
+    assert [outcomes(result) for result in results].count({team: "Conflict"}) == len(rules) - 1
