@@ -26,10 +26,7 @@ def stored_conditions(obj: Obj | None) -> list[Obj]:
 
 
 def with_conditions(stored: Iterable[Obj], wanted: Iterable[Condition], now: datetime) -> list[Obj]:
-    """Sets each wanted type in place, or appends it.
-
-    Other types stay, and a time moves only when its status does.
-    """
+    """Sets each wanted type in place, or appends it. lastTransitionTime moves only when the status does."""
     merged = list(stored)
     for condition in wanted:
         index = next((i for i, old in enumerate(merged) if old.get("type") == condition["type"]), len(merged))
@@ -44,12 +41,8 @@ _OUR_REASONS = (Reason.AS_EXPECTED, Reason.ERROR, Reason.SYNCHRONIZATION_ERROR)
 
 
 def other_maintainer(ref: Ref, observed: Obj, type_: str) -> str:
-    """The field manager, other than us or a person with kubectl, that wrote this condition; empty if there is
-    none.
-    """
-    stored = next(
-        (condition for condition in stored_conditions(observed) if condition.get("type") == type_), None
-    )
+    """The field manager that wrote this condition; empty for us, for a person with kubectl, or for nobody."""
+    stored = next((entry for entry in stored_conditions(observed) if entry.get("type") == type_), None)
     if stored is None:
         return ""
     if not observed["metadata"].get("managedFields"):
@@ -70,8 +63,5 @@ def other_maintainer(ref: Ref, observed: Obj, type_: str) -> str:
 
 
 def is_platform_resource(ref: Ref) -> bool:
-    """Whether one of OpenShift's own operators runs on it.
-
-    They use the same condition types and reasons as we do.
-    """
+    """Whether one of OpenShift's own operators runs on it. They use our condition types and reasons."""
     return ref.resource.api_version.startswith("operator.openshift.io/") and ref.name == "cluster"

@@ -1,6 +1,4 @@
-"""Sends check mode's writes as dry runs, so that a quota, a policy or a size limit refuses them as it would
-real ones.
-"""
+"""Sends check mode's writes as dry runs, so that check mode meets the real run's quotas and policies."""
 
 from __future__ import annotations
 
@@ -8,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from .._kube.client import Client
 from .._kube.errors import ApiError, Failure
@@ -16,14 +13,13 @@ from .._kube.reasons import Reason
 from .._kube.resources import Obj, Resource
 from .change import CREATED, FAILED, UNCHANGED, UPDATED, Change
 from .parallel import attempt, parallel
+from .read import Reader
 from .write import CONFLICT_REASONS, not_written, write
 
 _RESOURCE_QUOTA = Resource("v1", "ResourceQuota", "resourcequotas")
-# After this many writes are denied and none is allowed, the identity is taken to be read-only and no more are
-# sent.
+# If this many writes are denied and none is allowed, the identity counts as read-only and we send no more.
 _MAX_DENIALS = 64
 _MAX_PROBES = 8
-_FEW_NAMESPACES = 8
 
 
 class DryRun:
@@ -34,9 +30,8 @@ class DryRun:
         self._may_write = False
         self._probed = False
         self._creations: Counter[tuple[str, Resource]] = Counter()
-        self._quotas: dict[str, list[Obj]] = {}
-        # The writes that RBAC denied while the identity seemed read-only, each with the failure that it would
-        # be.
+        self._quotas: dict[str, Sequence[Obj]] = {}
+        # The writes that RBAC denied. Each maps to a failure, which counts if the identity may write at all.
         self.denied: dict[Change, Change] = {}
 
     @property
@@ -57,20 +52,17 @@ class DryRun:
         return self._within_quotas(outcomes)
 
     def _try(self, change: Change) -> Change:
-        # An object that only this check-mode run has created is not on the server, so a second write to it
-        # cannot be tried.
-        exists_only_here = change.action != CREATED and "resourceVersion" not in (change.before or {}).get(
-            "metadata", {}
-        )
-        if not change.writes or exists_only_here or (self.is_read_only and len(self.denied) >= _MAX_DENIALS):
+        # An object that this check-mode run has created is not on the server, so it cannot be written again.
+        stored_metadata = (change.before or {}).get("metadata", {})
+        only_predicted = change.action != CREATED and "resourceVersion" not in stored_metadata
+        if not change.writes or only_predicted or (self.is_read_only and len(self.denied) >= _MAX_DENIALS):
             return change
-        failure = attempt(partial(write, self._client, change, dry_run=True))
-        if _is_rbac_denial(failure):
-            self.denied[change] = not_written(change, failure)  # type: ignore[arg-type]
+        failure = attempt(write, self._client, change, dry_run=True)
+        if isinstance(failure, ApiError) and failure.rbac_denied:
+            self.denied[change] = not_written(change, failure)
             return change
+        # After a conflict, the real run would plan again. A missing object is one that it would have created.
         if not isinstance(failure, Failure) or failure.reason in CONFLICT_REASONS:
-            # The real run would plan again after a conflict, or would have made the object that is missing
-            # here.
             self._may_write = True
             return change
         return not_written(change, failure)
@@ -84,33 +76,24 @@ class DryRun:
 
         def may_update(other: Change) -> bool:
             rewrite = replace(other, action=UPDATED, after=other.before, secret=True)
-            return not isinstance(attempt(partial(write, self._client, rewrite, dry_run=True)), Failure)
+            return not isinstance(attempt(write, self._client, rewrite, dry_run=True), Failure)
 
         return any(parallel(may_update, list(samples.values())[:_MAX_PROBES], _MAX_PROBES))
 
     def _within_quotas(self, outcomes: list[Change]) -> list[Change]:
-        """A dry run uses no quota, so the server accepts any number of creations where there is room for only
-        one.
-        """
+        """A dry run uses no quota, so the server accepts many creations where there is room for one."""
         places = [
             (change.ref.namespace, change.ref.resource) for change in outcomes if change.action == CREATED
         ]
         totals = self._creations + Counter(places)
-        self._read_quotas(
-            {namespace for namespace, resource in places if namespace and totals[namespace, resource] > 1}
-        )
+        crowded = {
+            namespace for namespace, resource in places if namespace and totals[namespace, resource] > 1
+        }
+        listed = Reader(self._client).list_in(_RESOURCE_QUOTA, sorted(crowded - self._quotas.keys()))
+        for namespace, quotas in listed.items():
+            # The right to list quotas is optional. Without it, each creation is judged alone.
+            self._quotas[namespace] = [] if isinstance(quotas, Failure) else quotas
         return [self._counted(change) if change.action == CREATED else change for change in outcomes]
-
-    def _read_quotas(self, namespaces: set[str]) -> None:
-        unread = sorted(namespaces - self._quotas.keys())
-        self._quotas.update({namespace: [] for namespace in unread})
-        scopes = [""] if len(unread) > _FEW_NAMESPACES else unread
-        # The right to list quotas is optional. Without it, each creation is judged alone.
-        for listed in parallel(
-            lambda scope: attempt(lambda: self._client.list(_RESOURCE_QUOTA, scope)), scopes, _FEW_NAMESPACES
-        ):
-            for quota in [] if isinstance(listed, Failure) else listed:
-                self._quotas.setdefault(quota["metadata"]["namespace"], []).append(quota)
 
     def _counted(self, change: Change) -> Change:
         namespace, resource = change.ref.namespace, change.ref.resource
@@ -125,10 +108,6 @@ class DryRun:
                     )
                     return change.instead(FAILED, Reason.FORBIDDEN, message)
         return change
-
-
-def _is_rbac_denial(answer: object) -> bool:
-    return isinstance(answer, ApiError) and answer.rbac_denied
 
 
 def _count(quantity: str) -> float:

@@ -112,9 +112,9 @@ def _join(thread: threading.Thread) -> None:
         thread.join(0.2)
 
 
-def attempt(function: Callable[[], R]) -> R | Failure:
+def attempt(function: Callable[..., R], *args: Any, **options: Any) -> R | Failure:
     """The result, or the failure as a value, for work that must go on past it."""
     try:
-        return function()
+        return function(*args, **options)
     except Failure as failure:
         return failure
