@@ -9,7 +9,6 @@ that would store the digest.
 
 from __future__ import annotations
 
-import hashlib
 import hmac
 import json
 from dataclasses import replace
@@ -26,7 +25,7 @@ _METADATA = ("labels", "annotations")
 _BODY = (*DATA_FIELDS, "type")
 # The webhook runs on updates and may not be idempotent, so every update sends our data, not the stored data.
 _RESEND = "resend"
-_MARK_PATH = ("metadata", "annotations", ADMITTED)
+_ANNOTATION_PATH = ("metadata", "annotations", ADMITTED)
 # Once managedFields is cleared, the server records no managers until a write supplies an entry.
 _FIRST_ENTRY = {
     "manager": USER_AGENT,
@@ -52,7 +51,7 @@ class Admission:
         if found is None or ADMITTED not in annotations_of(found):
             return wanted
         recorded, managers = annotations_of(found)[ADMITTED].split(","), _Managers(found)
-        if not managers.is_ours(_MARK_PATH):
+        if not managers.set_by_us(_ANNOTATION_PATH):
             return wanted
         expected = {**wanted, "metadata": dict(wanted["metadata"])}
         if self._body_digest in recorded and all(
@@ -100,8 +99,8 @@ class Admission:
         return bool(_body_differences(sent, stored) or self._metadata_differences(sent, stored))
 
     def _annotated(self, obj: Obj, *, resend: bool) -> Obj:
-        mark = ",".join([self._body_digest, self._metadata_digest, *([_RESEND] if resend else [])])
-        metadata = {**obj["metadata"], "annotations": {**annotations_of(obj), ADMITTED: mark}}
+        digests = ",".join([self._body_digest, self._metadata_digest, *([_RESEND] if resend else [])])
+        metadata = {**obj["metadata"], "annotations": {**annotations_of(obj), ADMITTED: digests}}
         if ADMITTED in annotations_of(obj):
             # The entry for a server-side apply of stringData never goes, and would always count as an edit.
             entries = [
@@ -109,7 +108,9 @@ class Admission:
                 for entry in metadata.get("managedFields") or []
                 if "f:stringData" not in entry.get("fieldsV1", {})
             ]
-            metadata["managedFields"] = entries if _Managers(obj).is_ours(_MARK_PATH) else [_FIRST_ENTRY]
+            metadata["managedFields"] = (
+                entries if _Managers(obj).set_by_us(_ANNOTATION_PATH) else [_FIRST_ENTRY]
+            )
         return {**obj, "metadata": metadata}
 
     @cached_property
@@ -121,9 +122,7 @@ class Admission:
         return self._digest(list(self._metadata.values()))
 
     def _digest(self, value: object) -> str:
-        return hmac.new(self._key, json.dumps(value, sort_keys=True).encode(), hashlib.sha256).hexdigest()[
-            :32
-        ]
+        return hmac.digest(self._key, json.dumps(value, sort_keys=True).encode(), "sha256").hex()[:32]
 
     def _metadata_differences(self, one: Obj, other: Obj) -> list[tuple[str, ...]]:
         paths = [("metadata", part, key) for part in _METADATA for key in self._metadata[part]]
@@ -148,14 +147,14 @@ class _Managers:
     def __init__(self, obj: Obj) -> None:
         self._entries: list[Obj] = obj["metadata"].get("managedFields") or []
 
-    def is_ours(self, path: tuple[str, ...]) -> bool:
+    def set_by_us(self, path: tuple[str, ...]) -> bool:
         return USER_AGENT in self._of(path)
 
     def unedited(self, path: tuple[str, ...], sent: Obj) -> bool:
-        """A field that we sent is still ours, and one that we did not send is nobody else's."""
+        """Whether we still manage the field if we sent it, and nobody else manages it if we did not."""
         if path[0] == "data" and self._of(("stringData", *path[1:])):
             return False
-        return self.is_ours(path) if _at(sent, path) is not None else self._of(path) <= {USER_AGENT}
+        return self.set_by_us(path) if _at(sent, path) is not None else self._of(path) <= {USER_AGENT}
 
     def _of(self, path: tuple[str, ...]) -> set[str]:
         field = ("fieldsV1", *(f"f:{name}" for name in path))

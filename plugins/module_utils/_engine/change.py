@@ -46,8 +46,7 @@ class Change:
     fails_as: Reason = Reason.NONE
     # Decides again from a fresh read, when someone else wrote the object first.
     replan: Callable[[Obj | None], Change] | None = field(default=None, repr=False)
-    # Asked before each attempt to write, in check mode too. It returns the change to make, or the reason not
-    # to make it.
+    # Asked before each attempt to write, in check mode too. It returns the change, or a refusal.
     guard: Callable[[Change], Change] | None = field(default=None, repr=False)
 
     # Set on outcomes.
@@ -85,12 +84,10 @@ class Plan:
     """What a planner returns. Times are seconds since the epoch."""
 
     changes: Sequence[Change] = ()
-    # The job is not finished: observe and plan again at this time. The present time means as soon as the
-    # changes are made.
+    # Set while the job is unfinished: when to observe and plan again. `now` means right after the changes.
     again_at: float | None = None
     waiting_for: str = ""  # For the progress line, such as "waiting for 3 catalogs".
-    # The job is finished for now, and has more to do at this time even if nothing changes, as when a poll
-    # falls due.
+    # Set once the job is finished: when another run is due even if nothing changes, as for a catalog's poll.
     next_run_at: float | None = None
 
 

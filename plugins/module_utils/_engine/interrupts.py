@@ -20,10 +20,7 @@ _MAX_DELAY_SECONDS = 30
 
 
 class _UnderWay:
-    """The calls that must end before the process does.
-
-    Signals belong to the whole process, so there is one of these.
-    """
+    """The calls that must end before the process does. Signals belong to the process, so this does too."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
@@ -35,10 +32,7 @@ _UNDER_WAY = _UnderWay()
 
 
 def uninterrupted(function: Callable[[], R]) -> R:
-    """Calls `function`, and makes `delaying_signals` wait for it.
-
-    Once a signal has come, no further call begins.
-    """
+    """Calls `function`, and makes `delaying_signals` wait for it. After a signal, no new call begins."""
 
     def counted() -> R:
         with _UNDER_WAY.changed:
@@ -52,16 +46,13 @@ def uninterrupted(function: Callable[[], R]) -> R:
                 _UNDER_WAY.count -= 1
                 _UNDER_WAY.changed.notify_all()
 
-    # Python runs a signal handler on the main thread, where it could not wait for a call that it has itself
-    # suspended.
+    # A signal handler suspends the main thread, so it can only wait for a call on another thread.
     return in_thread(counted)
 
 
 @contextmanager
 def delaying_signals() -> Iterator[None]:
-    """A signal takes its usual effect once the `uninterrupted` calls under way have ended, or after 30
-    seconds.
-    """
+    """Holds a signal back until the running `uninterrupted` calls have ended, for 30 seconds at most."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -62,10 +62,7 @@ class Operator:
 
 
 def follow_operator(run: Run) -> Operator | None:
-    """The resource, if the option is given.
-
-    While it is managed, the run ends by publishing its result there.
-    """
+    """The resource, if the option is given. While it is managed, the run's result is published there."""
     operator = read_operator(run)
     if operator and operator.managed:
         run.finishers.append(partial(_publish, run, operator))
@@ -211,9 +208,7 @@ def event_message(result: Obj) -> str:
 def record_event(
     run: Run, operator: Operator, reason: Reason, message: str, *, warning: bool = False
 ) -> None:
-    """An Event is a courtesy that no later run could make up for, so losing one is a warning and not a
-    failure.
-    """
+    """If the Event cannot be written, the run warns and does not fail, because the job itself is done."""
     if run.check_mode:
         return
     target, now = operator.ref, format_time(utc_now())

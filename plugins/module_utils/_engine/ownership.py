@@ -1,4 +1,4 @@
-"""Which objects are ours, and what happens at one that is not."""
+"""Which objects we manage, and what `on_conflict` does with one that we do not."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def owner_selector(module: str) -> str:
 
 
 def owning_module(obj: Obj) -> str:
-    """The module of ours that owns the object; empty for someone else's."""
+    """The name of our module that manages the object; empty if we do not manage it."""
     labels = labels_of(obj)
     return labels.get(MODULE_LABEL, "") if labels.get(MANAGED_BY_LABEL) == MANAGER else ""
 
@@ -55,7 +55,7 @@ def controller_of(obj: Obj | None) -> str:
 def owner_of(obj: Obj | None) -> str:
     """The other tools and controllers that manage the object, in words; empty if it names none."""
     keys = {*labels_of(obj), *annotations_of(obj)}
-    owners = [tool for tool, marks in _OTHER_TOOLS.items() if not keys.isdisjoint(marks)]
+    owners = [tool for tool, its_keys in _OTHER_TOOLS.items() if not keys.isdisjoint(its_keys)]
     manager = labels_of(obj).get(MANAGED_BY_LABEL, MANAGER)
     if manager not in (MANAGER, "") and manager.lower() not in map(str.lower, owners):
         owners.append(manager)

@@ -21,8 +21,8 @@ from .read import Reader
 from .session import Session
 from .write import apply_one
 
-# For the spec of an option that restricts what a task touches. Ansible takes a bare `option:` for "not
-# given"; we refuse it.
+# Goes into the spec of an option that limits what a task touches. Such an option is refused if it is
+# written with no value, which Ansible would treat as not given.
 NARROWS = {"context": {"narrows": True}}
 _MAX_SERVER_WARNINGS = 10
 _WRITES_NOT_TRIED = (
@@ -32,10 +32,7 @@ _WRITES_NOT_TRIED = (
 
 
 class Progress:
-    """What the run is doing, in words without object content.
-
-    The action plugin prints it every few seconds.
-    """
+    """What the run is doing. The action plugin prints it, so it must not quote an object's content."""
 
     def __init__(self) -> None:
         self.start("working")
@@ -112,11 +109,9 @@ class Run:
             self.next_run_at = min(moment, self.next_run_at or moment)
 
     def apply(self, changes: Sequence[Change]) -> list[Change]:
-        """Makes the changes (in check mode, predicts them), records the outcomes for the report and returns
-        them.
+        """Makes the changes, or in check mode predicts them. Records the outcomes, and returns them.
 
-        Pass unchanged, skipped and failed changes too, so that they are counted. It may be called several
-        times.
+        Pass unchanged, skipped and failed changes too, so that the report counts them.
         """
 
         def record(outcome: Change) -> None:
@@ -127,8 +122,7 @@ class Run:
         outcomes = apply_changes(changes, self._predict if self.check_mode else self._write, record)
         for dry_run in self._dry_runs.values():
             if dry_run.denied and not dry_run.is_read_only:
-                # The identity has turned out to write elsewhere, so the real run would fail at the writes
-                # that were denied.
+                # The identity may write other objects, so the real run would fail at the denied ones.
                 self.outcomes[:] = [dry_run.denied.get(outcome, outcome) for outcome in self.outcomes]
                 outcomes = [dry_run.denied.get(outcome, outcome) for outcome in outcomes]
         return outcomes
@@ -175,17 +169,14 @@ class Entry:
 
     options: Mapping[str, Any]  # An Ansible argument spec, without the connection options.
     main: Callable[[Run], None]
-    # A module that writes returns summary, changes and conditions. One that does not returns only
-    # `run.result`.
+    # If true, the result has summary, changes and conditions besides the keys of `run.result`.
     writes: bool = True
     # The type and failure reason of its Degraded condition, used unless `run.result` holds "conditions".
     degraded: tuple[str, Reason] | None = None
-    # Its other conditions in that case. Without them, a status would take a run that checked nothing for a
-    # healthy one.
+    # Its other conditions in that case, so that a run that checked nothing does not look healthy.
     unchecked_conditions: Sequence[Obj] = ()
-    # Options that name a file on the controller, with Ansible's folder for it: {"configmaps.src":
-    # "templates"}.
-    # The module reads them with `run.files.read(field, path)`.
+    # Options that name a file on the controller, each with Ansible's folder for it, as in
+    # {"configmaps.src": "templates"}. The module reads them with `run.files.read(field, path)`.
     controller_files: Mapping[str, str] = field(default_factory=dict)
     # Options whose text is stored as typed, so that an unquoted timestamp is refused and not respelt.
     verbatim: Sequence[str] = ()

@@ -1,6 +1,4 @@
-"""Sends one change to the API server, guarded by what was observed, and plans it again when another writer
-got there first.
-"""
+"""Sends one change to the API server, and plans it again if another writer got there first."""
 
 from __future__ import annotations
 
@@ -37,7 +35,7 @@ class _DeletedAndNotCreated(Failure):
 
 def apply_one(client: Client, change: Change) -> Change:
     planner = change.replan
-    # A write whose answer was lost. If nothing is left to do afterwards, it was ours that landed.
+    # A write whose response was lost. If the next plan has nothing to do, that write has succeeded.
     unconfirmed: Change | None = None
     replans = 0
     while True:
@@ -54,8 +52,8 @@ def apply_one(client: Client, change: Change) -> Change:
             return unconfirmed or Change(UNCHANGED, change.ref, bookkeeping=change.bookkeeping)
         if failure.reason not in CONFLICT_REASONS or planner is None or replans == MAX_REPLANS:
             # A creation that follows our own deletion leaves the object missing if it fails.
-            ours_deleted = change.action == CREATED and unconfirmed is not None and unconfirmed.recreate
-            gone = ours_deleted or isinstance(failure, _DeletedAndNotCreated)
+            we_deleted_it = change.action == CREATED and unconfirmed is not None and unconfirmed.recreate
+            gone = we_deleted_it or isinstance(failure, _DeletedAndNotCreated)
             return replace(not_written(change, failure), touched=unconfirmed is not None, gone=gone)
         replans += 1
         try:
@@ -68,14 +66,13 @@ def apply_one(client: Client, change: Change) -> Change:
 
 
 def _sharing_data(stored: Obj | None, sent: Obj | None) -> Obj | None:
-    """Refers to the data that was sent wherever the answer equals it, so a thousand answers of 1 MiB take 1
-    MiB.
-    """
+    """Reuses the strings that were sent, so that a thousand responses of 1 MiB keep only 1 MiB in memory."""
     for field in DATA_FIELDS:
         if stored and sent and stored.get(field) and sent.get(field):
-            ours = sent[field]
+            original = sent[field]
             stored[field] = {
-                key: ours[key] if ours.get(key) == value else value for key, value in stored[field].items()
+                key: original[key] if original.get(key) == value else value
+                for key, value in stored[field].items()
             }
     return stored
 
@@ -145,8 +142,7 @@ def _delete_and_create(client: Client, change: Change, options: dict[str, Any]) 
             if failure.maybe_applied:
                 failure.message += " It may have been deleted; the next run creates it again."
             raise
-        # A retry met our own deletion. Planning again from nothing would lose what others have put on the
-        # object.
+        # The first attempt has deleted it. We go on, as a new plan would lose other tools' labels on it.
     try:
         return client.create(change.ref, _as_new(change.after), **options)
     except Failure as error:

@@ -197,9 +197,8 @@ def _describe(server: str, cause: BaseException, timeout: float, via_proxy: bool
         )
     if isinstance(cause, socket.timeout):
         return ApiError(Reason.UNREACHABLE, f"{server} gave no answer{route} in {timeout:g} s.")
-    if tunnel := re.match(
-        r"Tunnel connection failed: (\d+)", str(cause)
-    ):  # The rest is the proxy's own text.
+    # Only the status is quoted, because the rest is the proxy's own text.
+    if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(cause)):
         cause = OSError(f"it answered {tunnel[1]} when asked for a tunnel")
     why = (cause.strerror or str(cause)) if isinstance(cause, OSError) else "the connection broke"
     return ApiError(Reason.UNREACHABLE, f"Cannot reach {server}{route}: {why[:_MAX_QUOTED]}.")

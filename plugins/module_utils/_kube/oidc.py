@@ -180,10 +180,7 @@ def _guarded(
     def token_session(client_id: str, auto_refresh_kwargs: Obj, **_unused: Any) -> Any:
         session = oauth_session(client_id)
         # A redirect would carry the refresh token elsewhere.
-        session.trust_env, session.max_redirects = (
-            False,
-            0,
-        )
+        session.trust_env, session.max_redirects = False, 0
         secret, refresh = auto_refresh_kwargs["client_secret"], session.refresh_token
 
         def refresh_token(token_url: str, auth: Any, **options: Any) -> Obj:
