@@ -17,11 +17,10 @@ from typing import Callable
 from .errors import Failure, InvalidInput
 from .files import Files
 from .kubeconfig import Context, read_credential
-from .oidc import OidcTokens, expiry_of
+from .oidc import EXPIRY_MARGIN_SECONDS, OidcTokens, expiry_of
 from .reasons import Reason
 
 TOKEN_FILE_SECONDS = 60  # As in client-go, a token file is read again this often.
-_EXPIRY_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def from_kubeconfig(
 
 def _shortly_before(expiry: float) -> float:
     """At least a second from now, so that a wrong clock does not cause a renewal for every request."""
-    return max(expiry - _EXPIRY_MARGIN_SECONDS, time.time() + 1)
+    return max(expiry - EXPIRY_MARGIN_SECONDS, time.time() + 1)
 
 
 def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) -> Credentials:
@@ -118,13 +117,12 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
 
     try:
         # stderr is not a pipe, because a daemon that the plugin starts would keep it open, and we would wait.
-        unused = subprocess.DEVNULL
         done = subprocess.run(
             arguments,
             env=environment,
-            stdin=unused,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=unused,
+            stderr=subprocess.DEVNULL,
             timeout=timeout,
             check=False,
         )

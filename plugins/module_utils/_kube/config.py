@@ -26,7 +26,6 @@ from .settings import (
 from .tls import client_context
 
 SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
-_DEFAULT_KUBECONFIG = "~/.kube/config"
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,10 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
     """The task's cluster: from options, `K8S_AUTH_*`, a kubeconfig or the pod's account, in that order."""
     settings = with_environment(given_settings(options), environ)
     unnamed = settings.keys().isdisjoint(SERVER_OPTIONS)
-    has_kubeconfig = environ.get("KUBECONFIG") or files.exists(
-        os.path.expanduser(_default_kubeconfig(environ))
-    )
-    if unnamed and not has_kubeconfig and _in_cluster(environ, files):
+    default, listed = _default_kubeconfig(environ), environ.get("KUBECONFIG", "")
+    has_kubeconfig = listed or files.exists(os.path.expanduser(default))
+    in_cluster = environ.get("KUBERNETES_SERVICE_HOST") and files.exists(f"{SERVICE_ACCOUNT_DIR}/token")
+    if unnamed and not has_kubeconfig and in_cluster:
         host = environ["KUBERNETES_SERVICE_HOST"]
         address = (
             f"https://{f'[{host}]' if ':' in host else host}:{environ.get('KUBERNETES_SERVICE_PORT', '443')}"
@@ -60,10 +59,13 @@ def task_connection(options: Mapping[str, Any], environ: Mapping[str, str], file
         settings = {"host": address, "ca_cert": f"{SERVICE_ACCOUNT_DIR}/ca.crt", **settings}
         account = auth.token_file("service account", f"{SERVICE_ACCOUNT_DIR}/token", files)
         return _build(settings, "", files, environ, environ, account)
-    if "context" in settings or "host" not in settings:
-        settings["kubeconfig"] = (
-            settings.get("kubeconfig") or _listed_kubeconfigs(environ, files) or _fallback(environ, files)
-        )
+    if not settings.get("kubeconfig") and ("context" in settings or "host" not in settings):
+        if not has_kubeconfig:
+            advice = "Name a cluster with this option, with host, or in KUBECONFIG."
+            raise InvalidInput("kubeconfig", f"{default} does not exist. {advice}")
+        # As for kubectl, KUBECONFIG may list files that do not exist.
+        existing = [path for path in paths_in(listed) if files.exists(os.path.expanduser(path))]
+        settings["kubeconfig"] = existing or listed or default
     return replace(_build(settings, "", files, environ, environ), from_current_context=unnamed)
 
 
@@ -91,27 +93,7 @@ def named_connection(
 
 
 def _default_kubeconfig(environ: Mapping[str, str]) -> str:
-    return _DEFAULT_KUBECONFIG.replace("~", environ.get("HOME") or "~")
-
-
-def _fallback(environ: Mapping[str, str], files: Files) -> str:
-    path = _default_kubeconfig(environ)
-    if not files.exists(os.path.expanduser(path)):
-        raise InvalidInput(
-            "kubeconfig",
-            f"{path} does not exist. Name a cluster with this option, with host, or in KUBECONFIG.",
-        )
-    return path
-
-
-def _listed_kubeconfigs(environ: Mapping[str, str], files: Files) -> Any:
-    """As for kubectl, KUBECONFIG may list files that do not exist."""
-    listed = environ.get("KUBECONFIG", "")
-    return [path for path in paths_in(listed) if files.exists(os.path.expanduser(path))] or listed
-
-
-def _in_cluster(environ: Mapping[str, str], files: Files) -> bool:
-    return bool(environ.get("KUBERNETES_SERVICE_HOST")) and files.exists(f"{SERVICE_ACCOUNT_DIR}/token")
+    return f"{environ.get('HOME') or '~'}/.kube/config"
 
 
 def _build(
@@ -139,9 +121,7 @@ def _build(
     elif context and context.user.values:
         timeout, persist = settings["request_timeout"], settings.get("persist_config")
         identity = auth.from_kubeconfig(context, plugin_environ, timeout, persist)
-    in_url = Credentials(
-        auth.basic(unquote(url.username), unquote(url.password or "")) if url.username else ""
-    )
+    in_url = Credentials(_login_in(url))
 
     proxy = choose_proxy(url, settings, context.cluster.text("proxy-url") if context else "", ambient)
     if proxy:
@@ -175,6 +155,10 @@ def _refusing_clear_text(option: str, identity: CredentialSource) -> CredentialS
     return load
 
 
+def _login_in(url: SplitResult) -> str:
+    return auth.basic(unquote(url.username), unquote(url.password or "")) if url.username else ""
+
+
 def _parse_url(option: str, text: str, schemes: tuple[str, ...]) -> SplitResult:
     text = text.strip()
     try:
@@ -203,10 +187,9 @@ def _identity_from_options(settings: Mapping[str, Any], prefix: str, files: File
     elif "username" in settings:
         authorization = auth.basic(settings["username"], settings["password"])
     certificate, key = (read_pem(settings, name, prefix, files) for name in ("client_cert", "client_key"))
-    fixed = Credentials(authorization, certificate, key)
-    if "client_cert" in settings and not fixed.certificate:
+    if "client_cert" in settings and not certificate:
         raise InvalidInput(prefix + "client_cert", "is an empty file.")
-    return lambda: fixed
+    return lambda: Credentials(authorization, certificate, key)
 
 
 def read_pem(settings: Mapping[str, Any], name: str, prefix: str, files: Files) -> str:
@@ -272,10 +255,8 @@ def _impersonation(
 
 
 def _proxy_headers(given: Mapping[str, str | None], proxy: str) -> dict[str, str]:
-    url = urlsplit(proxy)
-    headers = {}
-    if url.username:
-        headers["Proxy-Authorization"] = auth.basic(unquote(url.username), unquote(url.password or ""))
+    login = _login_in(urlsplit(proxy))
+    headers = {"Proxy-Authorization": login} if login else {}
     for option, header in (("proxy_basic_auth", "Proxy-Authorization"), ("basic_auth", "Authorization")):
         if pair := given.get(option):
             username, _colon, password = pair.partition(":")

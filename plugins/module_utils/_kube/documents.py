@@ -124,8 +124,8 @@ def _join_surrogates(text: str) -> str:
     return _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"') if match[1] else match[0], text)
 
 
-def dump_document(document: Any) -> str:
-    return yaml.safe_dump(document, sort_keys=False)
+def dump_documents(documents: Iterable[Any]) -> str:
+    return yaml.safe_dump_all(documents, sort_keys=False)
 
 
 def json_stream_as_list(text: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import binascii
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -40,7 +39,7 @@ class KubeconfigEntry(NamedTuple):
             try:
                 # Comments may be Latin-1.
                 return base64.b64decode(inline).decode("utf-8-sig", errors="replace")
-            except (binascii.Error, ValueError):
+            except ValueError:
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
         if not self.text(key):
             return ""

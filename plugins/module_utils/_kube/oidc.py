@@ -20,14 +20,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote_plus, unquote, urlsplit
 
-from .documents import dump_document, load_documents
+from .documents import dump_documents, load_documents
 from .errors import Failure, InvalidInput, connection_error, library_missing, root_cause
 from .kubeconfig import KubeconfigEntry
 from .reasons import Reason
 from .resources import Obj
 from .settings import choose_proxy
 
-_EXPIRY_MARGIN_SECONDS = 10
+EXPIRY_MARGIN_SECONDS = 10
 # Its claims are {"exp":1}. The package renews only a well-formed token.
 _EXPIRED_TOKEN = "e30.eyJleHAiOjF9.e30"
 _PACKAGE_LOCK = threading.Lock()
@@ -90,7 +90,7 @@ def expiry_of(token: str) -> float:
 
 
 def _is_current(token: str) -> bool:
-    return expiry_of(token) > time.time() + _EXPIRY_MARGIN_SECONDS
+    return expiry_of(token) > time.time() + EXPIRY_MARGIN_SECONDS
 
 
 def _provider_config(user: KubeconfigEntry, values: Obj) -> KubeconfigEntry:
@@ -224,7 +224,7 @@ def _save(user: KubeconfigEntry, path: str, documents: list[Obj]) -> None:
         with open(path, "r+b"), tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
             draft, owner = shutil.copy(path, scratch), os.stat(path)
             with open(draft, "w", encoding="utf-8") as file:
-                file.write("---\n".join(map(dump_document, documents)))
+                file.write(dump_documents(documents))
             with suppress(PermissionError):  # Under become, the file must stay its owner's.
                 os.chown(draft, owner.st_uid, owner.st_gid)
             os.replace(draft, path)

@@ -12,7 +12,7 @@ from .plan import Snapshot
 from .spec import Spec
 
 
-def observe(reader: Reader, spec: Spec, previous: Snapshot | None, outcomes: Sequence[Change]) -> Snapshot:
+def observe(reader: Reader, spec: Spec, _previous: Snapshot | None, outcomes: Sequence[Change]) -> Snapshot:
     if outcomes:  # The server's answer to the claim is the current object, so no read is needed.
         return Snapshot(outcomes[0].current, claim=outcomes[0])
     try:

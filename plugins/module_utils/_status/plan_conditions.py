@@ -102,9 +102,9 @@ def _held_back(degraded: Condition, inertia: InertiaResult) -> Condition:
 
 
 def _with_version(versions: list[Obj], version: str) -> list[Obj]:
-    ours = {"name": "operator", "version": version}
-    updated = [ours if entry["name"] == "operator" else entry for entry in versions]
-    return updated if ours in updated else [*updated, ours]
+    wanted = {"name": "operator", "version": version}
+    updated = [wanted if entry["name"] == "operator" else entry for entry in versions]
+    return updated if wanted in updated else [*updated, wanted]
 
 
 def _unordered(entries: list[Obj]) -> list[list[tuple[str, str]]]:
