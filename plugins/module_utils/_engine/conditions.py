@@ -14,7 +14,7 @@ from .times import format_time
 Condition = dict[str, str]
 
 
-def condition(type_: str, status: bool, reason: str = "", message: str = "") -> Condition:
+def condition(type_: str, status: bool | str, reason: str = "", message: str = "") -> Condition:
     """As upstream does, an empty reason or message is left out."""
     fields = {"type": type_, "status": str(status), "reason": reason, "message": message}
     return {key: value for key, value in fields.items() if value}

@@ -16,7 +16,8 @@ _NANOSECONDS = {
     "m": 60 * 10**9,
     "h": 3600 * 10**9,
 }
-_TERM = re.compile(r"([0-9]*)(?:\.([0-9]*))?([^0-9.]*)")
+# A number and its unit. Either may be empty, so every character of a text falls into some term.
+_TERM = re.compile(r"(?:^|(?=.))([0-9]*)(?:\.([0-9]*))?([^0-9.]*)", re.DOTALL)
 _LONGEST = 2**63 - 1
 MAX_LENGTH = 100
 
@@ -29,18 +30,14 @@ def parse_duration(text: str) -> float:
     if rest == "0":
         return 0.0
     total = 0
-    while True:
-        term = _TERM.match(rest)
-        if not term or not (term[1] or term[2]):
+    for whole, fraction, unit in _TERM.findall(rest):
+        if not (whole or fraction):
             raise ValueError(f'invalid duration "{text}"')
-        if not term[3]:
+        if not unit:
             raise ValueError(f'missing unit in duration "{text}"')
-        if term[3] not in _NANOSECONDS:
-            raise ValueError(f'unknown unit "{term[3]}" in duration "{text}"')
-        total += int(Fraction(f"{term[1] or 0}.{term[2] or 0}") * _NANOSECONDS[term[3]])
-        rest = rest[term.end() :]
-        if not rest:
-            break
+        if unit not in _NANOSECONDS:
+            raise ValueError(f'unknown unit "{unit}" in duration "{text}"')
+        total += int(Fraction(f"{whole or 0}.{fraction or 0}") * _NANOSECONDS[unit])
     if total > _LONGEST:
         raise ValueError(f'invalid duration "{text}": longer than 292 years')
     return (-total if text.startswith("-") else total) / 10**9
@@ -56,10 +53,10 @@ def format_time(time: datetime) -> str:
 
 def parse_time(text: object) -> datetime | None:
     """None for anything that is not such a time. One without a zone is in UTC, as in YAML."""
-    # Python 3.9 reads neither the Z nor a fraction of any length.
-    simplified = re.sub(r"\.\d+", "", str(text)).replace("Z", "+00:00")
+    # Python 3.9 reads no Z, and a fraction only if it has three or six digits.
+    padded = re.sub(r"\.\d+", lambda fraction: fraction[0].ljust(7, "0")[:7], str(text))
     try:
-        time = datetime.fromisoformat(simplified)
+        time = datetime.fromisoformat(padded.replace("Z", "+00:00"))
         return time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
     except (ValueError, OverflowError):
         return None

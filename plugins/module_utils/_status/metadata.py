@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from datetime import datetime
 
 from .._engine.ownership import PREFIX
@@ -16,15 +15,9 @@ INERTIA_KEY = PREFIX + "inertia"
 OBSERVED_AT_KEY = PREFIX + "observed-at"
 
 
-def parse_precise_time(text: object) -> datetime | None:
-    """Keeps the fraction, since two runs can start within one second."""
-    time, fraction = parse_time(text), re.search(r"\.(\d{1,6})", str(text))
-    return time.replace(microsecond=int(fraction[1].ljust(6, "0"))) if time and fraction else time
-
-
 def observed_at_of(status: Obj) -> datetime | None:
     """When the run that wrote this status began."""
-    return parse_precise_time((status.get("extension") or {}).get(OBSERVED_AT_KEY))
+    return parse_time((status.get("extension") or {}).get(OBSERVED_AT_KEY))
 
 
 def with_observed_at(status: Obj, observed_at: datetime) -> Obj:

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
-from .._engine.conditions import Condition, with_conditions
+from .._engine.conditions import Condition, condition, with_conditions
 from .._engine.times import format_time
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
@@ -45,9 +45,7 @@ def wanted_status(spec: Spec, stored: Obj, now: datetime) -> Wanted:
     """Equal to `stored` where there is nothing to write."""
     existing, now = stored.get("conditions") or [], now.replace(microsecond=0)
     if spec.unmanaged:
-        unknown = [
-            {"type": output, "status": "Unknown", "reason": Reason.UNMANAGED} for output in GOOD_STATUS
-        ]
+        unknown = [condition(output, "Unknown", Reason.UNMANAGED) for output in GOOD_STATUS]
         return Wanted(with_inertia({**stored, "conditions": with_conditions(existing, unknown, now)}, {}))
 
     conditions = {output: _union(spec, output) for output in GOOD_STATUS}
@@ -64,18 +62,13 @@ def wanted_status(spec: Spec, stored: Obj, now: datetime) -> Wanted:
 
 def _union(spec: Spec, output: str) -> Condition:
     relevant, bad = relevant_to(output, spec.inputs), bad_for(output, spec.inputs)
-    status = GOOD_STATUS[output]
     if bad:
-        status, reason, message = worst_status(output, bad), joined_reason(output, bad), joined_message(bad)
-    elif relevant:
-        reason, message = Reason.AS_EXPECTED, joined_message(relevant) or "All is well"
-    else:
-        reason, message = (
-            Reason.OPERATOR_AVAILABLE,
-            _WITHOUT_INPUT[output].format(name=spec.name, version=spec.version),
-        )
-    fields = {"type": output, "status": status, "reason": reason, "message": message}
-    return {key: value for key, value in fields.items() if value}
+        return condition(output, worst_status(output, bad), joined_reason(output, bad), joined_message(bad))
+    if relevant:
+        message = joined_message(relevant) or "All is well"
+        return condition(output, GOOD_STATUS[output], Reason.AS_EXPECTED, message)
+    message = _WITHOUT_INPUT[output].format(name=spec.name, version=spec.version)
+    return condition(output, GOOD_STATUS[output], Reason.OPERATOR_AVAILABLE, message)
 
 
 def _inertia_result(spec: Spec, stored: Obj, now: datetime) -> InertiaResult | None:
@@ -98,7 +91,7 @@ def _held_back(degraded: Condition, inertia: InertiaResult) -> Condition:
         return {**degraded, "status": inertia.status}
     cause = degraded.get("message") or degraded.get("reason", "")
     message = f"Counts as degraded if it lasts beyond {format_time(inertia.due)}:\n{cause}"
-    return {"type": "Degraded", "status": "False", "reason": Reason.WITHIN_INERTIA, "message": message}
+    return condition("Degraded", False, Reason.WITHIN_INERTIA, message)
 
 
 def _with_version(versions: list[Obj], version: str) -> list[Obj]:

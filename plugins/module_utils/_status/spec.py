@@ -15,7 +15,7 @@ from .._engine.ownership import ON_CONFLICT_OPTION
 from .._engine.times import parse_duration, parse_time
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj, Ref
-from .metadata import CLUSTER_OPERATOR, parse_precise_time
+from .metadata import CLUSTER_OPERATOR
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 # The four conditions of a ClusterOperator, and the status that each has when all is well.
@@ -180,7 +180,7 @@ def _inertia(value: Any) -> timedelta:
 
 
 def _observed_at(value: Any, default: datetime) -> datetime:
-    time = default if value is None else parse_precise_time(value)
+    time = default if value is None else parse_time(value)
     if time is None:
         raise InvalidInput("observed_at", "must be a time such as 2024-06-01T12:00:00Z.")
     return time

@@ -126,9 +126,9 @@ def _conditions(resource: CustomResource, outcome: Obj) -> list[Condition]:
         conditions[degraded] = condition(degraded, True, **failure)
     bad = (
         entry
-        for end, good in GOOD_STATUS.items()
+        for ending, good_status in GOOD_STATUS.items()
         for entry in conditions.values()
-        if _is_bad(entry, end, good)
+        if entry["type"].endswith(ending) and entry["status"] != good_status
     )
     if cause := failure or next(bad, None):
         ready = condition(
@@ -142,18 +142,9 @@ def _conditions(resource: CustomResource, outcome: Obj) -> list[Condition]:
     return [{"reason": Reason.AS_EXPECTED, "message": "", **entry} for entry in (ready, *conditions.values())]
 
 
-def _is_bad(entry: Condition, ending: str, good_status: str) -> bool:
-    return entry["type"].endswith(ending) and entry["status"] != good_status
-
-
 def _unmanaged_status(resource: CustomResource) -> Obj:
     state = resource.management_state
-    ready = {
-        "type": READY,
-        "status": "Unknown",
-        "reason": state,
-        "message": f"Nothing is done while managementState is {state}.",
-    }
+    ready = condition(READY, "Unknown", state, f"Nothing is done while managementState is {state}.")
     stored = [entry for entry in stored_conditions(resource.observed) if entry["type"] == READY]
     return {"conditions": with_conditions(stored, [ready], utc_now())}
 
@@ -182,10 +173,8 @@ def overview(run: Run, resource: CustomResource, *, removed: bool) -> None:
 
 def _published_conditions(resource: CustomResource) -> list[Obj]:
     """A resource that is not being reconciled lacks its module's conditions, but must not look healthy."""
-    stored, degraded = (
-        {entry["type"]: entry for entry in stored_conditions(resource.observed)},
-        resource.kind.degraded,
-    )
+    stored = {entry["type"]: entry for entry in stored_conditions(resource.observed)}
+    degraded = resource.kind.degraded
     ready, failure = stored.pop(READY, {}), stored.pop("Failure", {})
     if failure.get("status") == "True":  # ansible-operator could not start a run.
         stored[degraded] = {**failure, "type": degraded}
