@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import chain
 from typing import Callable
 
 from .._kube.reasons import Reason
@@ -12,48 +13,28 @@ from .change import FAILED, Change
 from .interrupts import delaying_signals
 from .parallel import parallel
 
-# Given a cluster, some changes in it, and a function to call with each one's position and outcome.
-Writer = Callable[[str, Sequence[Change], Callable[[int, Change], None]], None]
+# Is given a cluster and some writes in it. It records each outcome, and returns them in the same order.
+Writer = Callable[[str, Sequence[Change]], Sequence[Change]]
 
 
 def apply_changes(
-    changes: Sequence[Change], writer: Writer, record: Callable[[Change], None]
+    changes: Sequence[Change], writer: Writer, record: Callable[[Change], Change]
 ) -> list[Change]:
-    """The outcomes, in the order of `changes`. `record` sees each one as it happens."""
-    outcomes = list(changes)
-    broken: set[Ref] = set()
-    stages: dict[int, dict[str, list[int]]] = {}
-
-    def settle(index: int, outcome: Change) -> None:
-        outcomes[index] = outcome
-        if outcome.action == FAILED:
-            broken.add(outcome.ref)
-        record(outcome)
-
-    def apply_in_cluster(indexes: list[int]) -> None:
-        ready = []
-        for index in indexes:
-            change = unless_dependency_failed(changes[index], broken)
-            if change.writes:
-                ready.append(index)
-            else:
-                settle(index, change)
-        cluster = changes[indexes[0]].ref.cluster
-        writer(
-            cluster,
-            [changes[index] for index in ready],
-            lambda position, outcome: settle(ready[position], outcome),
-        )
-
-    for index, change in enumerate(changes):
-        if change.writes:
-            stages.setdefault(change.stage, {}).setdefault(change.ref.cluster, []).append(index)
-        else:
-            settle(index, change)
-    with delaying_signals() if stages else nullcontext():
-        for _stage, by_cluster in sorted(stages.items()):
-            parallel(apply_in_cluster, by_cluster.values(), len(by_cluster))
-    return outcomes
+    """The outcomes, in the order of `changes`. `record` gets those that never reach the `writer`."""
+    outcomes = {change: record(change) for change in changes if not change.writes}
+    writes = [change for change in changes if change.writes]
+    with delaying_signals() if writes else nullcontext():
+        for stage in sorted({change.stage for change in writes}):
+            failed = {outcome.ref for outcome in outcomes.values() if outcome.action == FAILED}
+            by_cluster: dict[str, list[Change]] = {}
+            for change in (change for change in writes if change.stage == stage):
+                if (checked := unless_dependency_failed(change, failed)).writes:
+                    by_cluster.setdefault(change.ref.cluster, []).append(change)
+                else:
+                    outcomes[change] = record(checked)
+            written = parallel(lambda batch: writer(*batch), by_cluster.items(), len(by_cluster))
+            outcomes.update(zip(chain(*by_cluster.values()), chain(*written)))
+    return [outcomes[change] for change in changes]
 
 
 def unless_dependency_failed(change: Change, failed: set[Ref]) -> Change:

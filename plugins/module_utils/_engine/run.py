@@ -113,13 +113,8 @@ class Run:
 
         Pass unchanged, skipped and failed changes too, so that the report counts them.
         """
-
-        def record(outcome: Change) -> None:
-            self.outcomes.append(outcome)
-            self.progress.done += 1
-
         self.progress.start("applying", len(changes))
-        outcomes = apply_changes(changes, self._predict if self.check_mode else self._write, record)
+        outcomes = apply_changes(changes, self._predict if self.check_mode else self._write, self._record)
         for dry_run in self._dry_runs.values():
             if dry_run.denied and not dry_run.is_read_only:
                 # The identity may write other objects, so the real run would fail at the denied ones.
@@ -127,25 +122,30 @@ class Run:
                 outcomes = [dry_run.denied.get(outcome, outcome) for outcome in outcomes]
         return outcomes
 
-    def _write(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
+    def _write(self, cluster: str, changes: Sequence[Change]) -> list[Change]:
         client = self.client_for(cluster)
-        parallel(
-            lambda at: settle(at, apply_one(client, changes[at])),
-            range(len(changes)),
+        return parallel(
+            lambda change: self._record(self._write_one(client, change)),
+            changes,
             client.connection.concurrency,
         )
 
-    def _predict(
-        self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]
-    ) -> None:
-        changes = [guarded(change) for change in changes]
+    def _write_one(self, client: Client, change: Change) -> Change:
+        return apply_one(client, change)
+
+    def _predict(self, cluster: str, changes: Sequence[Change]) -> list[Change]:
+        outcomes = [guarded(change) for change in changes]
         if not self.read_only:
             dry_run = self._dry_runs.setdefault(cluster, DryRun(self.client_for(cluster)))
-            changes = dry_run.predict(
-                changes, (other for other in list(self.outcomes) if other.ref.cluster == cluster)
-            )
-        for position, outcome in enumerate(changes):
-            settle(position, outcome)
+            others = (other for other in list(self.outcomes) if other.ref.cluster == cluster)
+            outcomes = dry_run.predict(outcomes, others)
+        return list(map(self._record, outcomes))
+
+    def _record(self, outcome: Change) -> Change:
+        """Called as each write ends, so that a run that is interrupted still reports what it wrote."""
+        self.outcomes.append(outcome)
+        self.progress.done += 1
+        return outcome
 
     def all_warnings(self) -> list[str]:
         """The module's own, the servers', and the one about dry runs that were denied."""

@@ -242,36 +242,15 @@ class Client:
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Obj | None = None,
-        max_bytes: int | None = None,
-        *,
-        dry_run: bool = False,
-        secret: bool = False,
-        stream_seconds: float = 0,
-        pool: Pool | None = None,
-        before_retry: Callable[[], None] | None = None,
+        **options: Any,
     ) -> Response:
-        query = {"dryRun": "All"} if dry_run else query
-        parameters = urlencode({key: value for key, value in query.items() if value != ""}) if query else ""
-        all_headers = {
-            "Accept": _JSON,
-            **({} if body is None else {"Content-Type": _JSON}),
-            **(headers or {}),
-        }
-        encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
+        """`options` are further fields of `Request`."""
+        query = {"dryRun": "All"} if options.get("dry_run") else query or {}
+        parameters = urlencode({key: value for key, value in query.items() if value != ""})
         target = f"{path}?{parameters}" if parameters else path
-        request = Request(
-            method,
-            target,
-            list(all_headers.items()),
-            encoded,
-            max_bytes,
-            secret,
-            dry_run,
-            stream_seconds,
-            before_retry,
-            pool,
-        )
-        return self.transport.send(request)
+        headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
+        encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
+        return self.transport.send(Request(method, target, list(headers.items()), encoded, **options))
 
     def _parse(self, response: Response, required_key: str) -> Obj:
         try:

@@ -10,11 +10,9 @@ from functools import partial
 from typing import Any, Callable, NamedTuple
 
 from ...module_utils._engine.change import FAILED, Change
-from ...module_utils._engine.parallel import parallel
 from ...module_utils._engine.read import Reader
 from ...module_utils._engine.run import Entry, Progress, Run
 from ...module_utils._engine.session import Session
-from ...module_utils._engine.write import apply_one
 from ...module_utils._kube.client import Client
 from ...module_utils._kube.files import Files
 from ...module_utils._kube.reasons import Reason
@@ -117,17 +115,11 @@ class Pass(Run):
             self._shared.journal.report(one for one in outcomes if self.check_mode or not one.writes)
         return outcomes
 
-    def _write(self, cluster: str, changes: Sequence[Change], settle: Callable[[int, Change], None]) -> None:
+    def _write(self, cluster: str, changes: Sequence[Change]) -> list[Change]:
         """Prints each cluster's writes when they end, whatever the other clusters do."""
-        client = self.client_for(cluster)
-
-        def write(position: int) -> Change:
-            outcome = self._write_one(client, changes[position])
-            settle(position, outcome)
-            return outcome
-
-        outcomes = parallel(write, range(len(changes)), client.connection.concurrency)
+        outcomes = super()._write(cluster, changes)
         self._shared.journal.report(outcome for outcome in outcomes if outcome.writes)
+        return outcomes
 
     def _write_one(self, client: Client, change: Change) -> Change:
         shared = self._shared
@@ -139,7 +131,7 @@ class Pass(Run):
             if pause := shared.fights.pause_for(change):
                 self.run_again_by(time.time() + pause)
                 return change.instead(FAILED, Reason.CONTENDED, _CONTENDED)
-            outcome = apply_one(client, change)
+            outcome = super()._write_one(client, change)
         finally:
             self.recreating.discard(change.ref)
         if outcome.writes:
