@@ -61,7 +61,7 @@ def _guard_retries(reader: Reader, registry: Registry, first: Change) -> Change:
 
 def _find_overtaken(reader: Reader, registry: Registry, sources: Sequence[Ref]) -> Failure | None:
     for ref in sources:
-        known, live = registry.namespace.get(ref), attempt(partial(reader.live.get, ref))
+        known, live = registry.namespace.get(ref), attempt(reader.live.get, ref)
         if isinstance(live, Failure):
             return live
         if known and live and known["metadata"].get("resourceVersion") == live["metadata"]["resourceVersion"]:

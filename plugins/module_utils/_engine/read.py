@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, Callable, Optional, Union
 
 from .._kube.client import Client
@@ -94,7 +93,7 @@ class Reader:
                 else max(item_bytes.get(ref.name, 1) for ref in members)
             )
             options = {"fields": f"metadata.name={scope.name}" if scope.name else "", "item_bytes": size}
-            listed = attempt(lambda: self.list(scope.resource, scope.namespace, keep=keep_member, **options))
+            listed = attempt(self.list, scope.resource, scope.namespace, keep=keep_member, **options)
             if not isinstance(listed, Failure):
                 found.update((Ref.of(scope.resource, obj, scope.cluster), obj) for obj in listed)
             elif listed.reason == Reason.FORBIDDEN:
@@ -104,7 +103,7 @@ class Reader:
             unread.difference_update(members)
 
         def get_one(ref: Ref) -> None:
-            obj = attempt(partial(self.get, ref))
+            obj = attempt(self.get, ref)
             found[ref] = keep(obj) if isinstance(obj, dict) else obj
 
         # Few lists at once, because each may hold megabytes.
@@ -124,7 +123,7 @@ class Reader:
                 **options,
                 "keep": lambda obj: keep(obj) if obj["metadata"]["namespace"] in by_namespace else None,
             }
-            listed = attempt(lambda: self.list(resource, **only_these))
+            listed = attempt(self.list, resource, **only_these)
             if not isinstance(listed, Failure):
                 for obj in listed:
                     by_namespace[obj["metadata"]["namespace"]].append(obj)
@@ -132,7 +131,7 @@ class Reader:
             if listed.reason != Reason.FORBIDDEN:
                 return dict.fromkeys(namespaces, listed)
         lists = parallel(
-            lambda namespace: attempt(partial(self.list, resource, namespace, **options)),
+            lambda namespace: attempt(self.list, resource, namespace, **options),
             namespaces,
             self.concurrency,
         )

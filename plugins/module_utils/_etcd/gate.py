@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from dataclasses import replace
-from functools import partial
 
 from .._engine.parallel import attempt
 from .._kube.errors import Failure
@@ -50,7 +49,7 @@ class Gate:
         if verdict.safe:
             return verdict
         # An object that cannot be read grants no exception.
-        objects = (attempt(partial(self._access.reader().find, ref)) for ref in (ETCD, INFRASTRUCTURE))
+        objects = (attempt(self._access.reader().find, ref) for ref in (ETCD, INFRASTRUCTURE))
         etcd, infrastructure = (None if isinstance(found, Failure) else found for found in objects)
         own = bool(etcd or infrastructure) and self._is_openshifts_own(verdict, etcd or {})
         verdict = allow_exceptions(verdict, etcd, infrastructure, clusters_own=own)

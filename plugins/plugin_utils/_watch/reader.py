@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 
 from ...module_utils._engine.parallel import attempt
@@ -84,7 +83,7 @@ class WatchingReader(Reader):
         held = set() if self._start else set(filter(self._is_in_memory, refs))
         found = super().get_many(refs - held, **options) if len(held) < len(refs) else {}
         for ref in held:
-            obj = attempt(partial(self.get, ref))
+            obj = attempt(self.get, ref)
             found[ref] = keep(obj) if isinstance(obj, dict) else obj
         return found
 

@@ -100,7 +100,7 @@ class Supervisor:
             known = self._inputs.get(role)
             if known is None or any(known.get(other) is not result for other, result in earlier.items()):
                 self._inputs[role] = dict(earlier)
-                job = attempt(lambda role=role: self._job_for(role, earlier))  # type: ignore[misc]
+                job = attempt(self._job_for, role, earlier)
                 if isinstance(job, Failure):
                     loop.refuse(job)
                 elif job:
