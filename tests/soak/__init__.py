@@ -15,6 +15,8 @@ Some differences are excused. An object that the rival writer changed need not b
 whose owner it deleted, and workloads beside them may roll again. A terminating namespace is left out. The
 fault `unmarked-cache` waives the checks that rest on fresh reads, and an overlap waives the count of rolls.
 
+`make soak ARGS=--watch` plays other schedules, against the playbook watch. `watching.py` describes them.
+
 `defects.py` breaks the collection on purpose, to show that each check can fail. To add a world, write a
 `Scenario` and put it in `ROTATION` in `schedule.py`. `make soak SEEDS=83` replays a seed with every request.
 """

@@ -12,15 +12,16 @@ from multiprocessing.pool import ThreadPool
 
 from testbed import environment
 
+from . import schedule, trial, watching
 from .lab import Lab
-from .schedule import OVERLAPS, ROTATION, SCENARIOS, WEIGHTS, draw
-from .trial import play, reference_of
+from .schedule import SCENARIOS
 
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="soak", epilog=f"worlds: {' '.join(SCENARIOS)}")
     parser.add_argument("seeds", nargs="*", type=int, help="replay these, and print every request")
-    parser.add_argument("--count", type=int, default=600, help="how many seeds to play")
+    parser.add_argument("--watch", action="store_true", help="play against watch, and not single runs")
+    parser.add_argument("--count", type=int, help="how many seeds to play: 600, or 300 with --watch")
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
     parser.add_argument(
         "--only", default="*", help="of those seeds, only the ones whose world matches this glob"
@@ -34,18 +35,20 @@ def parse_options():
     return options
 
 
-def play_all(seeds, played, replay):
+def play_all(seeds, played, options):
     """Takes seeds from an iterator that the labs share."""
+    draw, play = (watching.draw, watching.play) if options.watch else (schedule.draw, trial.play)
+    replay = bool(options.seeds)
     with Lab() as lab:
         for seed in seeds:
             try:
-                trial = play(lab, draw(seed, partial(reference_of, lab)))
+                result = play(lab, draw(seed, partial(trial.reference_of, lab)))
             except Exception as error:
                 error.add_note(f"While playing seed {seed}.")
                 raise
-            played[seed] = (trial.struck, bool(trial.breaches))
-            if trial.breaches or replay:
-                print(f"Seed {seed}: {trial.story(requests=replay)}", flush=True)
+            played[seed] = (result.struck, bool(result.breaches))
+            if result.breaches or replay:
+                print(f"Seed {seed}: {result.story(requests=replay)}", flush=True)
             elif len(played) % 50 == 0:
                 print(f"{len(played)} played", flush=True)
 
@@ -53,23 +56,26 @@ def play_all(seeds, played, replay):
 def main():
     options = parse_options()
     environment.isolate()
-    span = range(options.first, options.first + options.count)
+    span = range(options.first, options.first + (options.count or (300 if options.watch else 600)))
+    worlds = watching.ROTATION if options.watch else schedule.ROTATION
+    faults = watching.WEIGHTS if options.watch else (*schedule.WEIGHTS, *schedule.OVERLAPS)
     seeds = options.seeds or [
-        seed for seed in span if fnmatch.fnmatch(ROTATION[seed % len(ROTATION)].name, options.only)
+        seed for seed in span if fnmatch.fnmatch(worlds[seed % len(worlds)].name, options.only)
     ]
     labs, played, started = 1 if options.seeds else options.labs, {}, time.monotonic()
     with ThreadPool(labs) as pool:
         remaining = iter(seeds)
-        list(pool.imap_unordered(lambda _lab: play_all(remaining, played, bool(options.seeds)), range(labs)))
+        list(pool.imap_unordered(lambda _lab: play_all(remaining, played, options), range(labs)))
     struck = Counter(kind for kinds, _broken in played.values() for kind in kinds)
     broken = sorted(seed for seed, (_kinds, is_broken) in played.items() if is_broken)
     print(
         "Schedules in which each fault struck:",
-        ", ".join(f"{kind} {struck[kind]}" for kind in (*WEIGHTS, *OVERLAPS)),
+        ", ".join(f"{kind} {struck[kind]}" for kind in faults),
     )
     print(f"{len(played)} schedules in {time.monotonic() - started:.0f} s; {len(broken)} broke a guarantee.")
     if broken:
-        sys.exit(f'Replay them with: make soak SEEDS="{" ".join(map(str, broken))}"')
+        flag = " ARGS=--watch" if options.watch else ""
+        sys.exit(f'Replay them with: make soak{flag} SEEDS="{" ".join(map(str, broken))}"')
 
 
 main()

@@ -5,6 +5,7 @@ Each check yields a sentence for each breach; its name is the name of the guaran
 
 import base64
 import json
+import re
 from dataclasses import dataclass
 
 from .questions import says_all_is_well
@@ -116,7 +117,7 @@ class Judge:
         for key, obj in (*run.before.items(), *run.history):
             if (age := _age(obj)) is not None and not (is_foreign(obj) or self._mischief.misled):
                 if age < newest.get(key, age):
-                    yield f"{key} went back from the {AGES[newest[key]]} value to the {AGES[age]} one"
+                    yield f"{key} went back from the {newest[key][-1]} value to the {age[-1]} one"
                 newest[key] = age
 
     def typo_loses_nothing(self, run):
@@ -230,16 +231,13 @@ class Judge:
 
 
 def _age(secret):
-    """The place in AGES of the value that it holds; None for any other value."""
+    """How new the value that it holds is, and its name; None for any other value.
+
+    Under watch a source takes the values 3new, 2new, 1new and new, in that order.
+    """
     token = secret.get("data", {}).get("token", "") if "type" in secret else ""
-    return next(
-        (
-            place
-            for place, age in enumerate(AGES)
-            if base64.b64decode(token).startswith(f"{MARKER}{age}-".encode())
-        ),
-        None,
-    )
+    found = re.match(rf"{MARKER}((\d*)({'|'.join(AGES)}))-", base64.b64decode(token).decode(errors="replace"))
+    return found and (AGES.index(found[3]), -int(found[2] or 0), found[1])
 
 
 EVERY_RUN = (

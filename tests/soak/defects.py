@@ -14,17 +14,19 @@ from .scenarios import catalog, status, sync, target
 from .schedule import ALWAYS, Aim, Fault, Schedule
 from .state import Key
 from .typos import Typo
+from .watching import Move
 
 
 @dataclass(frozen=True)
 class Defect:
-    function: str  # Its dotted name under module_utils.
+    function: str  # Its dotted name under module_utils, or under plugin_utils if it starts with _watch.
     broken: object  # Stands in for it, and is given the sound function before its arguments.
     check: str
     scenario: object
     fault: Fault | None = None
     typos: tuple[Typo, ...] = ()
     doubt: Doubt | None = None
+    moves: tuple[Move, ...] = ()  # For a schedule against watch.
 
     @property
     def schedule(self):
@@ -33,7 +35,8 @@ class Defect:
         )
 
     def plant(self):
-        name = f"{PLUGINS}.module_utils.{self.function}"
+        folder = "plugin_utils" if self.function.startswith("_watch") else "module_utils"
+        name = f"{PLUGINS}.{folder}.{self.function}"
         sound = resolve_name(name)
         mock.patch(name, lambda *arguments, **options: self.broken(sound, *arguments, **options)).start()
 
@@ -63,6 +66,11 @@ def _roll_again(roll, ref, pending, unwritten, workload):
 
 def _prune_what_is_held(plan_prunes, *arguments):
     return [replace(change, action="deleted") for change in plan_prunes(*arguments)]
+
+
+def _silently(install, informer, *arguments):
+    with mock.patch.object(informer, "_listener"):
+        install(informer, *arguments)
 
 
 def _at(kind, method, path, *more):
@@ -193,5 +201,30 @@ DEFECTS = {
         ),
         "then_writes_nothing",
         status.DEGRADED,
+    ),
+}
+
+SETTLE = Move("settle")
+WATCH_DEFECTS = {
+    "takes a new list for no news": Defect(
+        "_watch.informer.Informer._install",
+        _silently,
+        "catches_up",
+        sync.SELECTING,
+        moves=(SETTLE, Move("lose-events", (Key(HOME, sync.path(TEAMS[0], "db")),))),
+    ),
+    "prunes by its cache": Defect(
+        "_sync.observe.Clusters.any_cached",
+        lambda _sound, *_arguments: False,
+        "deletes_only_what_the_server_confirmed",
+        sync.SELECTING,
+        moves=(SETTLE, Move("flicker", (TEAMS[0],))),
+    ),
+    "copies the source that is in its cache": Defect(
+        "_sync.reconcile.reread_sources",
+        lambda _sound, *_arguments: False,
+        "never_goes_back",
+        sync.SELECTING,
+        moves=(SETTLE, Move("overtake", ("db",))),
     ),
 }

@@ -21,6 +21,8 @@ from testbed.paths import ROOT
 from testbed.processes import scratch_dir
 from testbed.ways import PLUGINS, run_module
 
+from . import watcher
+
 
 @dataclass
 class Ending:
@@ -52,12 +54,16 @@ class Forks:
     def close(self):
         self._parent.communicate()
 
-    def run(self, module, arguments, *, time_limit, defect=None, check=False):
+    def run(self, module, arguments, *, time_limit, defect=None, check=False, watch=False):
         result, printed = self._directory / "result", self._directory / "printed"
         result.unlink(missing_ok=True)
         self._killed = False
         self._started.clear()
-        print(json.dumps([module, arguments, time_limit, defect, check]), file=self._parent.stdin, flush=True)
+        print(
+            json.dumps([module, arguments, time_limit, defect, check, watch]),
+            file=self._parent.stdin,
+            flush=True,
+        )
         self._child = os.pidfd_open(int(self._parent.stdout.readline()))
         self._started.set()
         seconds = float(self._parent.stdout.readline())
@@ -78,14 +84,17 @@ class Forks:
                 signal.pidfd_send_signal(child, signal.SIGKILL)
 
 
-def _be_the_child(directory, module, arguments, time_limit, defect, check):
+def _be_the_child(directory, module, arguments, time_limit, defect, check, watch):
     printed = os.open(directory / "printed", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(printed, 1)
     os.dup2(printed, 2)
     signal.alarm(time_limit)
     try:
         if defect:
-            importlib.import_module("soak.defects").DEFECTS[defect].plant()
+            defects = importlib.import_module("soak.defects")
+            (defects.WATCH_DEFECTS if watch else defects.DEFECTS)[defect].plant()
+        if watch:
+            watcher.watch(module, arguments)
         (directory / "draft").write_text(
             json.dumps(run_module("in-process", module, arguments, check=check, diff=True))
         )
@@ -99,6 +108,7 @@ def _be_the_child(directory, module, arguments, time_limit, defect, check):
 
 def _serve(directory):
     importlib.import_module(f"{PLUGINS}.plugin_utils._in_process")
+    watcher.load("supervisor")
     for line in sys.stdin:
         job = json.loads(line)
         importlib.import_module(f"{PLUGINS}.modules.{job[0]}")

@@ -7,6 +7,7 @@ import functools
 import json
 import threading
 import time
+from concurrent import futures
 
 import urllib3
 
@@ -104,6 +105,9 @@ class Site:
     def settle(self):
         """Waits until nothing that a run or a fault set off is still going on."""
         self.proxy.drain()
+        self.await_restart()
+
+    def await_restart(self):
         if self._restart:
             self._restart.join()
             self._restart = None
@@ -133,6 +137,7 @@ class Lab:
         self._stack.callback(self._forks.close)
         self._second_forks = Forks()
         self._stack.callback(self._second_forks.close)
+        self._background = self._stack.enter_context(futures.ThreadPoolExecutor(1))
         self._sites = {}
         self._etcds = {}
         self._webhook = None
@@ -187,6 +192,20 @@ class Lab:
         for site in self._sites.values():
             site.settle()
         return ending
+
+    def watch(self, module, arguments, *, defect=None):
+        """Starts watch behind the proxies. Give what this returns to `stop_watching`."""
+        arguments = {**arguments, "kubeconfig": self.site().proxy.kubeconfig}
+        return self._background.submit(
+            self._forks.run, module, arguments, time_limit=5 * PATIENT_SECONDS, defect=defect, watch=True
+        )
+
+    def stop_watching(self, watcher):
+        while not futures.wait([watcher], 0.01).done:
+            self.kill()
+        for site in self._sites.values():
+            site.settle()
+        return watcher.result()
 
     def run_beside(self, module, arguments, *, defect=None):
         """While another run is under way, and past the proxies."""

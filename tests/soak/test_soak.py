@@ -5,8 +5,9 @@ from functools import partial
 
 import pytest
 
+from soak import watching
 from soak.checks import Judge
-from soak.defects import DEFECTS
+from soak.defects import DEFECTS, WATCH_DEFECTS
 from soak.lab import HOME, RELAY, TEAMS, Lab
 from soak.questions import Doubt
 from soak.scenarios import catalog, sync
@@ -124,6 +125,19 @@ def test_a_planted_defect_is_caught(lab, name):
     assert defect.check in {check for _run, check, _words in trial.breaches}, trial.story(requests=True)
 
 
+@pytest.mark.parametrize("seed", range(5), ids=lambda seed: watching.ROTATION[seed].name)
+def test_a_schedule_against_watch_breaks_no_guarantee(lab, seed):
+    trial = watching.play(lab, watching.draw(seed, partial(reference_of, lab)))
+    assert not trial.breaches, f"Seed {seed}: {trial.story(requests=True)}"
+
+
+@pytest.mark.parametrize("name", WATCH_DEFECTS)
+def test_a_defect_planted_in_watch_is_caught(lab, name):
+    defect = WATCH_DEFECTS[name]
+    trial = watching.play(lab, watching.Schedule(defect.scenario, defect.moves), defect=name, patience=2)
+    assert defect.check in {check for _run, check, _words in trial.breaches}, trial.story(requests=True)
+
+
 def test_each_check_has_a_defect():
-    checks = {name for name in vars(Judge) if not name.startswith("_")}
-    assert {defect.check for defect in DEFECTS.values()} == checks
+    checks = {name for name in vars(Judge) | vars(watching.WatchJudge) if not name.startswith("_")}
+    assert {defect.check for defect in (DEFECTS | WATCH_DEFECTS).values()} == checks

@@ -52,7 +52,7 @@ class Trial:
         return "\n".join(lines)
 
 
-class _World:
+class World:
     """A scenario, built in a lab for the length of a `with` block."""
 
     def __init__(self, lab, scenario):
@@ -120,7 +120,7 @@ class _World:
 
 def reference_of(lab, scenario):
     if scenario.name not in lab.references:
-        with _World(lab, scenario) as world:
+        with World(lab, scenario) as world:
             run = world.run(partial(lab.run, scenario.module, world.arguments))
         counts = {action: count for action, count in (run.result or {}).get("summary", {}).items() if count}
         assert counts == scenario.summary, f"{scenario.name} without faults: {run.ending}"
@@ -135,7 +135,7 @@ def play(lab, schedule, *, defect=None, request_timeout=REQUEST_TIMEOUT, time_li
     with.
     """
     trial, reference, module = Trial(schedule), reference_of(lab, schedule.scenario), schedule.scenario.module
-    with _World(lab, schedule.scenario) as world:
+    with World(lab, schedule.scenario) as world:
         mischief = Mischief(lab, world.moments, partial(world.overtake, defect))
         judge = Judge(schedule.scenario, reference, mischief)
         arguments = {**world.arguments, "concurrency": schedule.concurrency}
