@@ -43,6 +43,8 @@ def warnings(spec: Spec, snapshot: Snapshot) -> Iterator[str]:
         yield f"No namespace matches {first_few(unmatched)}; check the spelling."
     if nowhere := [f"{rule.field}.destination.clusters" for rule in spec.rules if not rule.clusters]:
         yield f"Nothing is done for an empty list of clusters: {first_few(nowhere)}."
+    if idle := _absent_rules_with_nothing_to_delete(spec, snapshot):
+        yield f"Found nothing to delete for {first_few(idle)}. Check the kind and name, or remove the rule."
     copies = snapshot.inventory
     if spec.remove_set:
         copies = {ref: obj for ref, obj in copies.items() if metadata.sync_set_of(obj) == spec.sync_set}
@@ -76,6 +78,17 @@ def no_copies_warning(spec: Spec, of_every_set: Snapshot) -> str:
     nearest_first = list(dict.fromkeys([*get_close_matches(spec.sync_set, sets), *sets]))
     others = f"The sets that exist: {first_few(nearest_first, shown=20)}." if sets else "No set has one."
     return f"No copy belongs to the sync set {spec.sync_set}{where}; check its name. {others}"
+
+
+def _absent_rules_with_nothing_to_delete(spec: Spec, snapshot: Snapshot) -> list[str]:
+    """A mistyped name would otherwise pass for a credential that is gone."""
+    if spec.remove_set or not any(rule.absent for rule in spec.rules):
+        return []
+    return [
+        f"{rule.field} ({rule.resource.kind} {rule.name})"
+        for rule, refs in snapshot.destinations.by_rule().items()
+        if rule.absent and all(snapshot.objects.get(ref) is None for ref in refs)
+    ]
 
 
 def _unmatched_everywhere(spec: Spec, snapshot: Snapshot) -> Iterator[str]:

@@ -171,6 +171,18 @@ def test_an_absent_rule_that_matches_no_namespace_says_so(world, tiers, typo):
     assert typo in str(result["warnings"])
 
 
+@pytest.mark.parametrize("mistake", [{"name": "regcrd"}, {"kind": "ConfigMap"}], ids=["name", "kind"])
+def test_an_absent_rule_that_finds_nothing_to_delete_says_so(world, mistake):
+    world.namespace.many(2)
+    world.add_secret()
+    world.sync(world.rule())
+
+    assert "nothing to delete for rules[0]" in str(
+        world.sync(world.rule(state="absent", **mistake))["warnings"]
+    )
+    assert not world.sync(world.rule(state="absent")).get("warnings")
+
+
 PULL = "kubernetes.io/dockerconfigjson"
 # The source's type, its data before and after, and the rule's options.
 EMPTIED = {
