@@ -11,18 +11,19 @@ from .._kube.config import Connection, task_connection
 from .._kube.errors import Failure
 from .._kube.files import Files
 from .._kube.reasons import Reason
-from .._kube.resources import Obj, Ref
+from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref
 from .._kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
-from .change import Change, guarded
+from .change import DELETED, Change, guarded
 from .dry_run import DryRun
+from .names import first_few
 from .parallel import parallel
 from .read import Reader
 from .session import Session
 from .write import apply_one
 
-# Goes into the spec of an option that limits what a task touches. Such an option is refused if it is
-# written with no value, which Ansible would treat as not given.
+# Goes into the spec of an option that is unsafe to lose, such as one that limits what a task touches. It is
+# refused if it is written with no value, which Ansible would treat as not given.
 NARROWS = {"context": {"narrows": True}}
 _MAX_SERVER_WARNINGS = 10
 _WRITES_NOT_TRIED = (
@@ -160,7 +161,21 @@ class Run:
         untried = (
             [_WRITES_NOT_TRIED] if any(dry_run.is_read_only for dry_run in self._dry_runs.values()) else []
         )
-        return list(dict.fromkeys([*self.warnings, *from_servers, *untried]))
+        return list(
+            dict.fromkeys([*self.warnings, *_held_by_finalizers(self.outcomes), *from_servers, *untried])
+        )
+
+
+def _held_by_finalizers(outcomes: Sequence[Change]) -> list[str]:
+    """The server accepts such a deletion, but the data can still be read."""
+    held = [
+        one.ref
+        for one in outcomes
+        if (one.action == DELETED or one.reason == Reason.TERMINATING)
+        and one.ref.resource in (SECRET, CONFIG_MAP)
+        if one.before and one.before["metadata"].get("finalizers")
+    ]
+    return [f"Still readable until a finalizer lets it go: {first_few(sorted(held))}."] if held else []
 
 
 @dataclass(frozen=True)

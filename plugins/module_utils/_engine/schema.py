@@ -171,7 +171,7 @@ class OptionWalker(Walker):
             if name is None:
                 raise self._unknown_field(str(key), schema, path)
             if item is None and spec[name].get("context", {}).get("narrows"):
-                cause = "has no value, and an empty option never means all. Give it one, or leave it out."
+                cause = "has no value, as with an empty variable. Give it one, or leave it out."
                 raise InvalidInput(_join(path, name), cause)
             if item is not None and given.setdefault(name, item) != item:
                 cause = "is given twice, with different values, under its aliases."

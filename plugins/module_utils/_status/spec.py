@@ -12,6 +12,7 @@ from typing import Any
 from .._engine.names import check_name, check_text, quoted
 from .._engine.operator import OPERATOR_OPTION
 from .._engine.ownership import ON_CONFLICT_OPTION
+from .._engine.run import NARROWS
 from .._engine.times import parse_duration, parse_time
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj, Ref
@@ -30,7 +31,7 @@ STATUS_OPTIONS = {
     "name": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "version": {"type": "str", "default": DEFAULT_VERSION},
-    "conditions": {"type": "list", "elements": "dict", "default": []},
+    "conditions": {"type": "list", "elements": "dict", "default": [], **NARROWS},
     "ignore_conditions": {"type": "list", "elements": "str", "default": []},
     "related_objects": {
         "type": "list",

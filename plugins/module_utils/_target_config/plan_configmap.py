@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from .._engine.admission import Admission, must_resend
-from .._engine.change import CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change, changed_keys
+from .._engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, changed_keys
 from .._engine.names import first_few
 from .._engine.ownership import conflict, controller_of, owner_of, owning_module, refuse_foreign
 from .._kube.reasons import Reason
@@ -97,8 +97,10 @@ def _drifted_keys(data: Data, observed: Obj) -> tuple[str, ...]:
 
 
 def _plan_deletion(ref: Ref, on_conflict: str, observed: Obj | None) -> Change:
-    if observed is None or is_terminating(observed):
-        return Change(UNCHANGED, ref, observed)
+    if observed is None:
+        return Change(UNCHANGED, ref)
+    if is_terminating(observed):
+        return Change(SKIPPED, ref, observed, reason=Reason.TERMINATING, message="Its deletion is under way.")
     if not is_managed(observed):
         whose = owner_of(observed) or owning_module(observed)
         origin = f"Managed by {whose}" if whose else "Not created by us"

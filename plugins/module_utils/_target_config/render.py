@@ -20,6 +20,7 @@ _ADDRESSES = {"ipv4": ("0.0.0.0", "127.0.0.1"), "ipv6": ("[::]", "[::1]")}
 _UPSTREAM_INDENT = " " * 6
 _ENV = "COMPUTED_ENV_VARS"
 _ENV_LINE = re.compile(r'(?:- name|  value): ".*"')
+_NO_CONTENT = re.compile(r"(?:---|\.\.\.)?\s*(?:#.*)?")
 _ESCAPES = {
     '"': '\\"',
     "\\": "\\\\",
@@ -52,6 +53,8 @@ def render_all(
             raise InvalidInput(subject, f"{error}.") from None
         if not text.strip():
             raise InvalidInput(subject, "renders to blank text; give its variables a value.")
+        if template.key == "pod.yaml" and all(map(_NO_CONTENT.fullmatch, text.splitlines())):
+            raise InvalidInput(subject, "holds only comments. If it is not a pod, give it another key.")
         total += byte_size(text)
         if total > MAX_TOTAL_BYTES:
             raise InvalidInput(
@@ -108,7 +111,7 @@ class Renderer:
         return "".join(pieces)
 
     def _size(self, name: str, indent: str) -> int:
-        if name in OPTION_OF and not self._replacements[name]:
+        if name in OPTION_OF and not self._replacements[name].strip():
             raise RenderError(f"uses ${{{name}}}, but the option {OPTION_OF[name]} is empty or not set")
         if indent:
             return self._env_bytes + (len(self._env_lines) - 1) * len(f"\n{indent}")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from .._engine.names import check_data_key, check_name, check_namespace, check_text, quoted
 from .._engine.operator import OPERATOR_OPTION
 from .._engine.ownership import ON_CONFLICT_OPTION
+from .._engine.run import NARROWS
 from .._etcd.lock import RECORD_NAME
 from .._etcd.openshift import ETCD_NAMESPACE
 from .._etcd.options import ETCD_OPTION, EtcdOptions, etcd_options
@@ -67,7 +68,7 @@ TARGET_OPTIONS: dict[str, Any] = {
     "ip_family": {"type": "str", "choices": ["auto", "ipv4", "ipv6"], "default": "auto"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "quorum_gate": {"type": "str", "choices": ["auto", "always", "never"], "default": "auto"},
-    "etcd": ETCD_OPTION,
+    "etcd": {**ETCD_OPTION, **NARROWS},  # A bare `etcd:` must not turn the gate off.
     "on_conflict": ON_CONFLICT_OPTION,
     "operator": OPERATOR_OPTION,
 }

@@ -254,6 +254,7 @@ def test_a_refusal_or_a_lost_connection_is_not_taken_for_a_missing_api(cluster, 
             {"conditions": [fault("PinUpgradable")]},
             "the type 'PinUpgradable' would not count. End it in Upgradeable",
         ),
+        ({"conditions": None}, "conditions: has no value"),
         ({"observed_at": "noon"}, "observed_at: must be a time"),
         (
             {"related_objects": [{"resource": "Namespace"}]},

@@ -117,7 +117,8 @@ def test_a_deletion_that_waits_for_a_finalizer_is_sent_once(world):
     world.sync(world.rule())
     world.api.patch(path(team), {"metadata": {"finalizers": ["example.com/hold"]}})
 
-    assert world.converge(absent([team]))["changed"]
+    result = world.converge(absent([team]))
+    assert result["changed"] and f"until a finalizer lets it go: Secret {team}/" in str(result["warnings"])
     assert outcomes(world.sync(world.rule())) == {team: "Terminating"}
 
 

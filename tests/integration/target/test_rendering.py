@@ -84,6 +84,9 @@ def then(**entry):
         ({"env": {"A": "\ud800"}}, "env.A: is not valid Unicode"),
         ({"version": 4.10}, "version: must be text"),
         ({"variables": {"IMAGE": "a"}}, "set it with the option image"),
+        ({"etcd": None}, "etcd: has no value"),
+        ({"image": " "}, "the option image is empty"),
+        (then(template="# kind: Pod\n---\n"), "holds only comments"),
         ({"etcd": {"endpoints": []}}, "etcd.endpoints"),
         ({"etcd": {"endpoints": ["https://me:hunter2@127.0.0.1"]}}, "etcd.endpoints[0]: is not a URL"),
         (then(template="kind: Pod\nkind: Pod\n"), "duplicate key 'kind' at line 2"),
@@ -256,6 +259,17 @@ def test_a_deletion_names_what_it_does_not_find_and_spares_what_a_controller_too
 
     assert "no ConfigMap restore-etcd-pdo" in result["warnings"][0] and "Pod boss" in result["msg"]
     assert target.images() == ("new", "new")
+
+
+@pytest.mark.one_way
+def test_a_configmap_that_a_finalizer_holds_does_not_pass_for_deleted(api, target):
+    target()
+    api.patch(target.path("etcd-pod"), {"metadata": {"finalizers": ["example.com/hold"]}})
+
+    first, second = (target(state="absent", configmaps=[{"name": "etcd-pod"}]) for _ in range(2))
+
+    assert all("until a finalizer lets it go" in str(result["warnings"]) for result in (first, second))
+    assert (second["changed"], second["summary"]["skipped"]) == (False, 1)
 
 
 @pytest.mark.one_way

@@ -51,5 +51,5 @@ def test_renderings_stay_as_they_are_and_remain_ours(cluster, api, namespace, re
         ], result
         assert result["quorum"]["safe"]
 
-    removed = module("target_config", {**task, "state": "absent", "quorum_gate": "never", "etcd": None})
+    removed = module("target_config", {**task, "state": "absent", "quorum_gate": "never"})
     assert (removed["failed"], removed["summary"]["deleted"]) == (False, 3), removed
