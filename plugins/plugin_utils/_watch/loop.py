@@ -143,9 +143,10 @@ class Loop:
         return max(due, self._rested_at + self._gap)
 
     def _dispatch(self, now: float) -> None:
-        if self.session.stopping.is_set() or len(self._running) >= _MAX_PASSES:
-            return
+        # Passes that hang on a cluster that is down must not use up the other clusters' share.
         active = [one for one in self._running if not one.abandoned]
+        if self.session.stopping.is_set() or len(active) >= _MAX_PASSES:
+            return
         if self._changed and self._last_passes is None and not self._shared.cached:
             if len(active) == 1 and now < self.session.asleep_until and now > self._repaired_at + _MAX_GAP:
                 focus, self._changed, self._repaired_at = self._changed, set(), now

@@ -5,9 +5,12 @@ import socket
 
 import pytest
 
+from integration.catalog.helpers import IMAGE, source
 from integration.site.helpers import SECRET_VALUE, leaks, rows, stats
 from integration.target.helpers import cluster_object
 from integration.watch.helpers import pause, soon
+from soak.state import is_stand_in
+from soak.workloads import Workloads
 from testbed import definitions
 from testbed.etcd_cluster import EtcdCluster
 from testbed.examples import page_examples
@@ -122,6 +125,24 @@ def test_a_waiting_catalog_and_a_closed_gate_hold_up_no_copy(api, watch, copies)
         soon(lambda: api.find(service), "a repair during the catalog's wait")
         assert watcher.metric("objects", role="catalog_registry") == 0  # No full pass has ended.
         watcher.printed("target_config: created ConfigMap")
+
+
+def test_a_catalog_is_polled_when_that_is_due(api, watch, namespace):
+    """A registry's tag moves without any event in the cluster."""
+    home = namespace()
+    workloads = Workloads(api, home, {IMAGE: "sha256:old"})
+    catalog = source(updateStrategy={"registryPoll": {"interval": "4s"}})
+    watcher = watch({"catalog_registry_namespace": home, "catalog_registry_definition": catalog})
+
+    def serves(digest):
+        workloads.step(None)
+        pods = [pod for pod in api.list(f"/api/v1/namespaces/{home}/pods") if is_stand_in(pod)]
+        return [digest in str(pod["status"]) for pod in pods] == [True]
+
+    watcher.wait_until(lambda: serves("sha256:old") and watcher.ready().metric("objects", state="synced"))
+    workloads.digests[IMAGE] = "sha256:new"
+
+    watcher.wait_until(lambda: serves("sha256:new"))
 
 
 def test_an_operator_resource_pauses_and_resumes_the_copies(api, watch, copies):

@@ -30,7 +30,7 @@ def test_it_catches_up_after_each_fault_on_its_streams(api, proxy, watch, copies
 
 @pytest.mark.core
 def test_it_catches_up_after_the_api_server_was_down(cluster, watch, copies):
-    watcher = watch(copies.variables()).ready()
+    watcher = watch({**copies.variables(), "reconcile_kube_connection": {"request_timeout": 3}}).ready()
 
     cluster.stop_apiserver()
     try:

@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from ansible_collections.reconcile.kube.plugins.module_utils._engine import lease as leases
 
 from integration.watch.helpers import LABELS, Copies, pause, soon
 from testbed import faults
@@ -131,6 +132,24 @@ def test_only_the_holder_writes_and_each_way_to_stop_hands_over(cluster, api, wa
         assert api.get(lease)["spec"].get("holderIdentity") != identity
         standby.printed("leading as", timeout=10)  # Sooner than the Lease would run out.
         leader = standby.ready()
+
+
+def test_a_holder_that_is_cut_off_stops_before_the_standby_starts(proxy, watch, copies):
+    """To the standby this is the same as the death of the holder's machine."""
+    assert leases.RENEW_DEADLINE_SECONDS < leases.DURATION_SECONDS <= 20 - 2 * leases.RETRY_SECONDS
+    variables = {**copies.variables(), "reconcile_kube_watch_lease": f"{copies.home}/watch"}
+    holder = watch(variables, proxy.kubeconfig).ready()
+    standby = watch(variables).ready()
+
+    proxy.inject(faults.hang_before, lambda request: request.resource == "leases")
+
+    standby.printed("leading as")
+    assert any("lost, so the writing stops" in line for line in holder.lines)
+    proxy.log.clear()
+    copies.rotate()
+    copies.converge()
+    assert [request for request in proxy.log if request.resource == "secrets"] == []
+    assert holder.get("/readyz").status == 503
 
 
 def test_a_holder_that_loses_its_lease_stops_writing_and_catches_up_later(api, watch, copies):
