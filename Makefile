@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup node-packages test test-node lint unit format demo cluster bench soak clean
+.PHONY: setup node-packages test test-node lint unit format demo cluster bench bench-watch soak clean
 
 setup: .venv/installed $(COLLECTION)
 	@$(BIN)/python -m testbed.programs
@@ -48,6 +48,10 @@ cluster: setup
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
 	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.catalog_startup)
+	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.watch)
+
+bench-watch: setup
+	@$(BIN)/python -m bench.watch $(ARGS)
 
 soak: setup
 	@$(BIN)/python -m soak $(SEEDS) $(ARGS)

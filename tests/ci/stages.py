@@ -57,6 +57,7 @@ STAGES = {
     ),
     "demo": Stage([sys.executable, "-m", "demo"]),
     "bench": Stage([sys.executable, "-m", "bench", "--matrix", "--alone", "resource_sync-small"]),
+    "bench-watch": Stage([sys.executable, "-m", "bench.watch", "--namespaces=5", "--rounds=1", "--idle=1"]),
     "checks": Stage([*PYTEST, "tests/checks"]),
     "lint-ansible": Stage(["ansible-lint"], lambda: {"ANSIBLE_COLLECTIONS_PATH": BUILD / "collections"}),
     "lint-mypy": Stage(["mypy"]),
