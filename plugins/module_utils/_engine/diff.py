@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from .._kube.resources import SECRET, Obj
+from .._kube.resources import ADMITTED, SECRET, Obj, Ref
 from .change import DATA_FIELDS, DELETED, Change, changed_keys
 from .names import first_few
+from .ownership import MANAGED_BY_LABEL, MANAGER, PREFIX
 
 MAX_DIFF_BYTES = 200_000
 _NOISE = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "name", "namespace")
+_DERIVED = (ADMITTED,)  # Annotations of ours that are computed from a Secret's values.
+# Text that YAML reads as text without quotes.
+_PLAIN = re.compile(r"[A-Za-z/(_](?:[-\w./(),=+@]|:(?=[\w/])| (?=[\w(]))*", re.ASCII)
+_KEYWORDS = ("true", "false", "yes", "no", "on", "off", "null", "y", "n")
 
 
 def diffs(changes: Iterable[Change]) -> list[dict[str, str]]:
@@ -45,9 +51,8 @@ def _sides(change: Change) -> tuple[str, str]:
     if (change.public_diff or not change.secret) and change.ref.resource != SECRET:
         return _render(_public(before, change)), _render(_public(after, change))
     differing = set(changed_keys(before, after))
-    return _render(_masked(before, after, differing, "old")), _render(
-        _masked(after, before, differing, "new")
-    )
+    old = _masked(before, after, differing, "old", change.ref)
+    return _render(old), _render(_masked(after, before, differing, "new", change.ref))
 
 
 def _patched_part(value: Any, patch: Any) -> Any:
@@ -62,8 +67,7 @@ def _public(obj: Obj | None, change: Change) -> Obj | None:
     hidden = ("apiVersion", "kind", "metadata") + (() if change.subresource else ("status",))
     view = {key: value for key, value in obj.items() if key not in hidden}
     metadata = {key: value for key, value in obj.get("metadata", {}).items() if key not in _NOISE}
-    # An object's own address differs for each one, and would keep like changes from sharing an entry.
-    own_address = f"{change.ref.namespace}/{change.ref.name}"
+    own_address = _address(change.ref)
     annotations = (metadata.get("annotations") or {}).items()
     metadata["annotations"] = {
         key: value for key, value in annotations if "last-applied" not in key and value != own_address
@@ -76,8 +80,8 @@ def _public(obj: Obj | None, change: Change) -> Obj | None:
     return {"metadata": {key: value for key, value in metadata.items() if value}, **view}
 
 
-def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str) -> Obj | None:
-    """Key names alone. Annotations are masked too, since tools copy a Secret's values into them."""
+def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str, ref: Ref) -> Obj | None:
+    """Key names alone. Other tools' annotations are masked too, since some hold a Secret's values."""
     if obj is None:
         return None
 
@@ -87,7 +91,11 @@ def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str) 
     metadata = {}
     for part in ("labels", "annotations"):
         mine, theirs = (((item or {}).get("metadata") or {}).get(part) or {} for item in (obj, other))
-        metadata[part] = mask(mine, {key for key in mine if mine[key] != theirs.get(key)})
+        entries = {
+            **mask(mine, {key for key in mine if mine[key] != theirs.get(key)}),
+            **{key: value for key, value in mine.items() if _is_ours(key, value)},
+        }
+        metadata[part] = {key: value for key, value in entries.items() if value != _address(ref)}
     view = {field: mask(obj.get(field) or {}, differing) for field in DATA_FIELDS}
     parts = {
         "metadata": {key: value for key, value in metadata.items() if value},
@@ -97,32 +105,67 @@ def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str) 
     return {key: value for key, value in parts.items() if value}
 
 
+def _is_ours(key: str, value: Any) -> bool:
+    return (key.startswith(PREFIX) and key not in _DERIVED) or (key, value) == (MANAGED_BY_LABEL, MANAGER)
+
+
+def _address(ref: Ref) -> str:
+    """It differs for each object, and would keep like changes from sharing an entry."""
+    return f"{ref.namespace}/{ref.name}"
+
+
 def _render(value: Any) -> str:
     return "" if value is None else "".join(f"{line}\n" for line in _lines(value))
 
 
 def _lines(value: Any) -> list[str]:
-    """YAML-like text for reading.
-
-    PyYAML would fold a file with one trailing space into a single quoted line.
-    """
+    """YAML. PyYAML would fold a file with one trailing space or tab into a single quoted line."""
     if isinstance(value, dict) and value:
-        labelled = [
-            (f"{key}:", value[key]) for key in sorted(value, key=lambda key: (key != "metadata", key))
-        ]
+        keys = sorted(value, key=lambda key: (key != "metadata", key))
+        labelled = [(f"{_scalar(key)}:", value[key]) for key in keys]
     elif isinstance(value, list) and value:
         labelled = [("-", item) for item in value]
     else:
-        return [value if isinstance(value, str) and value else json.dumps(value)]
+        return [_scalar(value)]
     lines = []
     for label, item in labelled:
         if isinstance(item, str) and "\n" in item:
-            lines += [
-                f"{label} |" + ("" if item.endswith("\n") else "-"),
-                *(f"  {line}" for line in item.splitlines()),
-            ]
+            lines += _block(label, item) if _fits_a_block(item) else _quoted_lines(label, item)
         elif isinstance(item, (dict, list)) and item:
             lines += [label, *(f"  {line}" for line in _lines(item))]
         else:
-            lines.append(f"{label} {_lines(item)[0]}")
+            lines.append(f"{label} {_scalar(item)}")
     return lines
+
+
+def _fits_a_block(text: str) -> bool:
+    return bool(text.strip()) and text.replace("\n", "").replace("\t", "").isprintable()
+
+
+def _quoted_lines(label: str, text: str) -> list[str]:
+    """Text that cannot be a block, such as a file with CRLF, still gets a line for each of its own."""
+    # YAML drops the spaces at the start of a continued line, unless the first is escaped.
+    escaped = [re.sub("^ ", r"\\ ", _escaped(line)) for line in re.findall(r"[^\n]*\n|[^\n]+", text)]
+    return [f'{label} "\\', *(f"  {line}\\" for line in escaped), '  "']
+
+
+def _block(label: str, text: str) -> list[str]:
+    indentation = "2" if text[0].isspace() else ""
+    ending = "+" if text.endswith("\n\n") else "" if text.endswith("\n") else "-"
+    return [f"{label} |{indentation}{ending}", *(f"  {line}" for line in text.splitlines())]
+
+
+def _scalar(value: Any) -> str:
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
+        return value
+    return f'"{_escaped(value)}"'
+
+
+def _escaped(text: str) -> str:
+    """JSON's escapes are YAML's too, but JSON leaves some characters bare that YAML forbids."""
+    quoted = json.dumps(text, ensure_ascii=False)[1:-1]
+    if quoted.isprintable():
+        return quoted
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)

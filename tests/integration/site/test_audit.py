@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import yaml
 
 from integration.site.helpers import SECRET_VALUE, leaks, notes, rows, stats
 from testbed.etcd_cluster import EtcdCluster
@@ -143,7 +144,8 @@ def test_text_from_the_cluster_stays_text(api, site, tmp_path):
 
     converged, audited = site.converge(), site.audit(REPORT, diff=True)
     predicted = audited["Compare the cluster with the variables"]["diff"][0]["after"]
-    assert re.search(f"QuoteUpgradeable: .*{re.escape(HOSTILE)}", predicted), predicted
+    messages = [entry.get("message", "") for entry in yaml.safe_load(predicted)["status"]["conditions"]]
+    assert any(re.search(f"QuoteUpgradeable: .*{re.escape(HOSTILE)}", text) for text in messages), predicted
     assert HOSTILE in site.status["Degraded"]["message"]
     for run in (converged, audited):
         assert run.rc == 2 and "<script>{{ 7*7 }}</script>" in notes(run) and "\x1b" not in notes(run)
