@@ -1,16 +1,27 @@
 ---
 - name: Audit the cluster
-  hosts: "{{ lookup('reconcile.kube._play_host') }}"
+  hosts: "{{ lookup('reconcile.kube._play_keyword', 'hosts') }}"
   connection: local
   gather_facts: false
   # Drift is whatever reconcile.kube.site would write.
   check_mode: true
   tasks:
-    - name: Refuse to pick roles by tag
-      ansible.builtin.import_tasks: tasks/tags.yml
+    - name: Begin
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _only_reads: true
 
     - name: Compare the cluster with the variables
       reconcile.kube._audit:
+      register: _audit
+      # The next task counts a host that left no findings as failed.
+      ignore_errors: true  # noqa: ignore-errors
+      ignore_unreachable: true
+
+    - name: Publish the counts, and write the reports
+      reconcile.kube._site_step:
+        step: end_audit
+      run_once: true
       register: _site_end
 
     - name: End

@@ -1,32 +1,32 @@
 ---
 - name: Converge the cluster
-  hosts: "{{ lookup('reconcile.kube._play_host') }}"
+  hosts: "{{ lookup('reconcile.kube._play_keyword', 'hosts') }}"
+  serial: "{{ query('reconcile.kube._play_keyword', 'serial') }}"
   connection: local
   gather_facts: false
   tasks:
-    - name: Refuse to pick roles by tag
-      ansible.builtin.import_tasks: tasks/tags.yml
+    - name: Begin
+      ansible.builtin.import_tasks: tasks/begin.yml
 
-    - name: Check the variables
-      reconcile.kube._site_step:
-        step: plan
-      register: _site
-
-    # Included, so that a role that is not declared costs neither a fork nor its imports.
+    # Included, so that a role that is not declared costs neither a fork nor its imports. Every host loops
+    # over the same roles, because Ansible would mix up the order of lists that differ.
     - name: Run each role, and go on if it fails
       ansible.builtin.include_role:
         name: reconcile.kube.{{ _site_role }}
         # The module checks the values, and its errors quote no credential.
         rolespec_validate: false
         apply:
+          when: _site_role in _site.hosts[inventory_hostname].roles
           ignore_errors: true
+          ignore_unreachable: true
       loop: "{{ _site.roles }}"
       loop_control:
         loop_var: _site_role
 
     - name: Publish the counts
       reconcile.kube._site_step:
-        step: end
+        step: end_site
+      run_once: true
       register: _site_end
 
     - name: End

@@ -1,19 +1,16 @@
 ---
 - name: Keep the cluster converged
-  hosts: "{{ lookup('reconcile.kube._play_host') }}"
+  hosts: "{{ lookup('reconcile.kube._play_keyword', 'hosts') }}"
   connection: local
   gather_facts: false
   tasks:
-    - name: Refuse to pick roles by tag
-      ansible.builtin.import_tasks: tasks/tags.yml
+    - name: Begin
+      ansible.builtin.import_tasks: tasks/begin.yml
 
-    - name: Check the variables
-      reconcile.kube._site_step:
-        step: plan
-      register: _site
-
+    # One task for all hosts. With one for each, the hosts beyond `forks` would never start.
     - name: Converge, and watch for changes
       reconcile.kube._watch:
+      run_once: true
       register: _site_end
 
     - name: End

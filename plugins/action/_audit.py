@@ -1,4 +1,4 @@
-"""The playbook audit. It is one task, so that its checks run in parallel and AWX truncates none of them."""
+"""The audit of one host. It is one task, so that its checks run in parallel."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from ansible.utils.display import Display
 
 from ..module_utils._engine.parallel import parallel
 from ..module_utils._kube.errors import Failure
+from ..module_utils._kube.reasons import Reason
 from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
 from ..plugin_utils._action import ModuleRunner
-from ..plugin_utils._audit.findings import checks_of
-from ..plugin_utils._audit.report import report_path, summarize_audit, write_report
+from ..plugin_utils._audit.ending import save_audit
+from ..plugin_utils._audit.findings import Audit, checks_of, failed_audit, synced_by_source
+from ..plugin_utils._audit.report import is_page, report_paths
 from ..plugin_utils._audit.schedule import (
     INFO_CHECKS,
     declares_removal,
@@ -22,8 +24,8 @@ from ..plugin_utils._audit.schedule import (
     independent_checks,
     skipped_checks,
 )
-from ..plugin_utils._roles import STATUS, entry_of, role_arguments, roles_to_run
-from ..plugin_utils._site import role_result, with_other_roles
+from ..plugin_utils._roles import STATUS, entry_of, role_arguments
+from ..plugin_utils._site import VARIABLES, plan_of, role_result, with_other_roles
 from ..plugin_utils._summary import servers_of
 from ..plugin_utils._variables import TaskVariables
 
@@ -33,25 +35,30 @@ class ActionModule(ModuleRunner):
 
     def run_modules(self, variables: TaskVariables) -> Obj:
         try:
-            roles, skip = roles_to_run(variables, self.decrypt), skipped_checks(variables)
+            if refusal := plan_of(variables).get("refusal"):
+                raise Failure(Reason.INVALID_INPUT, refusal)
+            roles, skip = plan_of(variables)["roles"], skipped_checks(variables)
+            paths, error = report_paths(variables)
+            if error:
+                raise error
         except Failure as failure:
-            return {"changed": False, "failed": True, "msg": failure.message}
-        path = report_path(variables)
-        found = self._run_checks(roles, skip, variables, for_report=path is not None)
+            refused = failed_audit(VARIABLES, failure.reason, failure.message)
+            return {"changed": False, "findings_file": save_audit(refused)}
+        found = self._run_checks(roles, skip, variables, for_report=any(map(is_page, paths)))
 
         results = {role: found[role] for role in roles if role in found}
         copies, catalogs, etcd = (found.get(name, {}) for name in ("copies", "catalogs", "etcd"))
         removing = [role for role in results if declares_removal(role, variables)]
-        checks = checks_of(roles, results, catalogs, etcd, skip=skip, removing=removing)
-        servers = servers_of(found.values())
-        summary = summarize_audit(checks, servers)
-        if path:
-            summary = write_report(
-                path, checks, summary, servers, copies=copies, catalogs=catalogs, etcd=etcd
-            )
+        audit = Audit(
+            checks_of(roles, results, catalogs, etcd, skip=skip, removing=removing),
+            servers_of(found.values()),
+            catalogs.get("catalogs", []),
+            etcd,
+            synced_by_source(copies),
+        )
         lists = ("diff", "changes") if Display().verbosity else ("diff",)
         return {
-            **summary.as_result("reconcile_kube_audit"),
+            "findings_file": save_audit(audit),
             **{
                 key: [entry for result in results.values() for entry in result.get(key) or []]
                 for key in lists

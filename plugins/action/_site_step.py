@@ -1,4 +1,4 @@
-"""The steps of the playbook site before and after its roles."""
+"""The steps of the playbooks that run once for all hosts: before the roles, and after them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from datetime import datetime, timezone
 from ..module_utils._kube.errors import Failure
 from ..module_utils._kube.resources import Obj
 from ..plugin_utils._ansible_compat import Action
-from ..plugin_utils._roles import STATUS, roles_to_run
-from ..plugin_utils._site import role_results, summarize_site
+from ..plugin_utils._audit.ending import end_audit
+from ..plugin_utils._hosts import Hosts
+from ..plugin_utils._roles import ROLES, STATUS, refuse_duplicate_keys, refuse_tags
+from ..plugin_utils._site import host_results, summarize_site
+from ..plugin_utils._summary import NOT_YET
 from ..plugin_utils._variables import TaskVariables
 
 _OBJECT_LISTS = (
@@ -23,24 +26,44 @@ _OBJECT_LISTS = (
 
 class ActionModule(Action):
     def perform(self, task_vars: Obj) -> Obj:
-        variables = TaskVariables(self.templar, task_vars)
-        if self.task.args["step"] == "end":
-            summary = summarize_site(role_results(variables), check_mode=variables.get("ansible_check_mode"))
-            return {"changed": False, **summary.as_result("reconcile_kube_site")}
+        hosts, variables = Hosts(self, task_vars), TaskVariables(self.templar, task_vars)
+        step = {"plan": self._plan, "end_site": _end_site, "end_audit": end_audit}[self.task.args["step"]]
         try:
-            roles = roles_to_run(variables, self.decrypt)
+            return {"changed": False, **step(hosts, variables)}
         except Failure as failure:
             return {"changed": False, "failed": True, "msg": failure.message}
-        result = {"changed": False, "roles": roles, "started": datetime.now(timezone.utc).isoformat()}
-        if STATUS in roles and _replaces_declared_objects(
-            variables.registered("_awx_inputs").get("from_survey", ())
-        ):
-            warning = (
-                "The survey's answers replace what the file declares, "
-                "so this job leaves the ClusterOperator as it is."
-            )
-            result.update(roles=[role for role in roles if role != STATUS], warnings=[warning])
-        return result
+
+    def _plan(self, hosts: Hosts, variables: TaskVariables) -> Obj:
+        refuse_tags(variables)
+        planned = hosts.plan()
+        refuse_duplicate_keys(self.decrypt, self.inventory_files(variables.raw))
+        result: Obj = {"started": datetime.now(timezone.utc).isoformat(), "hosts": {}}
+        survey = variables.registered("_awx_inputs").get("from_survey", ())
+        for host, roles in planned.items():
+            if isinstance(roles, Failure):
+                result["hosts"][host] = {"roles": [], "refusal": roles.message}
+                continue
+            if STATUS in roles and _replaces_declared_objects(survey) and not variables.get("_only_reads"):
+                roles.remove(STATUS)
+                result["warnings"] = [
+                    "The survey's answers replace what the file declares, "
+                    "so this job leaves the ClusterOperator as it is."
+                ]
+            result["hosts"][host] = {"roles": roles}
+        needed = {role for plan in result["hosts"].values() for role in plan["roles"]}
+        return {**result, "roles": [role for role in ROLES if role in needed]}
+
+
+def _end_site(hosts: Hosts, variables: TaskVariables) -> Obj:
+    """The one table comes after the last batch, or after the first that fails."""
+    results = {host: host_results(hosts[host]) for host in hosts.batch}
+    if hosts.later and not any(one.get("failed") for roles in results.values() for one in roles.values()):
+        return NOT_YET
+    results = {host: results.get(host) or host_results(hosts[host]) for host in hosts.so_far}
+    summary = summarize_site(
+        results, check_mode=variables.get("ansible_check_mode"), fleet=hosts.is_fleet, not_run=hosts.later
+    )
+    return summary.as_result("reconcile_kube_site")
 
 
 def _replaces_declared_objects(from_survey: Collection[str]) -> bool:

@@ -15,5 +15,5 @@ class ActionModule(ReconcileAction):
         if "_site_role" not in variables:
             return arguments
         # The playbook site is running this role.
-        arguments.setdefault("observed_at", variables.registered("_site")["started"])
+        arguments.setdefault("observed_at", str(variables.raw["_site"]["started"]))
         return with_other_roles(arguments, variables, role_results(variables))

@@ -7,23 +7,17 @@ DOCUMENTATION:
   version_added: 0.1.0
   description:
     - Private to C(reconcile.kube.audit), and may change in any release.
-    - It reads the play's variables, runs the declared roles' modules in check mode, publishes the counts and
-      writes the report.
+    - It reads the host's variables, and runs the declared roles' modules in check mode.
   author: The reconcile.kube maintainers (!UNKNOWN)
 
 EXAMPLES: |
   - name: Audit
     reconcile.kube._audit:
     check_mode: true
-    register: _site_end
+    register: _audit
 
 RETURN:
-  table:
-    description: The lines of the summary.
-    returned: success
-    type: list
-    elements: str
-  failure:
-    description: The verdict of an audit that failed, or nothing.
+  findings_file:
+    description: A temporary file on the controller, from which the last step of the playbook reads the findings.
     returned: success
     type: str

@@ -7,12 +7,13 @@ DOCUMENTATION:
   version_added: 0.2.0
   description:
     - Private to C(reconcile.kube.watch), and may change in any release.
-    - It runs on the controller, reads the play's variables, and keeps the declared roles converged.
+    - It runs on the controller, reads every host's variables, and keeps the declared roles converged.
   author: The reconcile.kube maintainers (!UNKNOWN)
 
 EXAMPLES: |
   - name: Keep the cluster converged
     reconcile.kube._watch:
+    run_once: true
     register: _site_end
 
 RETURN:
@@ -21,7 +22,7 @@ RETURN:
     returned: success
     type: list
     elements: str
-  failure:
-    description: The verdict if something was still failing when the time was up, or nothing.
+  failures:
+    description: The verdict of each host on which something was still failing when the time was up.
     returned: success
-    type: str
+    type: dict

@@ -28,6 +28,8 @@ from ._variables import TaskVariables, shared_connection, with_shared_connection
 
 # With this argument, a task of our roles takes each option from the variable ROLE_OPTION.
 _OPTIONS_FROM = "_options_from"
+# Replaces `failed` in a role's result while the playbook site runs.
+FAILED_IN_SITE = "failed_in_site"
 # What an interpreter needs before the module can read its arguments.
 _START_UP_VARIABLE = re.compile(
     r"PYTHON[A-Z0-9]*|(DY)?LD_(LIBRARY_PATH|PRELOAD)|PATH|HOME|LANG|LC_(ALL|CTYPE|MESSAGES)|TMPDIR|VIRTUAL_ENV|ANSIBLE_ASYNC_DIR"
@@ -86,7 +88,7 @@ class ModuleRunner(ModuleAction):
                     **extra,
                     "cwd": os.getcwd() if self._is_local else "",
                 }
-                return self.execute_module(name, arguments, variables.raw)
+                return self.execute_module(name, arguments, self._with_interpreter(variables))
 
         return call
 
@@ -94,16 +96,24 @@ class ModuleRunner(ModuleAction):
         switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
         if switched_off or not self._is_local or self.task.async_val or self.connection.become:
             return False
-        task_vars = variables.raw
-        if self.task.delegate_to:
-            task_vars = task_vars.get("ansible_delegated_vars", {}).get(self.task.delegate_to, task_vars)
-        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars)
-        interpreter = str(self.templar.template(task_vars.get("ansible_python_interpreter") or configured))
+        interpreter = self._interpreter(variables.raw)
         # The folders are compared too, because all virtual environments link to the same binary.
         return interpreter.startswith("auto") or (
             os.path.dirname(interpreter) == os.path.dirname(sys.executable)
             and os.path.realpath(interpreter) == os.path.realpath(sys.executable)
         )
+
+    def _interpreter(self, task_vars: Obj) -> str:
+        if self.task.delegate_to:
+            task_vars = task_vars.get("ansible_delegated_vars", {}).get(self.task.delegate_to, task_vars)
+        configured = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars)
+        return str(self.templar.template(task_vars.get("ansible_python_interpreter") or configured))
+
+    def _with_interpreter(self, variables: TaskVariables) -> Obj:
+        """In our playbooks a local host gets Ansible's own Python, as the implicit localhost does."""
+        if "_site" in variables and self._is_local and self._interpreter(variables.raw).startswith("auto"):
+            return {**variables.raw, "ansible_python_interpreter": sys.executable}
+        return variables.raw
 
     def command_line_environment(self) -> Obj:
         """Ansible prints the command line at -vvv, so all other variables travel with the arguments."""
@@ -135,6 +145,19 @@ class ReconcileAction(ModuleRunner):
     entry: Entry
 
     def run_modules(self, variables: TaskVariables) -> Obj:
+        if "_site_role" not in variables:
+            return self._run(variables)
+        # Ansible would print a failure up to four times, and hide its diff. The summary prints it once.
+        for name in [name for name in variables if name.endswith("_result")]:
+            if isinstance(variables.raw[name], dict) and variables.raw[name].get(FAILED_IN_SITE):
+                variables.register(name, {**variables.registered(name), "failed": True})
+        result = self._run(variables)
+        if result.get("failed") and "summary" in result:
+            result = {key: value for key, value in result.items() if key not in ("failed", "exception")}
+            result[FAILED_IN_SITE] = True
+        return result
+
+    def _run(self, variables: TaskVariables) -> Obj:
         try:
             call = self.module_call(self.task.action, self.entry, self.module_arguments(variables), variables)
         except Failure as failure:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -23,6 +25,10 @@ class Lookup(LookupBase):
     @property
     def loader(self) -> Any:
         return self._loader
+
+    @property
+    def templar(self) -> Any:
+        return self._templar
 
 
 class Action(ActionBase):
@@ -51,6 +57,31 @@ class Action(ActionBase):
 
     def decrypt(self, vaulted: bytes) -> bytes:
         return self._loader._vault.decrypt(vaulted)
+
+    def variables_of(self, host: str | None, task_vars: Mapping[str, Any]) -> tuple[Any, dict]:
+        """A templar, and the variables that this task would have on `host`. With None, those of the play.
+
+        `hostvars` would not do: it lacks the variables of the play and of an import_playbook.
+        """
+        manager = self._task.get_variable_manager()
+        variables = manager.get_vars(
+            play=self._task.get_play(),
+            host=host and manager._inventory.get_host(host),
+            task=self._task if host else None,
+            _hosts=task_vars["ansible_play_batch"],
+            _hosts_all=task_vars["ansible_play_hosts_all"],
+        )
+        variables["ansible_search_path"] = task_vars["ansible_search_path"]
+        return self._templar.copy_with_new_env(available_variables=variables), variables
+
+    def inventory_files(self, task_vars: Mapping[str, Any]) -> list[str]:
+        """The inventories in YAML or JSON, and the files of group_vars and host_vars that were loaded."""
+        sources = [Path(source) for source in task_vars.get("ansible_inventory_sources") or ()]
+        inventories = [file for path in sources for file in (path.iterdir() if path.is_dir() else [path])]
+        return [
+            *(str(file) for file in inventories if file.suffix in (".yml", ".yaml", ".json")),
+            *(file for file in self._loader._FILE_CACHE if {"group_vars", "host_vars"} & {*Path(file).parts}),
+        ]
 
 
 class ModuleAction(Action):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Container, Iterable, Mapping
-from difflib import SequenceMatcher, get_close_matches
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -16,8 +15,8 @@ from ..module_utils._engine.run import Entry
 from ..module_utils._kube.errors import Failure
 from ..module_utils._kube.reasons import Reason
 from ..module_utils._kube.resources import Obj
-from ..module_utils._kube.settings import CONNECTION_OPTIONS
 from ._files import Decrypt, parse_variable_file, read_variable_file
+from ._spelling import complaint
 from ._variables import TaskVariables
 
 ROLES_DIR = Path(__file__).parents[2] / "roles"
@@ -25,37 +24,48 @@ STATUS = "cluster_operator_status"
 ROLES = ("resource_sync", "catalog_registry", "target_config", STATUS)
 PREFIXES = (*ROLES, "reconcile_kube")
 AUDIT_SKIP = "reconcile_kube_audit_skip"
+HOSTS, SERIAL, REPORT = "reconcile_kube_hosts", "reconcile_kube_serial", "reconcile_kube_report"
 SETTINGS = (
     "reconcile_kube_connection",
     "reconcile_kube_base_dir",
     "reconcile_kube_in_process",
-    "reconcile_kube_report",
+    HOSTS,
+    SERIAL,
+    REPORT,
     AUDIT_SKIP,
     *(f"reconcile_kube_watch_{name}" for name in ("for", "lease", "listen", "resync")),
 )
 # An AWX workflow hands one job's statistics to the next as variables, and an earlier play may have
 # left its results.
 OUTPUTS = ("reconcile_kube_site", "reconcile_kube_audit", *(f"{role}_result" for role in ROLES))
-# These ratios catch a slip of one or two letters, and let a user's own `target_namespace` pass.
-_SIMILAR_PREFIX, _SIMILAR_NAME = 0.88, 0.85
 
 
-def roles_to_run(variables: TaskVariables, decrypt: Decrypt) -> list[str]:
-    """The declared roles. Raises `Failure` for a mistake that must end the run before any request."""
-    _refuse_duplicate_keys(decrypt)
-    _refuse_tags(variables)
-    by_role = role_variables()
-    if complaints := misspellings(variables, by_role) or _misplaced_options(variables):
-        raise Failure(Reason.INVALID_INPUT, " ".join(complaints))
-    roles = declared_roles(variables, by_role)
+def roles_to_run(variables: TaskVariables) -> list[str]:
+    """The declared roles. Raises `Failure` for a mistake that must keep the host from any request."""
+    _refuse_misspellings(variables)
+    roles = declared_roles(variables, role_variables())
     if not roles:
-        advice = (
-            "Pass a file that sets resource_sync_rules or another role's variables, as in -e @cluster.yml."
+        raise Failure(
+            Reason.INVALID_INPUT,
+            "Nothing is declared. Pass a file that sets resource_sync_rules or another role's variables, "
+            f"as in -e @cluster.yml, or run on an inventory's hosts with -e {HOSTS}=all.",
         )
-        raise Failure(Reason.INVALID_INPUT, f"Nothing is declared. {advice}")
-    for setting in ("reconcile_kube_base_dir", "reconcile_kube_report", "reconcile_kube_in_process"):
+    for setting in ("reconcile_kube_base_dir", REPORT, "reconcile_kube_in_process"):
         variables.get(setting)  # Raises if its template fails.
     return roles
+
+
+def check_variables(variables: TaskVariables, decrypt: Decrypt) -> None:
+    """Refuses a variable that is given twice, misspelt or misplaced."""
+    refuse_duplicate_keys(decrypt)
+    _refuse_misspellings(variables)
+
+
+def _refuse_misspellings(variables: TaskVariables) -> None:
+    # A name that a template uses is the user's own, however it is spelt.
+    suspects = [name for name in variables if misspelling(name) and not variables.refer_to(name)]
+    if complaints := [*map(misspelling, sorted(suspects))] or _misplaced_options(variables):
+        raise Failure(Reason.INVALID_INPUT, " ".join(complaints))
 
 
 def entry_of(module: str) -> Entry:
@@ -77,17 +87,18 @@ def says_absent(state: object) -> bool:
     return str(state).strip().lower() == "absent"
 
 
-def _refuse_duplicate_keys(decrypt: Decrypt) -> None:
+def refuse_duplicate_keys(decrypt: Decrypt, inventory_files: Iterable[str] = ()) -> None:
     """A second `resource_sync_rules` in a file would replace the first, whose copies would then be pruned."""
-    for argument in context.CLIARGS.get("extra_vars") or ():
+    extra = [argument[1:] for argument in context.CLIARGS.get("extra_vars") or () if argument.startswith("@")]
+    for option, files in (("--extra-vars", extra), ("--inventory", inventory_files)):
         # A pipe is left out, because Ansible has already read it.
-        if argument.startswith("@") and os.path.isfile(os.path.expanduser(argument[1:])):
-            path, text = read_variable_file("--extra-vars", argument[1:], decrypt)
+        for file in filter(os.path.isfile, map(os.path.expanduser, files)):
+            path, text = read_variable_file(option, file, decrypt)
             if any(prefix in text for prefix in PREFIXES):
                 parse_variable_file(path, text)
 
 
-def _refuse_tags(variables: TaskVariables) -> None:
+def refuse_tags(variables: TaskVariables) -> None:
     """Ansible would run nothing, or a role that the user meant to skip, and report success."""
     if tags := sorted(
         {*variables.get("ansible_run_tags"), *variables.get("ansible_skip_tags")}.intersection(ROLES)
@@ -98,6 +109,7 @@ def _refuse_tags(variables: TaskVariables) -> None:
         )
 
 
+@cache
 def role_variables() -> dict[str, list[str]]:
     """The variables of each role, read from its argument spec so that there is no second list to keep."""
     variables = {}
@@ -113,12 +125,33 @@ def declared_roles(variables: Container[str], by_role: Mapping[str, list[str]]) 
     return [role for role in ROLES if any(name in variables for name in by_role[role])]
 
 
-def misspellings(names: Iterable[str], by_role: Mapping[str, list[str]]) -> list[str]:
-    """One sentence for each name that resembles ours and that nothing would read."""
-    inputs = [*SETTINGS, *(name for role in ROLES for name in by_role[role])]
-    by_letters = {_letters(name): name for name in inputs}
-    unknown = sorted(set(names) - {*inputs, *OUTPUTS})
-    return [_complaint(name, by_letters) for name in unknown if _resembles_ours(name, by_letters)]
+@cache  # The hosts of an inventory share most of their names.
+def misspelling(name: str) -> str:
+    """A sentence if the name resembles one of ours and nothing would read it. Otherwise empty."""
+    known = [*SETTINGS, *(full for names in role_variables().values() for full in names)]
+    if name in (*known, *OUTPUTS):
+        return ""
+    return complaint(name, known, PREFIXES) or _nested_option(name)
+
+
+def _nested_option(name: str) -> str:
+    """Ignoring resource_sync_include_keys, which belongs in a rule, would copy more than the user meant."""
+    for role in ROLES:
+        if name.startswith(f"{role}_"):
+            wanted = name.removeprefix(f"{role}_")
+            if form := _form_of(wanted, entry_of(role).options):
+                return f"{name} is not a variable: it is an option inside another, as in {role}_{form}."
+    return ""
+
+
+def _form_of(wanted: str, options: Mapping[str, Obj]) -> str:
+    """YAML in flow style that shows where the option `wanted` goes; empty if it goes nowhere."""
+    if wanted in options:
+        return f"{wanted}: ..."
+    for name, option in options.items():
+        if inner := _form_of(wanted, option.get("options") or {}):
+            return f"{name}: [{{{inner}}}]" if option["type"] == "list" else f"{name}: {{{inner}}}"
+    return ""
 
 
 def _misplaced_options(variables: TaskVariables) -> list[str]:
@@ -145,33 +178,3 @@ def _is_in_no_connection(option: str, variables: TaskVariables) -> bool:
         *(clusters if isinstance(clusters, list) else ()),
     ]
     return not any(isinstance(connection, dict) and option in connection for connection in connections)
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
-
-
-def _resembles_ours(name: str, by_letters: Mapping[str, str]) -> bool:
-    if name.startswith(("_", "ansible_")):
-        return False
-    letters = _letters(name)
-    for prefix in map(_letters, PREFIXES):
-        heads = {letters[: len(prefix) + slack] for slack in (-1, 0, 1)}
-        if any(SequenceMatcher(None, head, prefix).ratio() >= _SIMILAR_PREFIX for head in heads):
-            return True
-    return bool(get_close_matches(letters, by_letters, n=1, cutoff=_SIMILAR_NAME))
-
-
-def _complaint(name: str, by_letters: Mapping[str, str]) -> str:
-    if name in PREFIXES:
-        return f"{name} is not a variable: write each option at the top level, as {name}_<option>."
-    if any(name == f"{prefix}_{option}" for prefix in PREFIXES for option in CONNECTION_OPTIONS):
-        advice = "the connection is set once for all roles, in reconcile_kube_connection."
-        return f"{name} is not a variable: {advice}"
-    closest = get_close_matches(_letters(name), by_letters, n=1, cutoff=0.75)
-    advice = (
-        f"did you mean {by_letters[closest[0]]}?"
-        if closest
-        else "correct it, or give your own variable another name."
-    )
-    return f"{name} is not a variable of reconcile.kube: {advice}"

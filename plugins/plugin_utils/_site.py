@@ -2,41 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Callable
 
-from ..module_utils._engine.change import ACTIONS, SKIPPED, UNCHANGED
+from ..module_utils._engine.change import ACTIONS, DELETED, FAILED, SKIPPED, UNCHANGED
+from ..module_utils._engine.report import report
 from ..module_utils._kube.errors import Failure
 from ..module_utils._kube.reasons import Reason
 from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
 from ..module_utils._status.spec import MAX_RELATED_OBJECTS
+from ._action import FAILED_IN_SITE
+from ._in_process import plain
 from ._roles import STATUS, entry_of, says_absent
-from ._summary import Summary, first_lines, one_line, server_lines, servers_of, subject, table
+from ._summary import HostSummary, Note, Summary, first_notes, prefixed, servers_of, subject, summarize
 from ._variables import TaskVariables
 
 _RelatedObject = tuple[str, str, Any, Any]  # Group, resource, namespace and name.
 _MAX_NAME = 253
-_LINES_PER_ROLE = 4
+_SKIPS_SHOWN, _DELETIONS_SHOWN = 4, 50
+_WHOLE_FAILURE = 2500  # The summary is the only place that prints a failure, so it cuts none short.
+VARIABLES = "variables"  # The row of a host whose variables are refused.
+# Ansible's own message is not passed on, because it may quote a variable that holds a credential.
+NO_RESULT = "The task failed before its module gave a result; the log above says why."
+
+
+def plan_of(variables: TaskVariables) -> Obj:
+    """What the first step found for this host: its `roles`, and any `refusal` of its variables."""
+    return plain(variables.raw["_site"]["hosts"][variables.raw["inventory_hostname"]])
 
 
 def role_results(variables: TaskVariables) -> dict[str, Obj]:
     """The result of each role that site's plan named. A role that left no result counts as failed."""
     return {
         role: role_result(role, variables.registered(f"{role}_result"))
-        for role in variables.registered("_site")["roles"]
+        for role in plan_of(variables)["roles"]
     }
+
+
+def host_results(variables: TaskVariables) -> dict[str, Obj]:
+    refusal = plan_of(variables).get("refusal")
+    return refused_variables(refusal) if refusal else role_results(variables)
+
+
+def refused_variables(message: str) -> dict[str, Obj]:
+    """Takes the place of the roles' results."""
+    return {VARIABLES: report([], [Failure(Reason.INVALID_INPUT, message)], check_mode=False, diff=False)}
 
 
 def role_result(role: str, result: Obj) -> Obj:
     if "summary" in result:
-        return result
-    # Ansible's own message is not passed on, because it may quote a variable that holds a credential.
-    failure = Failure(
-        Reason.ROLE_FAILED,
-        "The role failed before its module gave a result; site shows why in that role's task.",
-    )
-    return refuse(entry_of(role), failure)
+        return {**result, "failed": True} if result.get(FAILED_IN_SITE) else result
+    return refuse(entry_of(role), Failure(Reason.ROLE_FAILED, NO_RESULT))
 
 
 def with_other_roles(arguments: Obj, variables: TaskVariables, results: Mapping[str, Obj]) -> Obj:
@@ -110,35 +127,48 @@ def _mappings(value: Any) -> list[Obj]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def summarize_site(results: Mapping[str, Obj], *, check_mode: bool) -> Summary:
-    roles = {
-        role: {
-            "result": _verdict(result, check_mode),
-            **{action: result["summary"][action] for action in ACTIONS},
-        }
-        for role, result in results.items()
+def summarize_site(
+    results: Mapping[str, Mapping[str, Obj]],
+    *,
+    check_mode: bool,
+    fleet: bool = False,
+    not_run: Sequence[str] = (),
+) -> Summary:
+    """`results` are those of each host's roles."""
+    hosts = {host: summarize_host(roles, check_mode) for host, roles in results.items()}
+    summary = summarize(hosts, "ROLE", fleet=fleet, not_run=not_run)
+    changed = any(result["changed"] for roles in results.values() for result in roles.values())
+    return summary._replace(stats={**summary.stats, "changed": changed, "check_mode": check_mode})
+
+
+def summarize_host(results: Mapping[str, Obj], check_mode: bool) -> HostSummary:
+    rows: dict[str, Obj] = {
+        role: {"result": _verdict(result, check_mode), **_counts(result)} for role, result in results.items()
     }
-    lines = table(
-        ["ROLE", "RESULT", *map(str.upper, ACTIONS)], [[role, *row.values()] for role, row in roles.items()]
-    )
-    notes = [line for role, result in results.items() for line in _notes(role, result)] + _status_line(
-        results
-    )
-    notes += server_lines(servers_of(results.values()))
     failed = [role for role, result in results.items() if result.get("failed")]
-    stats = {
-        "ok": not failed,
-        "changed": any(result["changed"] for result in results.values()),
-        "check_mode": check_mode,
-        **{action: sum(row[action] for row in roles.values()) for action in ACTIONS},
-        "roles": roles,
-    }
-    return Summary(
-        [*lines, "", *notes] if notes else lines, stats, f"Failed: {', '.join(failed)}." if failed else ""
+    verdicts = [row["result"] for row in rows.values()] or ["ok"]
+    return HostSummary(
+        result=next(
+            (word for word in ("failed", "changed", "would change", "ok") if word in verdicts), verdicts[0]
+        ),
+        counts={action: sum(row[action] for row in rows.values()) for action in ACTIONS},
+        rows=rows,
+        notes=[
+            *(note for role, result in results.items() for note in _notes(role, result, check_mode)),
+            *_status_note(results),
+        ],
+        servers=servers_of(results.values()),
+        failure=f"Failed: {', '.join(failed)}." if failed else "",
     )
 
 
-def _status_line(results: Mapping[str, Obj]) -> list[str]:
+def _counts(result: Obj) -> dict[str, int]:
+    """A failure that belongs to no object, such as a cluster that is down, counts as one."""
+    counts = {action: result["summary"][action] for action in ACTIONS}
+    return {**counts, FAILED: max(counts[FAILED], int(bool(result.get("failed"))))}
+
+
+def _status_note(results: Mapping[str, Obj]) -> list[Note]:
     result = results.get(STATUS, {})
     states = [
         f"{entry['type']}={entry['status']}"
@@ -146,7 +176,7 @@ def _status_line(results: Mapping[str, Obj]) -> list[str]:
         for entry in result.get("conditions", [])
         if entry["type"] in ("Available", "Progressing", "Degraded", "Upgradeable")
     ]
-    return [one_line(f"Status: {', '.join(states)}")] if states else []
+    return [Note("", f"Status: {', '.join(states)}")] if states else []
 
 
 def _verdict(result: Obj, check_mode: bool) -> str:
@@ -159,12 +189,23 @@ def _verdict(result: Obj, check_mode: bool) -> str:
     return str(result.get("management_state", "ok")).lower()
 
 
-def _notes(role: str, result: Obj) -> list[str]:
-    if result.get("failed"):
-        return first_lines([f"{role}: {line}" for line in result["msg"].split("\n")], _LINES_PER_ROLE)
-    skipped = [change for change in result["changes"] if change["action"] == SKIPPED]
-    texts = [
-        f"{role}: skipped {subject(change)}: {change.get('message', '')}"
-        for change in skipped[:_LINES_PER_ROLE]
+def _notes(role: str, result: Obj, check_mode: bool) -> list[Note]:
+    about = "" if role == VARIABLES else role
+    failures = result["msg"].split("\n") if result.get("failed") else []
+    deleted, skipped = (
+        [change for change in result["changes"] if change["action"] == action]
+        for action in (DELETED, SKIPPED)
+    )
+    deletions = [
+        Note(role, f"{'would delete' if check_mode else 'deleted'} {subject(change)}")
+        for change in deleted[:_DELETIONS_SHOWN]
     ]
-    return first_lines(texts, _LINES_PER_ROLE, result["summary"][SKIPPED])
+    skips = [
+        Note(role, prefixed(f"skipped {subject(change)}", change.get("message", "")))
+        for change in skipped[:_SKIPS_SHOWN]
+    ]
+    return [
+        *(Note(about, line, _WHOLE_FAILURE) for line in failures),
+        *first_notes(f"{role}: {DELETED}", deletions, result["summary"][DELETED]),
+        *first_notes(f"{role}: {SKIPPED}", skips, result["summary"][SKIPPED]),
+    ]

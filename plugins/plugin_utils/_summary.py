@@ -2,36 +2,125 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..module_utils._engine.names import first_few
 from ..module_utils._kube.resources import Obj
 
 MAX_LINE = 240
+NOT_YET: Obj = {"table": [], "failures": {}}  # How a batch ends that is not the last.
+_MAX_NOTES = 100
+
+
+class Note(NamedTuple):
+    """A line below the table. `about` is the role or the check, unless the text names its subject."""
+
+    about: str
+    text: str
+    limit: int = MAX_LINE
+
+
+class HostSummary(NamedTuple):
+    result: str
+    counts: dict[str, int]
+    rows: dict[str, Obj]  # The result and the counts of each role or check.
+    notes: list[Note]
+    servers: list[str]
+    failure: str  # Empty if the host passed.
 
 
 class Summary(NamedTuple):
     table: list[str]
     stats: Obj
-    failure: str  # Empty if the run passed.
+    hosts: dict[str, Obj]  # The statistics of each host.
+    failures: dict[str, str]  # The verdict of each host that failed.
+    fleet: bool
+
+    def failing(self, failures: Mapping[str, str]) -> Summary:
+        return self._replace(stats={**self.stats, "ok": False}, failures={**self.failures, **failures})
 
     def as_result(self, statistic: str) -> Obj:
         """Ansible publishes `ansible_stats` from any task's result, which saves a task for set_stats."""
         stats = {"data": {statistic: self.stats}, "per_host": False, "aggregate": False}
-        return {"table": self.table, "failure": self.failure, "ansible_stats": stats}
+        return {"table": self.table, "failures": self.failures, "ansible_stats": stats}
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    """Two columns of words, then columns of numbers."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+def summarize(
+    hosts: Mapping[str, HostSummary], row_name: str, *, fleet: bool, not_run: Sequence[str] = ()
+) -> Summary:
+    """A fleet has a row for each host. Localhost has one for each role or check, as `row_name` says."""
+    first, parts = next(iter(hosts.values())), f"{row_name.lower()}s"
+    zeros = dict.fromkeys(first.counts, 0)
+    waiting = HostSummary("not run", zeros, {}, [], [], "")
+    everyone = {**hosts, **dict.fromkeys(not_run, waiting)}
+    by_host = {
+        host: {"result": one.result, **one.counts, "server": ", ".join(one.servers), parts: one.rows}
+        for host, one in everyone.items()
+    }
+    failures = {host: one.failure for host, one in hosts.items() if one.failure}
+    stats: Obj = {
+        "ok": not failures,
+        **{key: sum(one.counts[key] for one in hosts.values()) for key in zeros},
+    }
+    if fleet:
+        lines = _table("HOST", by_host, ["result", *zeros, "server"])
+        # The hosts that failed come first, so that the limit never hides a failure behind a remark.
+        notes = _merged({host: _lines(hosts[host].notes) for host in (*failures, *hosts)})
+        if not_run:
+            notes.append(f"Not run, because another host failed: {first_few(not_run)}.")
+        stats["hosts"] = by_host
+    else:
+        lines = _table(row_name, first.rows, ["result", *zeros])
+        notes = [*_lines(first.notes), *(one_line(f"Server: {server}") for server in first.servers)]
+        stats[parts] = first.rows
+    return Summary([*lines, "", *notes] if notes else lines, stats, by_host, failures, fleet)
+
+
+def _table(first_column: str, rows: Mapping[str, Obj], columns: Sequence[str]) -> list[str]:
+    header = [first_column, *(column.replace("_", " ").upper() for column in columns)]
+    cells = [
+        header,
+        *([one_line(str(cell)) for cell in (name, *map(row.get, columns))] for name, row in rows.items()),
+    ]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return [
         "  ".join(
-            cell.ljust(width) if place < 2 else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths))
-        )
+            cell.ljust(width) if title in (first_column, "RESULT", "SERVER") else cell.rjust(width)
+            for title, cell, width in zip(header, row, widths)
+        ).rstrip()
         for row in cells
     ]
+
+
+def _lines(notes: Iterable[Note]) -> list[str]:
+    """What several roles say alike, such as that the cluster is down, is said once."""
+    about: dict[tuple[str, int], list[str]] = {}
+    for note in notes:
+        about.setdefault((note.text, note.limit), []).append(note.about)
+    return [
+        one_line(prefixed(", ".join(filter(None, dict.fromkeys(names))), text), limit)
+        for (text, limit), names in about.items()
+    ]
+
+
+def _merged(lines: Mapping[str, Sequence[str]]) -> list[str]:
+    """What several hosts say alike is said once."""
+    hosts: dict[str, list[str]] = {}
+    for host, texts in lines.items():
+        for text in texts:
+            hosts.setdefault(text, []).append(host)
+    merged = [f"[{one_line(first_few(names))}] {text}" for text, names in hosts.items()]
+    more = len(merged) - _MAX_NOTES
+    return merged if more <= 0 else [*merged[:_MAX_NOTES], f"... and {more} more lines"]
+
+
+def prefixed(*parts: str) -> str:
+    """Joins the parts with colons, without a part that the last one already begins with."""
+    *prefixes, text = [part for part in parts if part] or [""]
+    needed = [prefix for prefix in prefixes if not re.match(rf"{re.escape(prefix)}($|[:_ ,]|\.(\s|$))", text)]
+    return ": ".join([*needed, text])
 
 
 def one_line(text: str, limit: int = MAX_LINE) -> str:
@@ -40,14 +129,9 @@ def one_line(text: str, limit: int = MAX_LINE) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def first_lines(texts: Sequence[str], limit: int, total: int = 0) -> list[str]:
-    """`total` is how many there are in all, if `texts` holds only the first of them."""
-    more = max(total, len(texts)) - len(texts[:limit])
-    return [*map(one_line, texts[:limit]), *([f"... and {more} more"] if more else [])]
-
-
-def server_lines(servers: Sequence[str]) -> list[str]:
-    return [one_line(f"Server: {server}") for server in servers]
+def first_notes(about: str, shown: Sequence[Note], total: int) -> list[Note]:
+    more = total - len(shown)
+    return [*shown, *([Note("", f"{about}: ... and {more:,} more")] if more > 0 else [])]
 
 
 def servers_of(results: Iterable[Obj]) -> list[str]:

@@ -19,7 +19,7 @@ from ..module_utils._runner import validate
 from ._ansible_compat import mark_unsafe
 from ._in_process import plain
 
-_CONNECTION = "reconcile_kube_connection"
+CONNECTION = "reconcile_kube_connection"
 _SPELLINGS = {
     spelling for name, option in CONNECTION_OPTIONS.items() for spelling in (name, *option.get("aliases", ()))
 }
@@ -52,7 +52,13 @@ class TaskVariables:
             return None
 
     def has_template(self, prefix: str) -> bool:
-        return any(_has_template(value) for name, value in self.raw.items() if name.startswith(prefix))
+        return any(any(_templates(value)) for name, value in self.raw.items() if name.startswith(prefix))
+
+    def refer_to(self, name: str) -> bool:
+        """Whether a template in one of the variables mentions `name`."""
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        values = (value for key, value in self.raw.items() if key not in ("vars", "hostvars", "groups"))
+        return any(word.search(template) for value in values for template in _templates(value))
 
     def register(self, name: str, result: Obj) -> None:
         """Lets later variables refer to a result, as they could to an earlier task's."""
@@ -107,17 +113,19 @@ class TaskVariables:
         )
 
 
-def _has_template(value: Any) -> bool:
+def _templates(value: Any) -> Iterator[str]:
     if isinstance(value, (dict, list)):
-        return any(map(_has_template, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(_JINJA.search(value))
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates(item)
+    elif isinstance(value, str) and _JINJA.search(value):
+        yield value
 
 
 def shared_connection(variables: TaskVariables) -> Any:
-    shared = variables.get(_CONNECTION, default={})
+    shared = variables.get(CONNECTION, default={})
     if shared is None:
         # Treating it as unset would send the run to the default cluster.
-        raise InvalidInput(_CONNECTION, "has no value. Indent its options below it, or leave it out.")
+        raise InvalidInput(CONNECTION, "has no value. Indent its options below it, or leave it out.")
     return shared
 
 
@@ -127,8 +135,8 @@ def with_shared_connection(arguments: Obj, shared: Any, *, in_our_role: bool) ->
     if shared == {} or (names_a_server and not in_our_role):
         return arguments
     if not isinstance(shared, dict):
-        raise InvalidInput(_CONNECTION, "must be a mapping of connection options.")
-    shared = given_settings(validate(_WITHOUT_DEFAULTS, shared, _CONNECTION), f"{_CONNECTION}.")
+        raise InvalidInput(CONNECTION, "must be a mapping of connection options.")
+    shared = given_settings(validate(_WITHOUT_DEFAULTS, shared, CONNECTION), f"{CONNECTION}.")
     own = given_settings(
         validate(_WITHOUT_DEFAULTS, {name: value for name, value in arguments.items() if name in _SPELLINGS})
     )

@@ -30,6 +30,7 @@ def watch(module, arguments):
     entry = importlib.import_module(f"{PLUGINS}.modules.{module}").ENTRY
     job = load("passes").Job.of(entry, arguments, {"environment": {}, "files": {}})
     settings = load("settings").Settings(seconds=math.inf, lease=None, listen=None, resync=math.inf)
-    load("supervisor").Supervisor(
+    supervisor = load("supervisor").Supervisor(
         [module], lambda _role, _results: job, settings, None, partial(print, flush=True), check_mode=False
-    ).run()
+    )
+    load("supervisor").supervise([supervisor])

@@ -19,14 +19,34 @@ BAD = (FAILED, UNHEALTHY, DRIFTED, NOT_CHECKED)
 WORST_FIRST = (*BAD, SKIPPED)
 
 _DRIFT = {actions.CREATED: "missing", actions.UPDATED: "differs", actions.DELETED: "no longer wanted"}
+_GATED = "differs, behind a closed gate"
 _MAX_KEYS = 20
 
 
 class Finding(NamedTuple):
     category: str
     what: str
-    subject: str
     detail: str
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    cluster: str = (
+        ""  # The object's entry in `resource_sync_clusters`, if it is not in the host's own cluster.
+    )
+
+    @property
+    def subject(self) -> str:
+        return subject(self._asdict())
+
+    @property
+    def reason(self) -> str:
+        """`what` as one word, such as NoLongerWanted."""
+        words = Reason.QUORUM_UNSAFE.value if self.what == _GATED else self.what
+        return "".join(word[:1].upper() + word[1:] for word in words.split())
+
+
+def _about(entry: Obj) -> dict[str, str]:
+    return {key: entry.get(key) or "" for key in ("kind", "namespace", "name", "cluster")}
 
 
 @dataclass
@@ -52,6 +72,47 @@ class Check:
         return found or (SKIPPED if counts[SKIPPED] and not self.in_sync else self.all_clear)
 
 
+@dataclass
+class Audit:
+    """What was found on one host. The fields after `servers` are only for the HTML report."""
+
+    checks: list[Check]
+    servers: list[str] = field(default_factory=list)
+    catalogs: list[Obj] = field(default_factory=list)
+    etcd: Obj = field(default_factory=dict)
+    synced: dict[str, list[str]] = field(default_factory=dict)  # The copies in sync, by their source.
+
+    @property
+    def in_sync(self) -> int:
+        return sum(check.in_sync for check in self.checks if check.name != "etcd")
+
+    @property
+    def counts(self) -> Counter[str]:
+        return sum((check.counts for check in self.checks), Counter())
+
+    @property
+    def state(self) -> str:
+        if all(check.state == SKIPPED for check in self.checks):
+            return SKIPPED
+        findings = [found for check in self.checks for found in check.findings if found.category != SKIPPED]
+        return Check("", self.in_sync, findings).state
+
+
+def failed_audit(check: str, reason: str, message: str) -> Audit:
+    return Audit([Check(check, findings=[Finding(FAILED, reason, message)])])
+
+
+def synced_by_source(copies: Obj) -> dict[str, list[str]]:
+    """`copies` is the result of resource_sync_info, or empty."""
+    synced: dict[str, list[str]] = {}
+    for entry in (*copies.get("secrets", []), *copies.get("configs", [])):
+        if entry["state"] == "synced":
+            synced.setdefault(subject(entry["source"]), []).append(
+                subject({**entry["destination"], "kind": ""})
+            )
+    return synced
+
+
 def checks_of(
     roles: Sequence[str],
     results: Mapping[str, Obj],
@@ -71,13 +132,13 @@ def checks_of(
     if is_forbidden(results.get(STATUS, {})):
         # The role would publish its own lack of rights as a fault, which is not drift.
         checks[STATUS] = Check(
-            STATUS, findings=[Finding(NOT_CHECKED, Reason.FORBIDDEN, "", results[STATUS]["msg"])]
+            STATUS, findings=[Finding(NOT_CHECKED, Reason.FORBIDDEN, results[STATUS]["msg"])]
         )
     elif STATUS in roles and STATUS not in checks and any(role in skip for role in roles):
         checks[STATUS] = left_out(STATUS, f"The status follows from a role that {AUDIT_SKIP} lists.")
     elif STATUS in roles and STATUS not in checks:
         unknown = Finding(
-            NOT_CHECKED, "Unknown", "", "The status follows from something that could not be checked."
+            NOT_CHECKED, "Unknown", "The status follows from something that could not be checked."
         )
         checks[STATUS] = Check(STATUS, findings=[unknown])
     if etcd:
@@ -94,10 +155,10 @@ def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
     )
     _add_node_revisions(check, result.get("nodes", ()))
     if state := result.get("management_state"):
-        check.findings.append(Finding(NOT_CHECKED, state, "", result["msg"]))
+        check.findings.append(Finding(NOT_CHECKED, state, result["msg"]))
     elif not (check.in_sync or check.findings or removes):
         check.findings.append(
-            Finding(NOT_CHECKED, "no object", "", "The variables select nothing; check globs and selectors.")
+            Finding(NOT_CHECKED, "no object", "The variables select nothing; check globs and selectors.")
         )
     return check
 
@@ -112,12 +173,14 @@ def _add_node_revisions(check: Check, nodes: Sequence[Obj]) -> None:
             check.notes.append(f"{name}: {runs}, the latest.")
         else:
             check.findings.append(
-                Finding(DRIFTED, "behind", name, f"{runs}; the latest is {node['latest']}.")
+                Finding(
+                    DRIFTED, "behind", f"{runs}; the latest is {node['latest']}.", "Node", "", node["node"]
+                )
             )
 
 
 def left_out(name: str, why: str) -> Check:
-    return Check(name, findings=[Finding(SKIPPED, "left out", "", why)])
+    return Check(name, findings=[Finding(SKIPPED, "left out", why)])
 
 
 def add_catalog_health(check: Check, info: Obj) -> None:
@@ -125,8 +188,8 @@ def add_catalog_health(check: Check, info: Obj) -> None:
         Finding(
             NOT_CHECKED if is_forbidden(catalog) else UNHEALTHY,
             catalog["reason"],
-            subject({**catalog, "kind": "CatalogSource"}),
             catalog["message"],
+            **_about({"kind": "CatalogSource", **catalog}),
         )
         for catalog in info.get("catalogs", [])
         if not catalog["healthy"]
@@ -152,19 +215,19 @@ def check_etcd(info: Obj) -> Check:
     )
     reason, message = info.get("reason", ""), info.get("message") or info.get("msg", "")
     if not info.get("checked"):
-        check.findings.append(Finding(NOT_CHECKED, reason or "Unknown", "", message))
+        check.findings.append(Finding(NOT_CHECKED, reason or "Unknown", message))
     elif reason == Reason.QUORUM_LOST:
-        check.findings.append(Finding(UNHEALTHY, "quorum lost", "", message))
+        check.findings.append(Finding(UNHEALTHY, "quorum lost", message))
     elif info.get("unhealthy_voters") or reason not in (
         Reason.FAULT_TOLERANT,
         Reason.NOT_FAULT_TOLERANT,
         Reason.ALARM,
     ):
         check.findings.append(
-            Finding(UNHEALTHY, "voter down" if info.get("unhealthy_voters") else reason, "", message)
+            Finding(UNHEALTHY, "voter down" if info.get("unhealthy_voters") else reason, message)
         )
     for alarm in info.get("alarms", ()):
-        check.findings.append(Finding(UNHEALTHY, "alarm", f"etcd member {alarm['member']}", alarm["alarm"]))
+        check.findings.append(Finding(UNHEALTHY, "alarm", alarm["alarm"], "etcd member", "", alarm["member"]))
     return check
 
 
@@ -173,16 +236,16 @@ def _of_the_run(result: Obj) -> Iterator[Finding]:
     explained = any(change["action"] == actions.FAILED for change in result.get("changes", []))
     if result.get("failed") and ("reason" in result or not explained):
         reason = result.get("reason", Reason.ERROR)
-        yield Finding(NOT_CHECKED if is_forbidden(result) else FAILED, reason, "", result["msg"])
+        yield Finding(NOT_CHECKED if is_forbidden(result) else FAILED, reason, result["msg"])
 
 
 def _of_change(change: Obj) -> Finding:
     action, reason, message = change["action"], change.get("reason", ""), change.get("message", "")
     # The quorum gate is asked only about a ConfigMap that would change.
-    if what := "differs, behind a closed gate" if reason == Reason.QUORUM_UNSAFE else _DRIFT.get(action):
+    if what := _GATED if reason == Reason.QUORUM_UNSAFE else _DRIFT.get(action):
         named = first_few(change.get("changed_keys", []), shown=_MAX_KEYS)
-        return Finding(DRIFTED, what, subject(change), "; ".join(filter(None, (named, message))))
+        return Finding(DRIFTED, what, "; ".join(filter(None, (named, message))), **_about(change))
     if is_forbidden(change) or (action, reason) == (actions.SKIPPED, Reason.API_MISSING):
-        return Finding(NOT_CHECKED, reason, subject(change), message)
+        return Finding(NOT_CHECKED, reason, message, **_about(change))
     category = SKIPPED if action == actions.SKIPPED else FAILED
-    return Finding(category, reason, subject(change), message)
+    return Finding(category, reason, message, **_about(change))

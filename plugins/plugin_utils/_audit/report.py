@@ -1,154 +1,180 @@
-"""How an audit ends: its table and verdict, and an HTML page that loads nothing and runs no script."""
+"""An audit's reports: an HTML page that loads nothing and runs no script, JSON, and JUnit XML."""
 
 from __future__ import annotations
 
 import errno
-from collections import Counter
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from xml.etree import ElementTree
 
 import jinja2
 
+from ...module_utils._engine.names import quoted
 from ...module_utils._engine.times import utc_now
+from ...module_utils._kube.errors import InvalidInput
 from ...module_utils._kube.resources import Obj
-from .._roles import AUDIT_SKIP
-from .._summary import Summary, first_lines, server_lines, subject, table
+from .._roles import REPORT
+from .._summary import Summary, prefixed
 from .._variables import TaskVariables
-from .findings import BAD, DRIFTED, FAILED, NOT_CHECKED, SKIPPED, UNHEALTHY, WORST_FIRST, Check, Finding
+from .findings import BAD, DRIFTED, SKIPPED, UNHEALTHY, WORST_FIRST, Audit, Check, Finding
 
-_LINES_PER_CHECK = 5
 _TEMPLATE = Path(__file__).parents[3] / "playbooks" / "templates" / "audit.html.j2"
-_SECTIONS = {FAILED: "Failed", DRIFTED: "Drifted", NOT_CHECKED: "Not checked", SKIPPED: "Skipped"}
-_SIGNATURE = b" UTC, by reconcile.kube.audit"
+_GENERATOR = "reconcile.kube.audit"
+# Only a file that holds one of these, and so is an earlier report, is replaced.
+_SIGNATURES = (f" UTC, by {_GENERATOR}", f'"generator": "{_GENERATOR}"', f'<testsuites name="{_GENERATOR}"')
+_EXTENSIONS = (".html", ".htm", ".json", ".xml")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _OPEN_UP_TO = 10  # Longer lists start folded, so that the first screen shows every kind of finding.
 
 
-def summarize_audit(checks: Sequence[Check], servers: Sequence[str] = ()) -> Summary:
-    rows = {check.name: {"result": check.state, **_counts(check.in_sync, check.counts)} for check in checks}
-    header = ["CHECK", "RESULT", "IN SYNC", *map(str.upper, WORST_FIRST)]
-    lines = table(header, [[name, *row.values()] for name, row in rows.items()])
-    notes = [line for check in checks for line in _notes(check)]
-
-    totals: Counter[str] = sum((check.counts for check in checks), Counter())
-    in_sync = sum(check.in_sync for check in checks if check.name != "etcd")
-    failure = ", ".join(f"{totals[category]:,} {category}" for category in BAD if totals[category])
-    if unchecked := [check.name for check in checks if check.counts[NOT_CHECKED]]:
-        notes.append(
-            f"To leave out on purpose what was not checked, set {AUDIT_SKIP}: [{', '.join(unchecked)}]"
-        )
-    if all(check.state == SKIPPED for check in checks):
-        failure = "every check was skipped, so nothing was checked"
-    notes += server_lines(servers)
-    stats = {"ok": not failure, **_counts(in_sync, totals), "checks": rows}
-    return Summary(
-        [*lines, "", *notes] if notes else lines, stats, f"Audit failed: {failure}." if failure else ""
-    )
-
-
-def _counts(in_sync: int, counts: Counter[str]) -> dict[str, int]:
-    return {"in_sync": in_sync, **{category.replace(" ", "_"): counts[category] for category in WORST_FIRST}}
-
-
-def _notes(check: Check) -> list[str]:
-    worst = sorted(check.findings, key=lambda finding: WORST_FIRST.index(finding.category))[:_LINES_PER_CHECK]
-    texts = [
-        ": ".join(
-            filter(
-                None,
-                (
-                    found.subject or check.name,
-                    "" if found.detail.startswith(found.what) else found.what,
-                    found.detail,
-                ),
-            )
-        )
-        for found in worst
-    ]
-    return [
-        *first_lines(texts, _LINES_PER_CHECK, len(check.findings)),
-        *first_lines(check.notes, _LINES_PER_CHECK, len(check.notes)),
-    ]
-
-
-def report_path(variables: TaskVariables) -> Path | None:
-    base, name = (variables.get(f"reconcile_kube_{setting}") or "" for setting in ("base_dir", "report"))
+def report_paths(variables: TaskVariables) -> tuple[list[Path], InvalidInput | None]:
+    """The files to write, and what is wrong with the variable. The others are written to tell of that."""
+    given = variables.readable(REPORT) or []
+    names = given if isinstance(given, list) else [given]
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        return [], InvalidInput(REPORT, "must be a path, or a list of paths.")
+    base, paths, error = Path(str(variables.readable("reconcile_kube_base_dir") or "")).expanduser(), [], None
+    for name in (name.strip() for text in names for name in _split(text)):
+        suffix = Path(name).suffix.lower()
+        # What follows the dot in audit.2027-01-04 is no extension.
+        if suffix[1:2].isalpha() and suffix not in _EXTENSIONS:
+            error = InvalidInput(REPORT, f"{quoted(name)} must end in .html, .json or .xml.")
+        else:
+            paths.append((base / Path(name).expanduser()).absolute())
     # The play always runs in check mode. This variable says whether --check was given as well.
-    if not name or variables.get("ansible_check_mode"):
-        return None
-    return (Path(str(base)).expanduser() / Path(str(name)).expanduser()).absolute()
+    return [] if variables.get("ansible_check_mode") else paths, error
 
 
-def write_report(
-    path: Path, checks: Sequence[Check], summary: Summary, servers: Sequence[str], **infos: Obj
-) -> Summary:
-    """Returns the summary with a last line that says where the report is, or why there is none."""
-    try:
-        if path.is_file() and path.stat().st_size and _SIGNATURE not in path.read_bytes():
-            raise FileExistsError(
-                errno.EEXIST, "it exists and is not an audit report. Remove it, or name another file"
-            )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(render_page(checks, summary, servers, **infos), encoding="utf-8", errors="replace")
-    except OSError as error:
-        trouble = f"reconcile_kube_report: cannot write {path}: {error.strerror}."
-        return Summary(
-            [*summary.table, trouble], {**summary.stats, "ok": False}, f"{summary.failure} {trouble}".strip()
+def _split(text: str) -> list[str]:
+    """`-e name=audit.html,audit.json` gives one text."""
+    names = text.split(",")
+    return names if all(name.strip().lower().endswith(_EXTENSIONS) for name in names) else [text]
+
+
+def write_reports(paths: Iterable[Path], audits: Mapping[str, Audit], summary: Summary) -> Summary:
+    """Returns the summary with a line for each report, and failed if one could not be written."""
+    written, troubles = [], []
+    for path in paths:
+        render = _FOR_MACHINES.get(path.suffix.lower(), render_page)
+        try:
+            if (
+                path.is_file()
+                and (old := path.read_bytes())
+                and not any(s.encode() in old for s in _SIGNATURES)
+            ):
+                raise FileExistsError(
+                    errno.EEXIST, "it exists and is not an audit report. Remove it, or name another file"
+                )
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(render(audits, summary), encoding="utf-8", errors="replace")
+            written.append(f"Report: {path}")
+        except OSError as error:
+            troubles.append(f"{REPORT}: cannot write {path}: {error.strerror}.")
+    summary = summary._replace(table=[*summary.table, *written])
+    if not troubles:
+        return summary
+    host = next(iter(summary.failures or audits))
+    return summary.failing({host: " ".join([summary.failures.get(host, ""), *troubles]).strip()})
+
+
+def render_json(audits: Mapping[str, Audit], summary: Summary) -> str:
+    findings = [
+        {
+            "host": host,
+            "check": check.name,
+            "result": found.category,
+            **{key: getattr(found, key) for key in ("kind", "namespace", "name", "cluster", "reason")},
+            "message": found.detail,
+        }
+        for host, audit in audits.items()
+        for check in audit.checks
+        for found in check.findings
+    ]
+    report = {
+        "generator": _GENERATOR,
+        "time": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}",
+        "ok": summary.stats["ok"],
+        "hosts": summary.hosts,
+        "findings": findings,
+    }
+    return json.dumps(report, indent=2) + "\n"
+
+
+def render_junit(audits: Mapping[str, Audit], summary: Summary) -> str:
+    """A suite for each host and a case for each check, so that a CI server can follow them over time."""
+    root = ElementTree.Element("testsuites", name=_GENERATOR)
+    for host, audit in audits.items():
+        suite = ElementTree.SubElement(
+            root, "testsuite", name=host, timestamp=f"{utc_now():%Y-%m-%dT%H:%M:%S}"
         )
-    return summary._replace(table=[*summary.table, f"Report: {path}"])
+        for check in audit.checks:
+            _add_outcome(ElementTree.SubElement(suite, "testcase", classname=host, name=check.name), check)
+        if host in summary.failures and audit.state == SKIPPED:
+            case = ElementTree.SubElement(suite, "testcase", classname=host, name="audit")
+            ElementTree.SubElement(case, "error", type=SKIPPED, message=summary.failures[host])
+    tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for element in (root, *root):
+        element.attrib.update({name: str(len(element.findall(f".//{tag}"))) for name, tag in tags.items()})
+    ElementTree.indent(root)
+    text = _NOT_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
-def render_page(
-    checks: Sequence[Check],
-    summary: Summary,
-    servers: Sequence[str] = (),
-    *,
-    copies: Obj,
-    catalogs: Obj,
-    etcd: Obj,
-) -> str:
-    """The three results are those of the _info modules, or empty."""
+def _add_outcome(case: ElementTree.Element, check: Check) -> None:
+    counts = check.counts
+    if not counts:
+        return
+    text = "\n".join(prefixed(found.subject, found.what, found.detail) for found in check.findings)
+    message = ", ".join(f"{counts[category]:,} {category}" for category in WORST_FIRST if counts[category])
+    if any(counts[category] for category in BAD):
+        tag = "failure" if check.state in (DRIFTED, UNHEALTHY) else "error"
+        ElementTree.SubElement(case, tag, type=check.state, message=message).text = text
+    elif check.state == SKIPPED:
+        ElementTree.SubElement(case, "skipped", message=message).text = text
+    else:
+        ElementTree.SubElement(case, "system-out").text = text
+
+
+_FOR_MACHINES = {".json": render_json, ".xml": render_junit}
+
+
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() not in _FOR_MACHINES
+
+
+def render_page(audits: Mapping[str, Audit], summary: Summary) -> str:
     # Unlike Ansible's templar, this environment escapes every value and never evaluates one.
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    rank = {state: place for place, state in enumerate((*BAD, "partly checked"))}
+    worst_first = sorted(audits, key=lambda host: rank.get(audits[host].state, len(rank)))
     return environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         time=f"{utc_now():%Y-%m-%d %H:%M} UTC",
         summary=summary,
-        servers=servers,
-        checks=checks,
-        bad=BAD,
-        sections=[_section(category, checks) for category in _SECTIONS],
-        catalogs=sorted(catalogs.get("catalogs", []), key=lambda catalog: bool(catalog["healthy"])),
-        etcd=etcd,
-        etcd_findings=[
-            found
-            for check in checks
-            if check.name == "etcd"
-            for found in check.findings
-            if found.category == UNHEALTHY
-        ],
-        synced=_synced_by_source(copies),
+        audits={host: audits[host] for host in worst_first},
+        groups={host: _groups(audit) for host, audit in audits.items()},
+        categories=WORST_FIRST,
+        bad=rank,
         open_up_to=_OPEN_UP_TO,
     )
 
 
-def _section(category: str, checks: Sequence[Check]) -> Obj:
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for check in checks:
-        for finding in check.findings:
-            if finding.category == category:
-                groups.setdefault((check.name, finding.what), []).append(finding)
-    return {
-        "category": category,
-        "title": _SECTIONS[category],
-        "total": sum(check.counts[category] for check in checks),
-        "groups": groups,
-    }
-
-
-def _synced_by_source(copies: Obj) -> dict[str, list[str]]:
-    synced: dict[str, list[str]] = {}
-    for entry in (*copies.get("secrets", []), *copies.get("configs", [])):
-        if entry["state"] == "synced":
-            synced.setdefault(subject(entry["source"]), []).append(
-                subject({**entry["destination"], "kind": ""})
-            )
-    return synced
+def _groups(audit: Audit) -> list[Obj]:
+    """Like findings together, the worst first. A failure that several checks share is one row."""
+    groups: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
+    for check in audit.checks:
+        for found in check.findings:
+            groups.setdefault((found.category, found.what), []).append((check.name, found))
+    return [
+        {
+            "category": category,
+            "what": what,
+            "total": len(entries),
+            "checks": list(dict.fromkeys(name for name, _found in entries)),
+            "rows": list(dict.fromkeys(found for _name, found in entries)),
+        }
+        for (category, what), entries in sorted(
+            groups.items(), key=lambda item: WORST_FIRST.index(item[0][0])
+        )
+    ]

@@ -6,11 +6,12 @@ import json
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Callable, NamedTuple
+from urllib.parse import parse_qsl
 
 from ansible.module_utils.basic import missing_required_lib
 
@@ -29,19 +30,27 @@ class Answer(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
 
 
+class Watched(NamedTuple):
+    """One host. `inspect_sync` gives the result of resource_sync_info, and is None if there is no sync."""
+
+    supervisor: Supervisor
+    inspect_sync: Callable[[], Obj] | None
+
+
 class Endpoints:
-    """`inspect_sync` gives the result of resource_sync_info. It is None if the file declares no sync."""
+    """With `fleet`, the hosts come from an inventory, and every answer names them."""
 
-    def __init__(self, supervisor: Supervisor, inspect_sync: Callable[[], Obj] | None) -> None:
-        self._supervisor, self._inspect_sync = supervisor, inspect_sync
-        self._inspecting = threading.Lock()
+    def __init__(self, hosts: Mapping[str, Watched], *, fleet: bool) -> None:
+        self._hosts, self._fleet = hosts, fleet
+        self._inspecting = {host: threading.Lock() for host in hosts}
 
-    def answer(self, path: str) -> Answer:
+    def answer(self, target: str) -> Answer:
+        path, _, query = target.partition("?")
         routes = {
             "/healthz": self._health,
             "/readyz": self._readiness,
             "/metrics": self._metrics,
-            "/debug/sync": self._sync,
+            "/debug/sync": lambda: self._sync(dict(parse_qsl(query)).get("host", "")),
         }
         if path not in routes:
             return Answer(HTTPStatus.NOT_FOUND, f"The paths are {', '.join(routes)}.\n")
@@ -52,44 +61,62 @@ class Endpoints:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
         def family(kind: Any, name: str, meaning: str, *labels: str) -> Any:
-            return kind(f"reconcile_kube_{name}", meaning, labels=["role", *labels])
+            return kind(
+                f"reconcile_kube_{name}", meaning, labels=["host", *labels] if self._fleet else labels
+            )
 
-        passes = family(CounterMetricFamily, "passes", "Passes that have ended.")
-        writes = family(CounterMetricFamily, "writes", "Objects written.", "action")
-        failures = family(CounterMetricFamily, "failures", "Failures, counted in each pass.", "reason")
-        objects = family(GaugeMetricFamily, "objects", "Objects, as the last full pass left them.", "state")
-        success = family(GaugeMetricFamily, "last_success_timestamp_seconds", "When a pass last went well.")
-        for role, journal in self._supervisor.journals.items():
-            passes.add_metric([role], journal.passes)
-            success.add_metric([role], journal.last_success)
-            for action in WRITES:
-                writes.add_metric([role, action], journal.writes[action])
-            for reason, count in sorted(dict(journal.failures).items()):
-                failures.add_metric([role, reason], count)
-            if journal.result and self._supervisor.loops:
-                counts = journal.result["summary"]
-                objects.add_metric(
-                    [role, "synced"], counts[UNCHANGED] + counts["created"] + counts["updated"]
-                )
-                for state in (SKIPPED, FAILED):
-                    objects.add_metric([role, state], counts[state])
-        leading = float(self._supervisor.holds_lease())
-        yield from (passes, writes, failures, objects, success)
-        yield GaugeMetricFamily("reconcile_kube_leader", "1 if this process may write.", value=leading)
+        passes = family(CounterMetricFamily, "passes", "Passes that have ended.", "role")
+        writes = family(CounterMetricFamily, "writes", "Objects written.", "role", "action")
+        failures = family(
+            CounterMetricFamily, "failures", "Failures, counted in each pass.", "role", "reason"
+        )
+        objects = family(
+            GaugeMetricFamily, "objects", "Objects, as the last full pass left them.", "role", "state"
+        )
+        success = family(
+            GaugeMetricFamily, "last_success_timestamp_seconds", "When a pass last went well.", "role"
+        )
+        leader = family(GaugeMetricFamily, "leader", "1 if this process may write.")
+        for host, (supervisor, _inspect) in self._hosts.items():
+            where = [host] if self._fleet else []
+            leader.add_metric(where, float(supervisor.holds_lease()))
+            for role, journal in supervisor.journals.items():
+                passes.add_metric([*where, role], journal.passes)
+                success.add_metric([*where, role], journal.last_success)
+                for action in WRITES:
+                    writes.add_metric([*where, role, action], journal.writes[action])
+                for reason, count in sorted(dict(journal.failures).items()):
+                    failures.add_metric([*where, role, reason], count)
+                if journal.result and supervisor.loops:
+                    counts = journal.result["summary"]
+                    synced = counts[UNCHANGED] + counts["created"] + counts["updated"]
+                    objects.add_metric([*where, role, "synced"], synced)
+                    for state in (SKIPPED, FAILED):
+                        objects.add_metric([*where, role, state], counts[state])
+        yield from (passes, writes, failures, objects, success, leader)
 
     def _health(self) -> Answer:
         """An outage is no stall: a restart would not end it."""
-        stalled = [role for role, loop in self._supervisor.loops.items() if loop.is_stalled]
+        stalled = [
+            f"{role} of {host}" if self._fleet else role
+            for host, one in self._hosts.items()
+            for role, loop in one.supervisor.loops.items()
+            if loop.is_stalled
+        ]
         return _verdict(f"Stalled: {', '.join(stalled)}." if stalled else "")
 
     def _readiness(self) -> Answer:
-        """A standby is ready, or a rolling update would never get past it."""
-        election, loops = self._supervisor.election, self._supervisor.loops
-        if election and not election.lease.is_held:
-            known = election.state and not election.failure
-            return _verdict("" if known else f"{election.lease.ref} cannot be read or written yet.")
-        is_ready = loops and all(loop.is_ready for loop in loops.values())
-        return _verdict("" if is_ready else "The first pass has not ended.")
+        """A Lease that is out of reach counts only if all are, or one outage would block every update."""
+        supervisors = {host: one.supervisor for host, one in self._hosts.items()}
+        reachable = {
+            host: one for host, one in supervisors.items() if not (one.election and one.election.failure)
+        }
+        problems = [
+            f"[{host}] {problem}" if self._fleet else problem
+            for host, supervisor in (reachable or supervisors).items()
+            if (problem := _why_not_ready(supervisor))
+        ]
+        return _verdict("\n".join(problems))
 
     def _metrics(self) -> Answer:
         try:
@@ -101,16 +128,29 @@ class Endpoints:
         registry.register(self)
         return Answer(HTTPStatus.OK, generate_latest(registry).decode(), CONTENT_TYPE_LATEST)
 
-    def _sync(self) -> Answer:
-        if self._inspect_sync is None:
+    def _sync(self, host: str) -> Answer:
+        if not host and len(self._hosts) == 1:
+            (host,) = self._hosts
+        if host not in self._hosts:
+            return Answer(HTTPStatus.NOT_FOUND, f"Add ?host= and one of {', '.join(self._hosts)}.\n")
+        if (inspect := self._hosts[host].inspect_sync) is None:
             return Answer(HTTPStatus.NOT_FOUND, "The variables declare no resource_sync.\n")
-        with self._inspecting:  # One at a time, since each reads the cluster.
-            result = self._inspect_sync()
+        with self._inspecting[host]:  # One at a time, since each reads the cluster.
+            result = inspect()
         status = HTTPStatus.SERVICE_UNAVAILABLE if result.get("failed") else HTTPStatus.OK
         shown = {
             key: result[key] for key in ("in_sync", "summary", "secrets", "configs", "msg") if key in result
         }
         return Answer(status, json.dumps(shown) + "\n", "application/json")
+
+
+def _why_not_ready(supervisor: Supervisor) -> str:
+    """A standby is ready, or a rolling update would never get past it."""
+    election, loops = supervisor.election, supervisor.loops
+    if election and not election.lease.is_held:
+        known = election.state and not election.failure
+        return "" if known else f"{election.lease.ref} cannot be read or written yet."
+    return "" if loops and all(loop.is_ready for loop in loops.values()) else "The first pass has not ended."
 
 
 def _verdict(problem: str) -> Answer:
@@ -128,7 +168,7 @@ def serving(address: tuple[str, int], endpoints: Endpoints) -> Iterator[None]:
         wbufsize = -1  # The headers and the body go out together.
 
         def do_GET(self) -> None:
-            answer = endpoints.answer(self.path.partition("?")[0])
+            answer = endpoints.answer(self.path)
             body = answer.text.encode()
             self.send_response_only(answer.status)
             self.send_header("Content-Type", answer.content_type)

@@ -9,8 +9,9 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from contextvars import copy_context
 from typing import Callable
 
 from ...module_utils._engine.parallel import attempt
@@ -31,7 +32,7 @@ _DRAIN_SECONDS, _RECREATE_SECONDS = 1.0, 30.0
 
 
 class Supervisor:
-    """`run` belongs on the main thread: it takes the signals, and `job_for` evaluates Ansible's variables."""
+    """Looks after one host. `supervise` runs it."""
 
     def __init__(
         self,
@@ -50,21 +51,30 @@ class Supervisor:
         self._check_mode = check_mode
         self._inputs: dict[str, dict[str, Obj]] = {}  # The results that each role's job was made from.
         self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()  # A signal handler may put to this kind.
-        self._signal = 0
+        self._stopping = False
 
     def run(self) -> None:
-        """Returns when the time is up. After a signal, or the death of ansible-playbook, the process ends."""
+        """Returns when the time is up, or after `stop`. By then nothing writes, and the Lease is released."""
         ends_at = time.monotonic() + (0 if self._check_mode else self._settings.seconds)
-        with self._stopping_first():
+        try:
             if self.election:
                 self.election.start(self._wake)
-            while not self._signal:
+            while not self._stopping:
                 next_at = self._tick()
                 if time.monotonic() < ends_at:
                     next_at = min(next_at, ends_at)
                 elif self._finish():
                     return
                 self._wait(next_at)
+        finally:
+            self._stop_loops()
+            if self.election:
+                self.election.stop()
+
+    def stop(self) -> None:
+        """A signal handler may call this."""
+        self._stopping = True
+        self._wake()
 
     def holds_lease(self) -> bool:
         return self.election is None or self.election.lease.is_held
@@ -130,31 +140,57 @@ class Supervisor:
         for loop in loops:
             loop.session.close()
 
-    @contextmanager
-    def _stopping_first(self) -> Iterator[None]:
-        """However the block ends, the writing stops and the Lease is released before the process does."""
 
-        def on_signal(number: int, _frame: object = None) -> None:
-            self._signal = self._signal or number
-            self._wake()
+def supervise(supervisors: Sequence[Supervisor]) -> None:
+    """Runs each on a thread of its own, so that no host waits for another. It belongs on the main thread.
 
-        def end_with(parent: multiprocessing.process.BaseProcess) -> None:
-            # Ansible's worker has a session of its own, so no signal tells it that ansible-playbook is gone.
-            parent.join()
-            on_signal(signal.SIGTERM)
+    After a signal, or the death of ansible-playbook, the process ends as soon as all have stopped.
+    """
+    signals: list[int] = []
+    errors: list[BaseException] = []
 
-        if parent := multiprocessing.parent_process():
-            threading.Thread(target=end_with, args=(parent,), daemon=True).start()
-        # Under nohup, SIGHUP must stay ignored.
-        caught = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-        usual = {number: signal.signal(number, on_signal) for number in caught}
+    def stop_all() -> None:
+        for supervisor in supervisors:
+            supervisor.stop()
+
+    def on_signal(number: int, _frame: object = None) -> None:
+        signals.append(number)
+        stop_all()
+
+    def end_with(parent: multiprocessing.process.BaseProcess) -> None:
+        # Ansible's worker has a session of its own, so no signal tells it that ansible-playbook is gone.
+        parent.join()
+        on_signal(signal.SIGTERM)
+
+    def run(supervisor: Supervisor) -> None:
         try:
-            yield
-        finally:
-            self._stop_loops()
-            if self.election:
-                self.election.stop()
-            if self._signal:
-                os._exit(128 + self._signal)  # Nobody may be left to read a result.
-            for number, handler in usual.items():
-                signal.signal(number, handler)
+            supervisor.run()
+        except BaseException as error:
+            errors.append(error)
+            stop_all()
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=end_with, args=(parent,), daemon=True).start()
+    # Under nohup, SIGHUP must stay ignored.
+    caught = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    usual = {number: signal.signal(number, on_signal) for number in caught}
+    # Ansible's templar needs the task's context variables, which a new thread does not inherit.
+    threads = [
+        threading.Thread(target=copy_context().run, args=(run, supervisor), daemon=True)
+        for supervisor in supervisors
+    ]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        stop_all()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+        if signals:
+            os._exit(128 + signals[0])  # Nobody may be left to read a result.
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    if errors:
+        raise errors[0]

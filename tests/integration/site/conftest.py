@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from integration.site.helpers import SECRET_VALUE, Site
+from integration.site.helpers import SECRET_VALUE, Fleet, Site
 from testbed import definitions
 from testbed.cluster import Cluster
 from testbed.manifests import secret
@@ -53,3 +53,8 @@ def site(api, namespace, playbook, registry, tmp_path):
         "cluster_operator_status_name": home,
     }
     return Site(api, playbook, home, teams, variables)
+
+
+@pytest.fixture
+def fleet(cluster, site, tmp_path):
+    return Fleet(cluster, site, tmp_path)

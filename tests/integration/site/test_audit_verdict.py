@@ -1,5 +1,7 @@
 """An audit passes only for what it has checked and found well."""
 
+import json
+
 import pytest
 
 from integration.site.helpers import notes, stats
@@ -128,8 +130,15 @@ def test_an_audit_sends_no_dry_run_even_where_it_may_write(cluster, site, in_pro
 
 def test_the_report_replaces_no_other_file(site, tmp_path):
     site.keep_only("target_config")
-    template = (tmp_path / "pod.yaml").read_text()
-    run = site.audit({"reconcile_kube_report": "pod.yaml"})
-    assert (tmp_path / "pod.yaml").read_text() == template and "is not an audit report" in run["Verdict"][
-        "msg"
-    ]
+    (tmp_path / "package.json").write_text("{}")
+    run = site.audit({"reconcile_kube_report": "package.json"})
+    assert (tmp_path / "package.json").read_text() == "{}"
+    assert "is not an audit report" in run["Verdict"]["msg"]
+
+
+def test_a_report_of_an_unknown_format_is_refused_before_any_request(cluster, site, tmp_path):
+    with cluster.requests() as seen:
+        run = site.audit({"reconcile_kube_report": ["audit.yaml", "audit.JSON"]})
+    assert (run.rc, seen.all) == (2, []) and not (tmp_path / "audit.yaml").exists()
+    (finding,) = json.loads((tmp_path / "audit.JSON").read_text())["findings"]
+    assert finding["message"] == "reconcile_kube_report: 'audit.yaml' must end in .html, .json or .xml."

@@ -8,6 +8,16 @@ import pytest
     [
         ("audit", ["--limit", "east"], "--limit leaves out localhost"),
         ("site", ["--inventory", "east,west,", "--limit", "east"], "--limit leaves out localhost"),
+        ("audit", ["-i", "east,", "-e", "reconcile_kube_hosts=eats"], "no host matches eats"),
+        ("audit", ["-e", "reconcile_kube_hosts=all"], "no host matches all"),
+        ("site", ["-i", "east,", "-e", "reconcile_kube_hosts="], "must be an inventory pattern"),
+        (
+            "site",
+            ["-i", "east,west,", "-e", "reconcile_kube_hosts=east", "-l", "west"],
+            "leaves out every host",
+        ),
+        ("site", ["-i", "east,", "-e", "reconcile_kube_hosts=all", "-t", "sync"], "The tags select no task"),
+        ("site", ["-e", "reconcile_kube_serial=-1"], "must be a count, a percentage or a list"),
         ("audit", ["--tags", "sync"], "The tags select no task"),
         ("site", ["--skip-tags", "all"], "The tags select no task"),
         ("audit", ["--start-at-task", "Audit"], "--start-at-task would leave out"),

@@ -1,6 +1,11 @@
-"""The guides about other tools, whose examples use fixed names and so get a cluster of their own."""
+"""Guides whose examples use fixed names, and so get a cluster of their own."""
+
+import json
+from functools import partial
+from pathlib import Path
 
 import pytest
+import yaml
 
 from testbed.examples import page_examples
 from testbed.guides import follow
@@ -13,7 +18,7 @@ TRACKING = {"app.kubernetes.io/instance": "platform"}
 @pytest.fixture(scope="module")
 def cluster(module_cluster):
     started = module_cluster()
-    started.api.add_all(namespace(name) for name in ("platform", "team-a", "team-b"))
+    started.api.add_all(namespace(name) for name in ("platform", "team-a", "team-b", "team-c"))
     started.api.add(secret("platform", "regcred", DATA, labels={**TRACKING, "tier": "shared"}))
     return started
 
@@ -48,3 +53,30 @@ def test_living_beside_argo_cd_and_helm(api, commands):
     assert secret_text(api.get(copy("team-b"))) == {"token": "own"}
     labels = api.get(copy("team-a"))["metadata"]["labels"]
     assert labels["tier"] == "shared" and not TRACKING.keys() & labels.keys()
+
+
+def test_auditing_in_ci(api, commands, playbook, tmp_path):
+    (tmp_path / "cluster.yml").write_text(page_examples("docs/audit.md")[0].text)
+    assert playbook("reconcile.kube.site", args=["-e", "@cluster.yml"]).rc == 0
+    api.patch(copy("team-b"), {"stringData": {"token": "edited"}})
+
+    assert commands("docs/audit.md") == [2]
+    report = json.loads((tmp_path / "out/audit.json").read_text())
+    shown = json.loads(page_examples("docs/audit.md", None, "json")[0].text)
+    assert shown["hosts"]["localhost"].items() <= report["hosts"]["localhost"].items()
+    assert shown == {**report, "time": shown["time"], "hosts": shown["hosts"]}
+
+
+def test_running_a_fleet(api, cluster, commands, playbook, tmp_path):
+    config = yaml.safe_load(Path(cluster.kubeconfig).read_text())
+    config["contexts"] = [{**config["contexts"][0], "name": name} for name in ("canary", "east", "west")]
+    (tmp_path / "contexts").write_text(yaml.safe_dump(config))
+    hosts, own_playbook = page_examples("docs/inventory.md")[:2]
+    (tmp_path / "hosts.yml").write_text(hosts.text)
+    api.add(secret("team-b", "regcred", {"token": "own"}, labels={"app.kubernetes.io/managed-by": "Helm"}))
+    run = partial(playbook, env={"KUBECONFIG": str(tmp_path / "contexts")})
+
+    assert [done.rc for done in follow("docs/inventory.md", run)] == [0, 2, 2]
+    api.delete(copy("team-b"))
+    assert run(own_playbook.data, args=["-i", "hosts.yml"]).rc == 0
+    api.delete(copy("team-c"))

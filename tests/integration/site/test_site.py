@@ -77,6 +77,7 @@ def test_a_failed_sync_shows_as_degraded_while_the_rest_goes_on_and_then_clears(
     )
     cause = f"Secret {site.teams[1]}/regcred: Conflict: Managed by Helm"
     assert cause in notes(failed) and cause in site.status["Degraded"]["message"]
+    assert failed.output.count("Managed by Helm") == 1
     command = [program("kubectl"), "get", "clusteroperator", site.home]
     listed = subprocess.check_output(
         command, env={**os.environ, "KUBECONFIG": cluster.admin_kubeconfig}, text=True
@@ -90,6 +91,24 @@ def test_a_failed_sync_shows_as_degraded_while_the_rest_goes_on_and_then_clears(
     with cluster.requests() as seen:
         again = site.converge()
     assert (again.rc, seen.writes, stats(again)["reconcile_kube_site"]["changed"]) == (0, [], False)
+
+
+def test_site_names_what_it_deletes(site, namespace):
+    site.keep_only("resource_sync")
+    site.variables |= {"resource_sync_prune": True, "resource_sync_sync_set": namespace.prefix}
+    assert site.converge().rc == 0
+    site.variables["resource_sync_rules"][0]["destination"] = {"namespaces": site.teams[1:]}
+    assert f"resource_sync: would delete Secret {site.teams[0]}/regcred" in notes(site.converge(check=True))
+    assert f"resource_sync: deleted Secret {site.teams[0]}/regcred" in notes(site.converge())
+
+
+def test_a_later_role_sees_that_an_earlier_one_failed(api, site):
+    site.keep_only("resource_sync", "target_config")
+    api.add(secret(site.teams[0], "regcred", {"token": "theirs"}))
+    reason = "sync {{ 'failed' if resource_sync_result is failed else 'passed' }}"
+    assert site.converge({"target_config_force_redeployment_reason": reason}).rc == 2
+    stored = api.get(f"/api/v1/namespaces/{site.home}/configmaps/pod")
+    assert stored["data"]["forceRedeploymentReason"] == "sync failed"
 
 
 def test_roles_that_die_never_count_as_healthy(site):
@@ -127,7 +146,7 @@ def test_a_role_that_crashes_is_reported_and_an_importing_playbooks_tags_reach_e
         vars=variables,
         args=["--tags", "kube"],
     )
-    assert run.rc == 2 and rows(run)["resource_sync"] == "failed 0 0 0 0 0 0", run
+    assert run.rc == 2 and rows(run)["resource_sync"] == "failed 0 0 0 0 0 1", run
     assert "failed before its module gave a result" in site.status["Degraded"]["message"]
 
 
@@ -173,7 +192,7 @@ def test_a_misspelt_variable_stops_the_run_before_any_request(cluster, site):
     with cluster.requests() as seen:
         run = site.converge({"resource_sync_prnue": True})
     assert run.rc == 2 and seen.all == []
-    assert "did you mean resource_sync_prune?" in run["Check the variables"]["msg"]
+    assert "did you mean resource_sync_prune?" in notes(run)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +242,7 @@ def test_a_bad_connection_shows_no_credential(cluster, site, tmp_path, mistake):
     with cluster.requests() as seen:
         run = site.converge(args=["-vvvv", "-e", f"@{file}"])
     assert run.rc == 2 and seen.all == []
-    assert "resource_sync: reconcile_kube_connection" in notes(run)
+    assert "resource_sync, cluster_operator_status: reconcile_kube_connection" in notes(run)
     assert leaks(run.output, cluster.token) == []
 
 

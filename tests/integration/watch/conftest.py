@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from integration.site.conftest import registry, site  # noqa: F401
+from integration.site.conftest import fleet, registry, site  # noqa: F401
 from integration.watch.helpers import Copies
 from testbed import definitions
 from testbed.cluster import Cluster

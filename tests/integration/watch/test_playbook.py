@@ -210,5 +210,5 @@ def test_bad_variables_are_refused_before_the_first_request(cluster, site, mista
         lease = {"reconcile_kube_watch_lease": f"{site.home}/watch", "reconcile_kube_watch_for": "1s"}
         run = site.playbook(PLAYBOOK, vars={**site.variables, **lease, **mistake})
 
-    assert run.rc == 2 and words in run.results[-1]["msg"], run
+    assert run.rc == 2 and words in run.output, run
     assert seen.all == []

@@ -1,12 +1,23 @@
 """The tables, the verdicts and the report, from results made up for the purpose."""
 
+import json
 from collections import Counter
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils._engine.change import ACTIONS
-from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.findings import checks_of
-from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report import render_page, summarize_audit
+from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.ending import summarize_audit
+from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.findings import (
+    Audit,
+    checks_of,
+    synced_by_source,
+)
+from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report import (
+    render_json,
+    render_junit,
+    render_page,
+)
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import summarize_site
 from ansible_collections.reconcile.kube.plugins.plugin_utils._summary import MAX_LINE
 
@@ -30,7 +41,15 @@ def result(*changes, unchanged=1, **fields):
 
 
 def audit(sync, etcd=None):
-    return summarize_audit(checks_of(["resource_sync"], {"resource_sync": sync}, {}, etcd or {}))
+    return summarize_audit({"localhost": audit_of(sync, etcd)})
+
+
+def audit_of(sync, etcd=None):
+    return Audit(checks_of(["resource_sync"], {"resource_sync": sync}, {}, etcd or {}))
+
+
+def verdict(summary):
+    return summary.failures.get("localhost", "")
 
 
 @pytest.mark.parametrize(
@@ -54,13 +73,13 @@ def audit(sync, etcd=None):
 )
 def test_the_verdict_of_an_audit(sync, state, failure):
     summary = audit(sync)
-    assert (summary.stats["checks"]["resource_sync"]["result"], summary.failure) == (state, failure)
+    assert (summary.stats["checks"]["resource_sync"]["result"], verdict(summary)) == (state, failure)
     assert summary.stats["ok"] == (not failure)
 
 
 def test_etcd_out_of_reach_is_not_checked():
     summary = audit(result(), {"checked": False, "reason": "Forbidden", "message": "no right", "members": []})
-    assert (summary.stats["checks"]["etcd"]["result"], summary.failure) == (
+    assert (summary.stats["checks"]["etcd"]["result"], verdict(summary)) == (
         "not checked",
         "Audit failed: 1 not checked.",
     )
@@ -72,15 +91,16 @@ def test_each_nodes_revision_is_shown_and_one_that_is_behind_has_drifted():
         for name, revision in {"a": 3, "b": 2, "c": None}.items()
     ]
     checks = checks_of(["target_config"], {"target_config": result(nodes=nodes)}, {}, {})
-    summary = summarize_audit(checks)
+    audits = {"localhost": Audit(checks)}
+    summary = summarize_audit(audits)
 
-    assert summary.failure == "Audit failed: 2 drifted."
+    assert verdict(summary) == "Audit failed: 2 drifted."
     assert [line.strip() for line in summary.table[-3:]] == [
         "Node b: behind: runs revision 2 of etcd-pod; the latest is 3.",
         "Node c: behind: runs no revision of etcd-pod; the latest is 3.",
         "Node a: runs revision 3 of etcd-pod, the latest.",
     ]
-    assert "Node a: runs revision 3" in render_page(checks, summary, copies={}, catalogs={}, etcd={})
+    assert "Node a: runs revision 3" in render_page(audits, summary)
 
 
 def test_tables_stay_short_and_printable():
@@ -88,10 +108,43 @@ def test_tables_stay_short_and_printable():
         change("failed", f"n{number}", reason="Invalid", message=HOSTILE * 99) for number in range(1000)
     ]
     sync = result(*failures, msg="\n".join([HOSTILE * 99] * 9))
-    for summary in (audit(sync), summarize_site({"resource_sync": sync}, check_mode=False)):
-        assert len(summary.table) <= 9 and summary.table[-1].endswith(" more")
-        assert all(line.isprintable() and len(line) <= MAX_LINE for line in summary.table)
+    audited, converged = audit(sync), summarize_site({"a": {"resource_sync": sync}}, check_mode=False)
+    assert audited.table[-1] == "resource_sync: ... and 995 more"
+    assert all(len(line) <= MAX_LINE for line in audited.table)
+    for summary in (audited, converged):
+        assert len(summary.table) <= 9 and all(line.isprintable() for line in summary.table)
         assert "<script>{{ 7*7 }}" in "".join(summary.table)
+
+
+def test_a_fleet_says_once_what_its_hosts_say_alike_and_failures_come_first():
+    pruned = {"resource_sync": result(change("deleted"), changed=True)}
+    down = result(unchanged=0, failed=True, reason="Unreachable", msg="Cannot reach it.")
+    hosts = {"a": pruned, "b": pruned, "c": {"resource_sync": down, "target_config": down}}
+    summary = summarize_site(hosts, check_mode=True, fleet=True, not_run=["d"])
+    assert summary.table == [
+        "HOST  RESULT        CREATED  UPDATED  DELETED  UNCHANGED  SKIPPED  FAILED  SERVER",
+        "a     would change        0        0        1          1        0       0",
+        "b     would change        0        0        1          1        0       0",
+        "c     failed              0        0        0          0        0       2",
+        "d     not run             0        0        0          0        0       0",
+        "",
+        "[c] resource_sync, target_config: Cannot reach it.",
+        "[a, b] resource_sync: would delete Secret team/x",
+        "Not run, because another host failed: d.",
+    ]
+    assert summary.failures == {"c": "Failed: resource_sync, target_config."}
+
+
+@pytest.mark.parametrize(
+    ("failure", "line"),
+    [
+        (change("failed", reason="Forbidden", message="Forbidden: no."), "Secret team/x: Forbidden: no."),
+        (change("failed", reason="Invalid", message="Invalidated."), "Secret team/x: Invalid: Invalidated."),
+        (change("failed", reason="Gone", message="Secret team/x is gone."), "Gone: Secret team/x is gone."),
+    ],
+)
+def test_no_line_repeats_its_prefix(failure, line):
+    assert audit(result(failure)).table[3] == line
 
 
 class Page(HTMLParser):
@@ -107,7 +160,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def page_with(text):
+def audits_with(text):
     named = {"kind": text, "namespace": text, "name": text, "cluster": text}
     words = {"reason": text, "message": text}
     changes = [
@@ -127,9 +180,31 @@ def page_with(text):
     }
     copies = {"secrets": [{"state": "synced", "source": named, "destination": named}]}
     checks = checks_of(list(results), results, catalogs, etcd)
-    return Page(
-        render_page(checks, summarize_audit(checks), [text], copies=copies, catalogs=catalogs, etcd=etcd)
-    )
+    audits = {
+        host: Audit(checks, [text], catalogs["catalogs"], etcd, synced_by_source(copies))
+        for host in (text, "b")
+    }
+    return audits, summarize_audit(audits, fleet=True)
+
+
+def page_with(text):
+    return Page(render_page(*audits_with(text)))
+
+
+def test_no_text_can_break_the_reports_for_machines():
+    audits, summary = audits_with(HOSTILE)
+    findings = json.loads(render_json(audits, summary))["findings"]
+    assert len(findings) == 2 * sum(audits["b"].counts.values()) and findings[1]["name"] == HOSTILE
+    root = ElementTree.fromstring(render_junit(audits, summary))
+    assert [root.get(count) for count in ("tests", "failures", "errors")] == ["6", "4", "2"]
+    assert "<script>{{ 7*7 }}</script>" in root.find(".//error").text
+
+
+def test_an_audit_that_skips_everything_fails_in_every_report():
+    audits = {"a": Audit(checks_of(["resource_sync"], {}, {}, {}, skip=["resource_sync"]))}
+    summary = summarize_audit(audits)
+    assert json.loads(render_json(audits, summary))["ok"] is False
+    assert ElementTree.fromstring(render_junit(audits, summary)).get("errors") == "1"
 
 
 def test_no_text_can_change_the_markup_of_the_report():

@@ -3,7 +3,7 @@ import yaml
 from ansible_collections.reconcile.kube.plugins.plugin_utils._roles import (
     ROLES,
     declared_roles,
-    misspellings,
+    misspelling,
     role_variables,
 )
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import related_objects, role_results
@@ -12,6 +12,10 @@ from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import T
 from testbed.paths import ROOT
 
 BY_ROLE = role_variables()
+
+
+def misspellings(names):
+    return list(filter(None, map(misspelling, names)))
 
 
 @pytest.mark.parametrize(
@@ -23,6 +27,11 @@ BY_ROLE = role_variables()
         ("resourceSyncRules", "resource_sync_rules"),
         ("RESOURCE_SYNC_PRUNE", "resource_sync_prune"),
         ("resource-sync-prune", "resource_sync_prune"),
+        ("resource_sync_prune_limt", "resource_sync_prune_limit"),
+        ("resource_sync_namespaces", "resource_sync_allowed_namespaces"),
+        ("resource_sync_ruless", "resource_sync_rules"),
+        ("reconcile_kube_host", "reconcile_kube_hosts"),
+        ("reconcile_kube_reports", "reconcile_kube_report"),
         ("resource_sync_set", "resource_sync_sync_set"),
         ("catalog_registy_src", "catalog_registry_src"),
         ("target_config_config_maps", "target_config_configmaps"),
@@ -33,27 +42,47 @@ BY_ROLE = role_variables()
     ],
 )
 def test_a_misspelt_variable_gets_a_suggestion(name, meant):
-    assert misspellings([name], BY_ROLE) == [
-        f"{name} is not a variable of reconcile.kube: did you mean {meant}?"
-    ]
+    assert misspellings([name]) == [f"{name} is not a variable of reconcile.kube: did you mean {meant}?"]
 
 
 @pytest.mark.parametrize(
     "name", ["resource_sync_kubeconfig", "target_config_context", "catalog_registry_host"]
 )
 def test_a_connection_for_one_role_is_refused(name):
-    assert "reconcile_kube_connection" in misspellings([name], BY_ROLE)[0]
+    assert "reconcile_kube_connection" in misspellings([name])[0]
 
 
 def test_options_nested_under_a_role_are_refused():
-    assert "resource_sync_<option>" in misspellings(["resource_sync"], BY_ROLE)[0]
+    assert "resource_sync_<option>" in misspellings(["resource_sync"])[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("resource_sync_include_keys", "as in resource_sync_rules: [{include_keys: ...}]."),
+        (
+            "resource_sync_namespace_selector",
+            "resource_sync_rules: [{destination: {namespace_selector: ...}}]",
+        ),
+        ("resource_sync_dry_run", "--check"),
+    ],
+)
+def test_a_limit_in_the_wrong_place_gets_the_right_form(name, form):
+    assert form in misspelling(name)
+
+
+def test_the_users_own_variables_may_begin_as_ours_do():
+    own = "resource_sync_rules_common resource_sync_rules_eu resource_sync_rules_2 resource_sync_common_rules"
+    own += " resource_sync_extra_rules my_resource_sync_rules target_config_env_base target_config_dir"
+    own += " reconcile_kube_connection_defaults catalog_registry_src_staging resource_sync_team_list"
+    assert misspellings(own.split()) == []
 
 
 def test_other_variables_pass():
     theirs = "target_namespace target_cluster cluster_name catalog_image resources rules kube_config"
     theirs += " awx_job_id tower_user_name"
     outputs = ["resource_sync_result", "reconcile_kube_site", "reconcile_kube_audit"]
-    assert misspellings([*theirs.split(), *outputs, *BY_ROLE["resource_sync"]], BY_ROLE) == []
+    assert misspellings([*theirs.split(), *outputs, *BY_ROLE["resource_sync"]]) == []
 
 
 def test_any_variable_declares_its_role_but_a_result_does_not():
@@ -64,13 +93,18 @@ def test_any_variable_declares_its_role_but_a_result_does_not():
 
 def test_the_example_declares_every_role():
     example = yaml.safe_load((ROOT / "examples/cluster.yml").read_text())
-    assert (declared_roles(example, BY_ROLE), misspellings(example, BY_ROLE)) == (list(ROLES), [])
+    assert (declared_roles(example, BY_ROLE), misspellings(example)) == (list(ROLES), [])
 
 
 @pytest.mark.parametrize("registered", [None, {"failed": True, "msg": "{'api_key': 'hunter2'} is undefined"}])
 def test_a_role_that_gave_no_result_is_degraded_and_not_available_and_quotes_nothing(registered):
     variables = TaskVariables(
-        None, {"_site": {"roles": ["catalog_registry"]}, "catalog_registry_result": registered}
+        None,
+        {
+            "_site": {"hosts": {"a": {"roles": ["catalog_registry"]}}},
+            "inventory_hostname": "a",
+            "catalog_registry_result": registered,
+        },
     )
 
     (result,) = role_results(variables).values()

@@ -1,0 +1,101 @@
+"""The hosts of a playbook. Each is a cluster with its own variables; without an inventory, localhost is."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import cached_property, partial
+
+from ..module_utils._engine.names import first_few
+from ..module_utils._engine.parallel import attempt
+from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.resources import Obj
+from ..module_utils._kube.settings import SERVER_OPTIONS
+from ._ansible_compat import Action
+from ._roles import HOSTS, SERIAL, roles_to_run
+from ._variables import CONNECTION, TaskVariables, shared_connection
+
+
+class Hosts:
+    """For a task that runs once on behalf of all hosts, which saves a fork for each of them."""
+
+    def __init__(self, action: Action, task_vars: Mapping[str, Obj]) -> None:
+        self._action, self._task_vars = action, task_vars
+        self._variables: dict[str, TaskVariables] = {}
+        self.batch = [str(host) for host in task_vars["ansible_play_batch"]]
+        # Hosts that failed in an earlier play are not among these.
+        active = [str(host) for host in task_vars["ansible_play_hosts"]]
+        end = max(map(active.index, self.batch)) + 1
+        self.so_far, self.later = active[:end], active[end:]
+
+    def __getitem__(self, host: str) -> TaskVariables:
+        if host not in self._variables:
+            self._variables[host] = TaskVariables(*self._action.variables_of(host, self._task_vars))
+        return self._variables[host]
+
+    @cached_property
+    def is_fleet(self) -> bool:
+        """Whether the hosts come from an inventory, even if a limit leaves only one."""
+        return list(self._action.task.get_play().hosts) != ["localhost"]
+
+    def plan(self) -> dict[str, list[str] | Failure]:
+        """For each host of the batch, its roles or why its variables are refused."""
+        of_the_play = TaskVariables(*self._action.variables_of(None, self._task_vars))
+
+        def roles_of(host: str) -> list[str]:
+            _refuse_late_settings(self[host], of_the_play)
+            roles = roles_to_run(self[host])
+            if self.is_fleet:
+                _refuse_default_cluster(self[host])
+                self._refuse_mutual_pruning(host)
+            return roles
+
+        return {host: attempt(partial(roles_of, host)) for host in self.batch}
+
+    def _refuse_mutual_pruning(self, host: str) -> None:
+        variables = self[host]
+        if str(variables.readable("resource_sync_prune")).lower() not in ("true", "yes", "on", "1", "y", "t"):
+            return
+        rules = variables.readable("resource_sync_rules")
+        sharing = self._by_sync_set[_sync_set(variables)]
+        if others := [other for other in sharing if self[other].readable("resource_sync_rules") != rules]:
+            raise InvalidInput(
+                "resource_sync_prune",
+                f"would delete the copies of {first_few(others)}, which has the same connection and sync set "
+                "but other rules. Give each host its own connection, or its own resource_sync_sync_set.",
+            )
+
+    @cached_property
+    def _by_sync_set(self) -> dict[str, list[str]]:
+        hosts: dict[str, list[str]] = {}
+        for host in (*self.so_far, *self.later):
+            if "resource_sync_rules" in self[host]:
+                hosts.setdefault(_sync_set(self[host]), []).append(host)
+        return hosts
+
+
+def _sync_set(variables: TaskVariables) -> str:
+    """Equal for two hosts whose pruning covers the same copies."""
+    names = (CONNECTION, "resource_sync_sync_set", "resource_sync_allowed_namespaces")
+    return json.dumps([variables.readable(name) for name in names], sort_keys=True)
+
+
+def _refuse_late_settings(variables: TaskVariables, of_the_play: TaskVariables) -> None:
+    """Ansible chooses the hosts and the batches before it reads any host's variables."""
+    for name in (HOSTS, SERIAL):
+        if name in variables and (name not in of_the_play or variables.get(name) != of_the_play.get(name)):
+            raise InvalidInput(
+                name,
+                "has no effect as a variable of a host or a group. "
+                "Pass it with -e, or in the vars of your import_playbook.",
+            )
+
+
+def _refuse_default_cluster(variables: TaskVariables) -> None:
+    connection = shared_connection(variables)
+    if not (isinstance(connection, dict) and any(connection.get(name) for name in SERVER_OPTIONS)):
+        raise InvalidInput(
+            CONNECTION,
+            "names no cluster, and a host never falls back to the current context. "
+            "Give it a context, a kubeconfig or a host.",
+        )
