@@ -1,5 +1,6 @@
 ---
-# Sets AWX up for one cluster; docs/awx.md lists the variables. CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN name the AWX.
+# Sets AWX up for one cluster, or for an inventory of them; docs/awx.md lists the variables.
+# CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN name the AWX.
 - name: Set AWX up for reconcile.kube
   hosts: localhost
   connection: local
@@ -8,7 +9,7 @@
     setup_name: reconcile.kube
     setup_organization: Default
     setup_project_folder: ""
-    setup_file: cluster.yml
+    setup_file: "{{ '' if setup_inventory else 'cluster.yml' }}"
     setup_may_set: ["*"]
     setup_survey: true
     setup_credentials: []
@@ -17,6 +18,14 @@
     setup_audit_rule: FREQ=HOURLY;INTERVAL=1
     setup_site_scheduled: false
     setup_timeout: 1800
+    setup_inventory: ""
+    setup_slices: 1
+    setup_serial: ""
+    # Every host is a cluster, so that no slice of the inventory is left with none to run on.
+    _fleet_vars: "{{ {'reconcile_kube_hosts': 'all'} if setup_inventory else {} }}"
+    _file_vars:
+      kube_job_file: "{{ setup_file }}"
+      kube_job_may_set: "{{ setup_may_set }}"
     _credential_type: reconcile.kube kubeconfig
     _site_credentials: "{{ setup_credentials + ([setup_name] if setup_kubeconfig is defined else []) }}"
     # The audit starts between two runs of site. A fixed start keeps a second setup from changing the schedules.
@@ -25,10 +34,15 @@
         credentials: "{{ _site_credentials }}"
         rrule: DTSTART:20260101T000000Z RRULE:{{ setup_site_rule }}
         scheduled: "{{ setup_site_scheduled }}"
+        extra_vars: "{{ {'reconcile_kube_serial': setup_serial} if setup_serial else {} }}"
+        # Slices run side by side, so a canary in one of them would not protect the others.
+        slices: "{{ 1 if setup_serial else setup_slices }}"
       - playbook: audit
         credentials: "{{ setup_audit_credentials }}"
         rrule: DTSTART:20260101T001000Z RRULE:{{ setup_audit_rule }}
         scheduled: true
+        extra_vars: {}
+        slices: "{{ setup_slices }}"
   tasks:
     - name: Check the variables
       ansible.builtin.assert:
@@ -38,6 +52,14 @@
           - setup_credentials is not string and setup_audit_credentials is not string
           - _site_credentials | length > 0
         fail_msg: Set setup_project_url, setup_image, and either setup_kubeconfig or the list setup_credentials.
+        quiet: true
+
+    - name: Check the variables of a fleet
+      ansible.builtin.assert:
+        that:
+          - setup_slices | int >= 1
+          - setup_inventory | length > 0 or (setup_slices | int == 1 and not setup_serial)
+        fail_msg: setup_slices must be 1 or more. It and setup_serial need setup_inventory.
         quiet: true
 
     - name: Read the survey
@@ -90,6 +112,7 @@
       awx.awx.inventory:
         name: "{{ setup_name }}"
         organization: "{{ setup_organization }}"
+      when: not setup_inventory
 
     - name: Host
       awx.awx.host:
@@ -98,6 +121,7 @@
         variables:
           ansible_connection: local
           ansible_python_interpreter: !unsafe "{{ ansible_playbook_python }}"
+      when: not setup_inventory
 
     - name: Job templates
       awx.awx.job_template:
@@ -105,12 +129,12 @@
         organization: "{{ setup_organization }}"
         project: "{{ setup_name }}"
         playbook: "{{ [setup_project_folder, item.playbook ~ '.yml'] | path_join }}"
-        inventory: "{{ setup_name }}"
+        inventory: "{{ setup_inventory or setup_name }}"
+        job_slice_count: "{{ item.slices }}"
+        ask_limit_on_launch: "{{ setup_inventory | length > 0 }}"
         execution_environment: "{{ setup_name }}"
         credentials: "{{ item.credentials }}"
-        extra_vars:
-          kube_job_file: "{{ setup_file }}"
-          kube_job_may_set: "{{ setup_may_set }}"
+        extra_vars: "{{ _file_vars | combine(_fleet_vars, item.extra_vars) }}"
         survey_enabled: "{{ setup_survey }}"
         survey_spec: "{{ _survey }}"
         # Free variables would get round every check of the survey's answers.

@@ -87,7 +87,7 @@ class Project:
         (self.path / name).parent.mkdir(exist_ok=True)
         (self.path / name).write_text(variables if isinstance(variables, str) else to_yaml(variables))
 
-    def start(self, playbook, credential, variables=None, flags=""):
+    def start(self, playbook, credential, variables=None, flags="", hosts=None):
         """Returns a function that waits for the job."""
         self._jobs += 1
         private = self._directory / f"job-{self._jobs}"
@@ -97,7 +97,9 @@ class Project:
         (private / "answers.yml").write_text(to_yaml(variables or {}))
         (private / "env/cmdline").write_text(f"-e @{private / 'answers.yml'} {flags}")
         host = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
-        (private / "inventory/hosts.yml").write_text(to_yaml({"all": {"hosts": {"localhost": host}}}))
+        (private / "inventory/hosts.yml").write_text(
+            to_yaml({"all": {"hosts": hosts or {"localhost": host}}})
+        )
         command = [
             Path(sys.executable).with_name("ansible-runner"),
             "run",

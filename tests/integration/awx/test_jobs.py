@@ -251,3 +251,21 @@ def test_a_job_with_typed_rules_does_not_report_the_files_rules_as_healthy(
 def test_job_tags_do_not_make_an_audit_pass(cluster, project):
     job = project.run("audit.yml", bearer_token(cluster), flags="--tags sync")
     assert job.rc != 0 and "The tags select no task" in job.stored
+
+
+def test_each_slice_of_an_inventory_gets_the_file_and_the_answers(cluster, api, namespace, project, rule):
+    """A slice is a job whose inventory holds only some of the hosts, and no localhost."""
+    teams = namespace.many(3)
+    connection = {"host": cluster.url}
+    hosts = {team: {"reconcile_kube_connection": connection} for team in teams}
+    project.declare({"resource_sync_rules": [rule(["{{ inventory_hostname }}"])]})
+    api.add(manifests.secret(teams[2], "regcred", {"token": "foreign"}))
+    variables = {"reconcile_kube_hosts": "all", **launched({"kube_survey_on_conflict": "adopt"})}
+
+    for names in (teams[0::2], teams[1::2]):
+        job = project.run(
+            "site.yml", bearer_token(cluster), variables, hosts={name: hosts[name] for name in names}
+        )
+        assert (job.rc, list(job.artifacts["reconcile_kube_site"]["hosts"])) == (0, names), job
+    copies = [secret_text(api.get(f"/api/v1/namespaces/{team}/secrets/regcred")) for team in teams]
+    assert copies == [{"token": SECRET_VALUE}] * 3

@@ -31,13 +31,13 @@ def run(*command, cwd):
     return done.stdout
 
 
-def test_the_real_modules_accept_every_task(playbook, tmp_path):
+def set_up(playbook, tmp_path, **more):
     """A module validates before it calls AWX, so a failure at the closed port means valid arguments."""
     copy = shutil.copytree(DEPLOY, tmp_path / "awx") / "setup.yml"
     copy.write_text(copy.read_text().replace("\n  tasks:\n", "\n  ignore_errors: true\n  tasks:\n") + CONTROL)
     (tmp_path / "kubeconfig").write_text(KUBECONFIG)
     (example,) = page_examples("docs/awx.md", "Set AWX up")
-    variables = {**example.data, "setup_kubeconfig": tmp_path / "kubeconfig"}
+    variables = {**example.data, "setup_kubeconfig": tmp_path / "kubeconfig", **more}
     collections = python_packages("awx-modules", "--no-deps", "--no-compile-bytecode", RIVAL_PACKAGE)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -45,7 +45,7 @@ def test_the_real_modules_accept_every_task(playbook, tmp_path):
             "CONTROLLER_HOST": f"http://127.0.0.1:{closed.getsockname()[1]}",
             "CONTROLLER_OAUTH_TOKEN": "unused",
         }
-        done = playbook(
+        return playbook(
             copy,
             vars=variables,
             env={**awx, "ANSIBLE_COLLECTIONS_PATH": collections},
@@ -53,6 +53,25 @@ def test_the_real_modules_accept_every_task(playbook, tmp_path):
             args=["-vvv"],
         )
 
+
+def test_a_fleet_is_sliced_except_where_a_canary_must_go_first(playbook, tmp_path):
+    (example,) = page_examples("docs/awx.md", "Run a fleet")
+    done = set_up(playbook, tmp_path, **example.data, setup_serial=[1, "25%"])
+    assert done["Inventory"]["skipped"] and done["Host"]["skipped"], done
+    results = done["Job templates"]["results"]
+    assert all("Connection refused" in result["msg"] for result in results), done
+    site, audit = (result["invocation"]["module_args"] for result in results[:2])
+    assert (site["job_slice_count"], site["extra_vars"]["reconcile_kube_serial"]) == (1, [1, "25%"])
+    assert (audit["job_slice_count"], audit["inventory"]) == (4, "clusters")
+    assert audit["extra_vars"] == {
+        "kube_job_file": "",
+        "kube_job_may_set": ["*"],
+        "reconcile_kube_hosts": "all",
+    }
+
+
+def test_the_real_modules_accept_every_task(playbook, tmp_path):
+    done = set_up(playbook, tmp_path)
     assert not done["Check the variables"].get("failed"), done
     assert "Unsupported parameters" in done["Control"]["msg"]
     tasks = [
