@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 
 from ..module_utils._engine.names import first_few
 from ..module_utils._engine.parallel import attempt
@@ -50,7 +50,7 @@ class Hosts:
                 self._refuse_mutual_pruning(host)
             return roles
 
-        return {host: attempt(partial(roles_of, host)) for host in self.batch}
+        return {host: attempt(roles_of, host) for host in self.batch}
 
     def _refuse_mutual_pruning(self, host: str) -> None:
         variables = self[host]

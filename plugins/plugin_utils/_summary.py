@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..module_utils._engine.names import first_few
+from ..module_utils._engine.names import at_most, first_few
 from ..module_utils._kube.resources import Obj
 
 MAX_LINE = 240
@@ -112,8 +112,7 @@ def _merged(lines: Mapping[str, Sequence[str]]) -> list[str]:
         for text in texts:
             hosts.setdefault(text, []).append(host)
     merged = [f"[{one_line(first_few(names))}] {text}" for text, names in hosts.items()]
-    more = len(merged) - _MAX_NOTES
-    return merged if more <= 0 else [*merged[:_MAX_NOTES], f"... and {more} more lines"]
+    return at_most(merged, _MAX_NOTES, "... and {} more lines")
 
 
 def prefixed(*parts: str) -> str:

@@ -15,7 +15,7 @@ from .ownership import MANAGED_BY_LABEL, MANAGER, PREFIX
 
 MAX_DIFF_BYTES = 200_000
 _NOISE = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "name", "namespace")
-_DERIVED = (ADMITTED,)  # Annotations of ours that are computed from a Secret's values.
+_DERIVED = (ADMITTED,)  # Our annotations that are computed from a Secret's values.
 # Text that YAML reads as text without quotes.
 _PLAIN = re.compile(r"[A-Za-z/(_](?:[-\w./(),=+@]|:(?=[\w/])| (?=[\w(]))*", re.ASCII)
 _KEYWORDS = ("true", "false", "yes", "no", "on", "off", "null", "y", "n")
@@ -93,7 +93,7 @@ def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str, 
         mine, theirs = (((item or {}).get("metadata") or {}).get(part) or {} for item in (obj, other))
         entries = {
             **mask(mine, {key for key in mine if mine[key] != theirs.get(key)}),
-            **{key: value for key, value in mine.items() if _is_ours(key, value)},
+            **{key: value for key, value in mine.items() if _is_our_metadata(key, value)},
         }
         metadata[part] = {key: value for key, value in entries.items() if value != _address(ref)}
     view = {field: mask(obj.get(field) or {}, differing) for field in DATA_FIELDS}
@@ -105,7 +105,7 @@ def _masked(obj: Obj | None, other: Obj | None, differing: set[str], side: str, 
     return {key: value for key, value in parts.items() if value}
 
 
-def _is_ours(key: str, value: Any) -> bool:
+def _is_our_metadata(key: str, value: Any) -> bool:
     return (key.startswith(PREFIX) and key not in _DERIVED) or (key, value) == (MANAGED_BY_LABEL, MANAGER)
 
 

@@ -107,6 +107,11 @@ def _type_name(value: Any) -> str:
     return names.get(type(value), "an empty value")
 
 
+def at_most(lines: Sequence[str], limit: int, last_line: str) -> list[str]:
+    """The first lines. If any are left out, `last_line` follows, with their number in place of {}."""
+    return [*lines[:limit], last_line.format(len(lines) - limit)] if len(lines) > limit else list(lines)
+
+
 def first_few(items: Sequence[object], separator: str = ", ", shown: int = 5) -> str:
     more = f" and {len(items) - shown} more" if len(items) > shown else ""
     return separator.join(map(str, items[:shown])) + more

@@ -11,7 +11,7 @@ from .._kube.errors import Failure
 from .._kube.resources import Obj, Ref
 from .change import ACTIONS, CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change
 from .diff import diffs
-from .names import first_few
+from .names import at_most, first_few
 
 _MAX_GROUPS = 8
 _MAX_SENTENCE = 1500
@@ -64,9 +64,7 @@ def failure_message(changes: Iterable[Change], failures: Iterable[Failure] = ())
             groups.setdefault((change.reason, gist), []).append(change)
     lines = list(dict.fromkeys(_clipped(failure.message) for failure in failures))
     lines += [_line(alike) for alike in groups.values()]
-    if len(lines) > _MAX_GROUPS:
-        lines[_MAX_GROUPS:] = [f"... and {len(lines) - _MAX_GROUPS} more kinds of failure."]
-    return "\n".join(lines)
+    return "\n".join(at_most(lines, _MAX_GROUPS, "... and {} more kinds of failure."))
 
 
 def _line(alike: Sequence[Change]) -> str:

@@ -16,7 +16,7 @@ from .._kube.settings import CONNECTION_OPTIONS
 from .apply import apply_changes
 from .change import DELETED, Change, guarded
 from .dry_run import DryRun
-from .names import first_few
+from .names import at_most, first_few
 from .parallel import parallel
 from .read import Reader
 from .session import Session
@@ -153,11 +153,8 @@ class Run:
         self._server_warnings += [
             text for client in self.session.clients.values() for text in client.take_warnings()
         ]
-        from_servers = list(dict.fromkeys(self._server_warnings))
-        if len(from_servers) > _MAX_SERVER_WARNINGS:
-            from_servers[_MAX_SERVER_WARNINGS:] = [
-                f"The API server sent {len(from_servers) - _MAX_SERVER_WARNINGS} more warnings."
-            ]
+        distinct = list(dict.fromkeys(self._server_warnings))
+        from_servers = at_most(distinct, _MAX_SERVER_WARNINGS, "The API server sent {} more warnings.")
         untried = (
             [_WRITES_NOT_TRIED] if any(dry_run.is_read_only for dry_run in self._dry_runs.values()) else []
         )

@@ -30,9 +30,7 @@ class Finding(NamedTuple):
     kind: str = ""
     namespace: str = ""
     name: str = ""
-    cluster: str = (
-        ""  # The object's entry in `resource_sync_clusters`, if it is not in the host's own cluster.
-    )
+    cluster: str = ""  # Its entry in `resource_sync_clusters`; empty for the host's own cluster.
 
     @property
     def subject(self) -> str:

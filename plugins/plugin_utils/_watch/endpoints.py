@@ -24,7 +24,7 @@ from .supervisor import Supervisor
 _BACKLOG = 32
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     status: int
     text: str
     content_type: str = "text/plain; charset=utf-8"
@@ -38,13 +38,13 @@ class Watched(NamedTuple):
 
 
 class Endpoints:
-    """With `fleet`, the hosts come from an inventory, and every answer names them."""
+    """With `fleet`, the hosts come from an inventory, and every response names them."""
 
     def __init__(self, hosts: Mapping[str, Watched], *, fleet: bool) -> None:
         self._hosts, self._fleet = hosts, fleet
         self._inspecting = {host: threading.Lock() for host in hosts}
 
-    def answer(self, target: str) -> Answer:
+    def respond(self, target: str) -> Response:
         path, _, query = target.partition("?")
         routes = {
             "/healthz": self._health,
@@ -53,7 +53,7 @@ class Endpoints:
             "/debug/sync": lambda: self._sync(dict(parse_qsl(query)).get("host", "")),
         }
         if path not in routes:
-            return Answer(HTTPStatus.NOT_FOUND, f"The paths are {', '.join(routes)}.\n")
+            return Response(HTTPStatus.NOT_FOUND, f"The paths are {', '.join(routes)}.\n")
         return routes[path]()
 
     def collect(self) -> Iterator[Any]:
@@ -95,7 +95,7 @@ class Endpoints:
                         objects.add_metric([*where, role, state], counts[state])
         yield from (passes, writes, failures, objects, success, leader)
 
-    def _health(self) -> Answer:
+    def _health(self) -> Response:
         """An outage is no stall: a restart would not end it."""
         stalled = [
             f"{role} of {host}" if self._fleet else role
@@ -105,7 +105,7 @@ class Endpoints:
         ]
         return _verdict(f"Stalled: {', '.join(stalled)}." if stalled else "")
 
-    def _readiness(self) -> Answer:
+    def _readiness(self) -> Response:
         """A Lease that is out of reach counts only if all are, or one outage would block every update."""
         supervisors = {host: one.supervisor for host, one in self._hosts.items()}
         reachable = {
@@ -118,30 +118,30 @@ class Endpoints:
         ]
         return _verdict("\n".join(problems))
 
-    def _metrics(self) -> Answer:
+    def _metrics(self) -> Response:
         try:
             from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
         except ImportError:
             message = missing_required_lib("prometheus_client", reason="for /metrics")
-            return Answer(HTTPStatus.NOT_IMPLEMENTED, f"{message}\n")
+            return Response(HTTPStatus.NOT_IMPLEMENTED, f"{message}\n")
         registry = CollectorRegistry()
         registry.register(self)
-        return Answer(HTTPStatus.OK, generate_latest(registry).decode(), CONTENT_TYPE_LATEST)
+        return Response(HTTPStatus.OK, generate_latest(registry).decode(), CONTENT_TYPE_LATEST)
 
-    def _sync(self, host: str) -> Answer:
+    def _sync(self, host: str) -> Response:
         if not host and len(self._hosts) == 1:
             (host,) = self._hosts
         if host not in self._hosts:
-            return Answer(HTTPStatus.NOT_FOUND, f"Add ?host= and one of {', '.join(self._hosts)}.\n")
+            return Response(HTTPStatus.NOT_FOUND, f"Add ?host= and one of {', '.join(self._hosts)}.\n")
         if (inspect := self._hosts[host].inspect_sync) is None:
-            return Answer(HTTPStatus.NOT_FOUND, "The variables declare no resource_sync.\n")
+            return Response(HTTPStatus.NOT_FOUND, "The variables declare no resource_sync.\n")
         with self._inspecting[host]:  # One at a time, since each reads the cluster.
             result = inspect()
         status = HTTPStatus.SERVICE_UNAVAILABLE if result.get("failed") else HTTPStatus.OK
         shown = {
             key: result[key] for key in ("in_sync", "summary", "secrets", "configs", "msg") if key in result
         }
-        return Answer(status, json.dumps(shown) + "\n", "application/json")
+        return Response(status, json.dumps(shown) + "\n", "application/json")
 
 
 def _why_not_ready(supervisor: Supervisor) -> str:
@@ -153,9 +153,11 @@ def _why_not_ready(supervisor: Supervisor) -> str:
     return "" if loops and all(loop.is_ready for loop in loops.values()) else "The first pass has not ended."
 
 
-def _verdict(problem: str) -> Answer:
+def _verdict(problem: str) -> Response:
     return (
-        Answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n") if problem else Answer(HTTPStatus.OK, "ok\n")
+        Response(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem}\n")
+        if problem
+        else Response(HTTPStatus.OK, "ok\n")
     )
 
 
@@ -168,10 +170,10 @@ def serving(address: tuple[str, int], endpoints: Endpoints) -> Iterator[None]:
         wbufsize = -1  # The headers and the body go out together.
 
         def do_GET(self) -> None:
-            answer = endpoints.answer(self.path)
-            body = answer.text.encode()
-            self.send_response_only(answer.status)
-            self.send_header("Content-Type", answer.content_type)
+            response = endpoints.respond(self.path)
+            body = response.text.encode()
+            self.send_response_only(response.status)
+            self.send_header("Content-Type", response.content_type)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

@@ -14,7 +14,7 @@ from ...module_utils._engine.times import format_time, utc_now
 from ...module_utils._kube.errors import Failure
 from ...module_utils._kube.reasons import Reason
 from ...module_utils._kube.resources import Obj
-from .._summary import one_line
+from .._summary import one_line, prefixed
 
 Print = Callable[[str], None]
 _MAX_LINE = 1500
@@ -78,7 +78,7 @@ class Journal:
             self.failures.update(str(failure.reason) for failure in failures)
             for failure in failures:
                 if self._is_new(failure.message, FAILED):
-                    self.say(f"failed: {_explained(failure.reason, failure.message)}")
+                    self.say(f"failed: {prefixed(failure.reason, failure.message)}")
             for text in result.get("warnings", ()):
                 self.warn_once(text)
             if full:
@@ -114,14 +114,10 @@ class Journal:
             subject = f"{ref._replace(namespace='')} in {len(group)} namespaces ({namespaces})"
         verb = f"would have {first.action}" if self._check_mode and first.writes else first.action
         keys = sorted({key for outcome in group for key in outcome.changed_keys})
-        details = [f"keys {first_few(keys)}" if keys else "", _explained(first.reason, first.message)]
+        details = [f"keys {first_few(keys)}" if keys else "", prefixed(first.reason, first.message)]
         return ": ".join(filter(None, (f"{verb} {subject}", *details)))
 
 
 def _is_problem(outcome: Change) -> bool:
     told = outcome.action == FAILED or (outcome.action == SKIPPED and not outcome.bookkeeping)
     return told and outcome.reason != Reason.INTERRUPTED
-
-
-def _explained(reason: str, message: str) -> str:
-    return message if message.startswith(reason) else ": ".join(filter(None, (reason, message)))

@@ -133,8 +133,8 @@ class Supervisor:
         for loop in loops:
             loop.session.stopping.set()
         while not all(loop.is_idle for loop in loops):
-            patience = _RECREATE_SECONDS if any(loop.is_recreating for loop in loops) else _DRAIN_SECONDS
-            if time.monotonic() > started + patience:
+            limit = _RECREATE_SECONDS if any(loop.is_recreating for loop in loops) else _DRAIN_SECONDS
+            if time.monotonic() > started + limit:
                 break
             self._wait(time.monotonic() + 0.05)
         for loop in loops:
