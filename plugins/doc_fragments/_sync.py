@@ -24,20 +24,77 @@ options:
         choices: [present, absent]
         default: present
       source:
-        description: The object to copy.
+        description: The object to copy, or the values themselves.
         type: dict
         suboptions:
           namespace:
-            description: The source's namespace.
+            description: The source's namespace. Required, unless the source has C(data) or C(files).
             type: str
-            required: true
           name:
-            description: The source's name.
+            description: The source's name. Required, unless the source has C(data) or C(files).
             type: str
-            required: true
           cluster:
             description: A name from O(clusters). The default is the task's own connection.
             type: str
+          data:
+            description:
+              - Keys with their text, in place of an object. It needs O(rules[].destination.name).
+              - With O(rules[].kind=Secret), the values stay out of results and diffs without C(no_log).
+            type: dict
+          files:
+            description:
+              - Keys with the path of a file on the controller, which may be binary or vaulted.
+              - A relative path is looked for as M(ansible.builtin.copy) would. Otherwise as C(data).
+            type: dict
+      sources:
+        description:
+          - Several sources, in place of O(rules[].source). Their keys are merged, and so are the C(auths) of
+            pull secrets. One key or registry with two values is a C(KeyCollision).
+          - While one of them is missing, unreadable or emptied, the copies stay.
+        type: list
+        elements: dict
+        suboptions:
+          kind:
+            description: The kind of this source, by default O(rules[].kind).
+            type: str
+            choices: [Secret, ConfigMap]
+          namespace:
+            description: As O(rules[].source.namespace).
+            type: str
+          name:
+            description: As O(rules[].source.name).
+            type: str
+          cluster:
+            description: As O(rules[].source.cluster).
+            type: str
+          data:
+            description: As O(rules[].source.data).
+            type: dict
+          files:
+            description: As O(rules[].source.files).
+            type: dict
+          include_keys:
+            description: Replaces O(rules[].include_keys) for this source.
+            type: list
+            elements: str
+          rename_keys:
+            description: Replaces O(rules[].rename_keys) for this source.
+            type: dict
+      bundle:
+        description:
+          - Joins the PEM certificates of all sources under one key, each once, ordered by fingerprint.
+          - A private key, text that is not PEM, or an empty result is C(SourceInvalid).
+          - It needs the Python package C(cryptography).
+        type: dict
+        suboptions:
+          key:
+            description: The only key of the copies.
+            type: str
+            required: true
+          drop_expired:
+            description: Leave out the certificates that have expired.
+            type: bool
+            default: true
       destination:
         description: Where the copies go. Give namespaces, a selector, or both to require both.
         type: dict
@@ -64,6 +121,10 @@ options:
               O(rules[].include_keys).
             type: str
             choices: [Secret, ConfigMap]
+          type:
+            description: The type of the copies, if they are Secrets. By default it is the one type other than
+              V(Opaque) that the sources have, or else V(Opaque).
+            type: str
           clusters:
             description:
               - Names from O(clusters). The default is the task's own connection.

@@ -91,12 +91,13 @@ from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_
 from ..module_utils._engine.run import Entry
 from ..module_utils._kube.reasons import Reason
 from ..module_utils._sync.reconcile import sync
-from ..module_utils._sync.spec import SYNC_OPTIONS
+from ..module_utils._sync.spec import CONTROLLER_FILES, SYNC_OPTIONS
 
 ENTRY = Entry(
     SYNC_OPTIONS,
     sync,
     degraded=("ResourceSyncControllerDegraded", Reason.ERROR),
+    controller_files=CONTROLLER_FILES,
     verbatim=("rules",),
     publishes_to_operator=True,
 )

@@ -74,6 +74,15 @@ configs:
   returned: when the input is valid
   type: list
   elements: dict
+expiring:
+  description: The certificates in the copies that expire within 30 days or have expired, the earliest first.
+    Each names its first copy, and says how many hold it.
+  returned: when the input is valid
+  type: list
+  elements: dict
+  sample:
+    - {kind: Secret, namespace: team-a, name: tls, key: tls.crt, subject: CN=shop,
+       expires: "2027-01-20T09:00:00Z", copies: 12}
 """
 
 # Mitogen recognises a Python module only by an absolute import.
@@ -81,9 +90,9 @@ from ansible_collections.reconcile.kube.plugins.module_utils._runner import run_
 
 from ..module_utils._engine.run import Entry
 from ..module_utils._sync.reconcile import inspect
-from ..module_utils._sync.spec import INFO_OPTIONS
+from ..module_utils._sync.spec import CONTROLLER_FILES, INFO_OPTIONS
 
-ENTRY = Entry(INFO_OPTIONS, inspect, writes=False, verbatim=("rules",))
+ENTRY = Entry(INFO_OPTIONS, inspect, writes=False, controller_files=CONTROLLER_FILES, verbatim=("rules",))
 
 
 def main() -> None:

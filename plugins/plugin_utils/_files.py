@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
@@ -12,7 +13,7 @@ from ansible.parsing.vault import is_encrypted
 
 from ..module_utils._kube.documents import load_documents
 from ..module_utils._kube.errors import InvalidInput
-from ..module_utils._kube.files import Files, decode, read_bytes, read_folder
+from ..module_utils._kube.files import Files, binary_key, decode, read_bytes, read_folder
 from ..module_utils._kube.kubeconfig import paths_in
 from ..module_utils._kube.resources import Obj
 
@@ -55,6 +56,11 @@ class FileSearch:
                     for index, item in items:
                         inner = f"{field}." if index is None else f"{field}[{index}]."
                         self._walk(option["options"], item, folders, f"{place}{name}.", inner)
+                elif place + name in folders and option.get("type") == "dict":
+                    for key, path in value.items() if isinstance(value, dict) else ():
+                        value[key] = self._each(
+                            path, self._binary_file, f"{field}.{key}", folders[place + name]
+                        )
                 elif place + name in folders:
                     arguments[spelling] = self._each(
                         value, self._delivered_file, field, folders[place + name]
@@ -103,6 +109,22 @@ class FileSearch:
             self.texts[found] = read(found)
         return found
 
+    def _binary_file(self, field: str, folder: str, path: str) -> str:
+        """Like `_delivered_file`, for a file that need not be text."""
+        if Files().is_content(path):
+            return path  # The module refuses it, without quoting it.
+        candidates = self._candidates(folder, path)
+        try:
+            if (found := next(filter(os.path.exists, candidates), None)) is None:
+                raise InvalidInput(field, f"no such file; looked for {', '.join(candidates)}.")
+            if binary_key(found) not in self.texts:
+                content = self._decrypted(field, found, read_bytes(field, found))
+                self.texts[binary_key(found)] = base64.b64encode(content).decode()
+        except InvalidInput as error:
+            self.texts[field] = {"cause": error.cause}
+            return field
+        return found
+
     def _local_file(self, field: str, folder: str, path: str) -> str:
         """A credential file. The module reads it, as the user it runs as, unless it is vaulted."""
         candidates = self._candidates(folder, path)
@@ -118,8 +140,11 @@ class FileSearch:
         return found
 
     def _text(self, field: str, path: str, content: bytes) -> str:
+        return decode(field, path, self._decrypted(field, path, content))
+
+    def _decrypted(self, field: str, path: str, content: bytes) -> bytes:
         try:
-            return decode(field, path, self._decrypt(content) if is_encrypted(content) else content)
+            return self._decrypt(content) if is_encrypted(content) else content
         except AnsibleError:
             raise InvalidInput(field, f"{path} is vaulted, and no vault password given opens it.") from None
 

@@ -14,6 +14,7 @@
         - name: Turn the resource into the role's variables
           operator_plan:
           register: plan
+          no_log: true # The variables may hold a Secret's inline values.
 
         - name: Run the role
           ansible.builtin.import_role:

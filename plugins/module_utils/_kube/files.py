@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 from collections.abc import Mapping
 from typing import Any, Callable
@@ -23,7 +24,7 @@ class Files:
         self._delivered = delivered or {}
 
     def exists(self, path: str) -> bool:
-        return path in self._delivered or os.path.exists(path)
+        return path in self._delivered or binary_key(path) in self._delivered or os.path.exists(path)
 
     def is_content(self, path: str) -> bool:
         """Whether a credential, plain or in base64, was given in place of a path. No error may quote it."""
@@ -47,6 +48,14 @@ class Files:
             )
         return text
 
+    def read_binary(self, field: str, path: str) -> bytes:
+        """The file's content, byte for byte."""
+        if (delivered := self._delivered.get(binary_key(path))) is not None:
+            return base64.b64decode(delivered)
+        if isinstance(refusal := self._delivered.get(path), Mapping):
+            raise InvalidInput(field, refusal["cause"])
+        return read_bytes(field, path)
+
     def read_manifests(self, field: str, path: str) -> str | dict[str, str]:
         """A file's text, or for a folder the text of each of its manifest files, by path."""
         delivered = self._delivered.get(path)
@@ -55,6 +64,11 @@ class Files:
         if delivered is None and os.path.isdir(path):
             return read_folder(field, path, lambda file: self.read(field, file))
         return self.read(field, path)
+
+
+def binary_key(path: str) -> str:
+    """Where a file is delivered in base64. Another option may want the same file as text."""
+    return f"base64:{path}"
 
 
 def read_folder(field: str, folder: str, read: Callable[[str], str]) -> dict[str, str]:

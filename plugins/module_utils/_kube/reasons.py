@@ -93,6 +93,7 @@ class Reason(str, Enum):
     SERVER_ERROR = "ServerError"
     SINGLE_REPLICA = "SingleReplica"
     SOURCE_EMPTY = "SourceEmpty"
+    SOURCE_INVALID = "SourceInvalid"
     SOURCE_MISSING = "SourceMissing"
     SOURCE_UNKNOWN = "SourceUnknown"
     SPEC_INVALID_ERROR = "SpecInvalidError"

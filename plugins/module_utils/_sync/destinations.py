@@ -40,12 +40,14 @@ class Destinations:
     def with_upstream(self, refs: Iterable[Ref]) -> set[Rule]:
         """The rules of these copies, the rules that write their sources, and so on."""
         rules: set[Rule] = set()
-        for ref in refs:
-            rule = self.rule_for.get(ref)
-            while rule and rule not in rules:
-                rules.add(rule)
-                rule = self.rule_for.get(rule.reads) if rule.reads else None
+        pending = {self.rule_for[ref] for ref in refs if ref in self.rule_for}
+        while pending:
+            rules |= pending
+            pending = {writer for rule in pending for writer in self.writers_of_sources(rule)} - rules
         return rules
+
+    def writers_of_sources(self, rule: Rule) -> list[Rule]:
+        return [self.rule_for[source] for source in rule.reads if source in self.rule_for]
 
 
 class Planned:
@@ -58,8 +60,8 @@ class Planned:
     def add(self, destinations: Destinations) -> None:
         for rule, refs in destinations.by_rule().items():
             self.copies.update(refs)
-            if rule.reads:
-                self._copies_of.setdefault(rule.reads, set()).update(refs)
+            for source in rule.reads:
+                self._copies_of.setdefault(source, set()).update(refs)
 
     def discard(self, refs: Set[Ref]) -> None:
         if refs:
@@ -88,7 +90,7 @@ def expand(spec: Spec, namespaces: Mapping[str, Namespaces], scope: Scope) -> De
                 destinations.unexpanded[rule, cluster] = failure
                 continue
             refs = [Ref(rule.resource, namespace, rule.name, cluster) for namespace in selected]
-            refs = [ref for ref in refs if ref != rule.source]
+            refs = [ref for ref in refs if ref not in rule.objects]
             if only is None and (parts := unmatched_parts(spec, rule, read[cluster], selects_any=bool(refs))):
                 destinations.unmatched[rule, cluster] = parts
             in_scope = in_scope or bool(refs)
@@ -121,8 +123,8 @@ def independent_scopes(spec: Spec, focus: Set[Ref] | None = None) -> list[Scope]
     links = _possible_links(spec) if len(spec.clusters) > 1 or focus else set()
     groups = {cluster: frozenset([cluster]) for cluster in spec.clusters}
     for rule in spec.rules:
-        if rule.reads and rule.reads in links:
-            joined = groups[rule.reads.cluster].union(*(groups[cluster] for cluster in rule.clusters))
+        for link in links.intersection(rule.reads):
+            joined = groups[link.cluster].union(*(groups[cluster] for cluster in rule.clusters))
             groups.update(dict.fromkeys(joined, joined))
     distinct = [sorted(group) for group in dict.fromkeys(groups.values())]
     if focus is None or _affects_everything(spec, focus, links):
@@ -143,7 +145,7 @@ def address(ref: Ref) -> Ref:
 
 
 def _affects_everything(spec: Spec, focus: Set[Ref], links: Set[Ref]) -> bool:
-    sources = {address(rule.reads) for rule in spec.rules if rule.reads}
+    sources = set(map(address, spec.reads))
     # The labels of its namespace decide whether a link of a chain is written.
     sources.update(Ref(NAMESPACE, "", link.namespace) for link in links)
     kinds = (SECRET, CONFIG_MAP, NAMESPACE)
@@ -158,25 +160,29 @@ def _possible_links(spec: Spec) -> set[Ref]:
             writers.setdefault(Ref(rule.resource, namespace, rule.name), []).append(rule)
     return {
         source
-        for source in {rule.reads for rule in spec.rules if rule.reads}
+        for source in spec.reads
         for namespace in ("", source.namespace)
         for rule in writers.get(Ref(source.resource, namespace, source.name), ())
-        if source != rule.source and source.cluster in rule.clusters
+        if source not in rule.objects and source.cluster in rule.clusters
         if rule.selection.may_select(source.namespace)
     }
 
 
 def _measure_depth(start: Rule, destinations: Destinations) -> None:
-    trail: dict[Rule, None] = {}
-    rule: Rule | None = start
-    while rule is not None and rule not in destinations.depth:
-        if rule in trail:
-            loop = list(trail)[list(trail).index(rule) :]
+    trail, depth = {start: None}, destinations.depth
+    while trail:
+        rule = next(reversed(trail))
+        writers = destinations.writers_of_sources(rule)
+        writer = next((one for one in writers if one not in depth), None)
+        if writer is None:
+            depth[rule] = max((depth[one] + 1 for one in writers), default=0)
+            del trail[rule]
+        elif writer in trail:
+            loop = list(trail)[list(trail).index(writer) :]
             fields = ", ".join(member.field for member in loop[:10])
+            source = next(ref for ref in writer.reads if destinations.rule_for.get(ref) in loop)
             raise InvalidInput(
-                f"{rule.field}.source", f"{rule.source} would be a copy of itself: {fields} form a cycle."
+                f"{writer.field}.source", f"{source} would be a copy of itself: {fields} form a cycle."
             )
-        trail[rule] = None
-        rule = destinations.rule_for.get(rule.reads) if rule.reads else None
-    for depth, member in enumerate(reversed(trail), 0 if rule is None else destinations.depth[rule] + 1):
-        destinations.depth[member] = depth
+        else:
+            trail[writer] = None

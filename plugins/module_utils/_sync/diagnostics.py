@@ -32,7 +32,9 @@ def failures(snapshot: Snapshot, plan: CopyPlan) -> Iterator[Failure]:
         yield Failure(failure.reason, f"{rule.field} cannot select namespaces{where}. {failure.message}")
     with_copies = set(snapshot.destinations.rule_for.values())
     for rule, planner in plan.planners.items():
-        reported = rule in with_copies or (rule.source and rule.source.cluster in snapshot.cluster_failures)
+        reported = rule in with_copies or any(
+            ref.cluster in snapshot.cluster_failures for ref in rule.objects
+        )
         if isinstance(planner.payload, Failure) and not (reported or planner.tolerates_missing_source):
             yield Failure(planner.payload.reason, f"{rule.field}: {planner.payload.message}")
 
@@ -68,8 +70,8 @@ def warnings(spec: Spec, snapshot: Snapshot) -> Iterator[str]:
 
 def is_fed_by_own_cluster(copies: Mapping[Ref, Obj]) -> bool:
     """Whether any of the copies has its source in the task's own cluster."""
-    sources = (metadata.source_of(ref, obj) for ref, obj in copies.items())
-    return any(source and not source.cluster for source in sources)
+    sources = (source for ref, obj in copies.items() for source in metadata.sources_of(ref, obj))
+    return any(source != metadata.INLINE and not source.cluster for source in sources)
 
 
 def no_copies_warning(spec: Spec, of_every_set: Snapshot) -> str:
@@ -104,7 +106,7 @@ def _unmatched_everywhere(spec: Spec, snapshot: Snapshot) -> Iterator[str]:
             text for (rule, text), count in counts.items() if count == len(clusters.keys() & rule.clusters)
         )
     if spec.allowed and clusters and all(known.complete for known in clusters.values()):
-        sources = {rule.source.namespace for rule in spec.rules if rule.source}
+        sources = {source.namespace for rule in spec.rules for source in rule.objects}
         for pattern in (*sorted(spec.allowed.names), *spec.allowed.globs):
             if not (
                 fnmatch.filter(sources, pattern)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .._engine.ownership import PREFIX, owner_labels, owner_selector, owning_module
-from .._kube.resources import ADMITTED, CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
+from .._kube.resources import ADMITTED, CONFIG_MAP, SECRET, Obj, Ref, Resource, annotations_of, labels_of
 
 KINDS = {"Secret": SECRET, "ConfigMap": CONFIG_MAP}
 MODULE = "resource_sync"
 SET_LABEL = PREFIX + "sync-set"
 SOURCE = PREFIX + "source"
 SOURCE_CLUSTER = PREFIX + "source-cluster"
+SOURCES = PREFIX + "sources"  # In place of the two above, on a copy that is not of one object.
 DESTINATION = PREFIX + "destination"
 KEYS = PREFIX + "keys"
 REPLACED_KEYS = PREFIX + "replaced-keys"
 RESOURCE_UID = PREFIX + "resource-uid"
+TYPE_CHOSEN = PREFIX + "type-chosen"
 FROM_SECRET = PREFIX + "from-secret"
 MANAGED = {"labels": PREFIX + "labels", "annotations": PREFIX + "annotations"}
 RESTART_PENDING = PREFIX + "restart-pending"
@@ -25,15 +27,19 @@ RESTARTED_FOR = PREFIX + "restarted-for"  # On a workload's pod template.
 ANNOTATIONS = (
     SOURCE,
     SOURCE_CLUSTER,
+    SOURCES,
     DESTINATION,
     KEYS,
     REPLACED_KEYS,
+    TYPE_CHOSEN,
     FROM_SECRET,
     *MANAGED.values(),
     RESTART_PENDING,
     RESTART_KEYS,
     ADMITTED,
 )
+# Stands for values that the task gives itself, wherever the address of a source is wanted.
+INLINE = Ref(Resource("", "inline", ""), "", "values")
 # Stands for the task's own connection, which has no name. No cluster can be called this.
 _UNNAMED_CLUSTER = "-"
 # An object has 256 KiB for all of its annotations.
@@ -61,6 +67,14 @@ def origin_annotations(
     return entries
 
 
+def composed_annotations(ref: Ref, sources: Sequence[Ref]) -> dict[str, str]:
+    texts = [
+        "inline" if one == INLINE else "/".join(filter(None, (one.resource.kind, *one[1:])))
+        for one in sources
+    ]
+    return {SOURCES: json.dumps(texts, separators=(",", ":")), DESTINATION: _address(ref)}
+
+
 def is_copy(ref: Ref, obj: Obj) -> bool:
     """Whether we made this object. Labels prove nothing, because other copiers pass them on to clones."""
     return owning_module(obj) == MODULE and annotations_of(obj).get(DESTINATION) == _address(ref)
@@ -75,7 +89,12 @@ def lost_identity(sent: Obj, stored: Obj) -> str:
     """A label or annotation that identifies the copy and was not stored as sent; empty if there is none."""
     before, after = ({**labels_of(obj), **annotations_of(obj)} for obj in (sent, stored))
     return next(
-        (key for key in (*copy_labels(""), SOURCE, DESTINATION) if before.get(key) != after.get(key)), ""
+        (
+            key
+            for key in (*copy_labels(""), SOURCE, SOURCES, DESTINATION)
+            if before.get(key) != after.get(key)
+        ),
+        "",
     )
 
 
@@ -94,6 +113,17 @@ def source_of(ref: Ref, obj: Obj | None) -> Ref | None:
     )
 
 
+def sources_of(ref: Ref, obj: Obj | None) -> tuple[Ref, ...]:
+    """Sorted. Empty if the annotation is missing or damaged."""
+    if source := source_of(ref, obj):
+        return (source,)
+    try:
+        parts = [text.split("/", 3) for text in json.loads(annotations_of(obj).get(SOURCES, "[]"))]
+        return tuple(sorted(INLINE if one == ["inline"] else Ref(KINDS[one[0]], *one[1:]) for one in parts))
+    except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
+        return ()
+
+
 def key_choice_of(obj: Obj) -> tuple[tuple[str, ...], dict[str, str]] | None:
     """The include_keys and rename_keys that made this copy; None if the annotation is damaged."""
     try:
@@ -103,6 +133,10 @@ def key_choice_of(obj: Obj) -> tuple[tuple[str, ...], dict[str, str]] | None:
         }
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def has_chosen_type(obj: Obj) -> bool:
+    return TYPE_CHOSEN in annotations_of(obj)
 
 
 def managed_keys(obj: Obj | None, part: str) -> list[str]:

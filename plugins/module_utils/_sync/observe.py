@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
@@ -81,9 +82,9 @@ def observe(
 
     `elsewhere` is for mistyped exclusions. `familiar` says that an earlier run has found none in this scope.
     """
-    snapshot = Snapshot()
+    snapshot = Snapshot(time.time())
     wide = {cluster for cluster, only in scope.items() if only is None}
-    first = [rule.reads for rule in spec.rules if rule.reads and not wide.isdisjoint(rule.clusters)]
+    first = [ref for rule in spec.rules if not wide.isdisjoint(rule.clusters) for ref in rule.reads]
     first = [] if spec.remove_set else list(dict.fromkeys(first))[:_FIRST_SOURCES]
     readers = {cluster: clusters.reader_for(cluster) for cluster in scope}
     together(
@@ -120,7 +121,7 @@ def reread_sources(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
     by_depth: dict[int, set[Ref]] = {}
     for rule in snapshot.destinations.with_upstream(copies):
         if rule.reads:
-            by_depth.setdefault(snapshot.destinations.depth[rule], set()).add(rule.reads)
+            by_depth.setdefault(snapshot.destinations.depth[rule], set()).update(rule.reads)
     changed = False
     # A source in a chain is a copy too, so it is read before its own source.
     for _depth, sources in sorted(by_depth.items(), reverse=True):
@@ -168,8 +169,8 @@ def _sources(spec: Spec, snapshot: Snapshot) -> set[Ref]:
     """The planned rules' sources, and any other that may be a destination under a second cluster name."""
     if spec.remove_set:
         return set()
-    sources = {rule.reads for rule in snapshot.destinations.rules if rule.reads}
-    if others := {rule.reads for rule in spec.rules if rule.reads} - sources:
+    sources = {ref for rule in snapshot.destinations.rules for ref in rule.reads}
+    if others := spec.reads - sources:
         addresses = set(map(address, snapshot.destinations.rule_for))
         sources.update(ref for ref in others if address(ref) in addresses)
     return sources
@@ -180,7 +181,7 @@ def _may_be_read_late(sources: set[Ref], snapshot: Snapshot) -> set[Ref]:
     if any(isinstance(found, Failure) for found in snapshot.objects.values()):
         return set()
     rule_for = snapshot.destinations.rule_for
-    copies = Counter(rule.reads for rule in rule_for.values())
+    copies = Counter(ref for rule in rule_for.values() for ref in rule.reads)
     # The size of a source with many copies sets the page size of their list. A link of a chain is a copy.
     return {ref for ref in sources if copies[ref] <= FEW_IN_CLUSTER and ref not in rule_for}
 
@@ -273,15 +274,16 @@ class _CopyList:
         self._places.add(ref.namespace)
         if self._spec.remove_set or namespaces.is_terminating(ref.namespace) or ref in objects:
             return
-        reads = self._snapshot.destinations.rule_for[ref].reads
-        source = objects.get(reads) if reads else None
-        if isinstance(source, Failure):
+        rule = self._snapshot.destinations.rule_for[ref]
+        sources = [one.inline or objects.get(one.ref) for one in rule.sources if not rule.absent]
+        if failure := next((source for source in sources if isinstance(source, Failure)), None):
             # Nothing can be done here, and a server that refuses the source is likely to refuse each copy.
-            objects[ref] = source
+            objects[ref] = failure
             return
         self._unread.add(ref)
-        if source and ref.name not in self._bytes_by_name:
-            values = [value or "" for name in DATA_FIELDS for value in (source.get(name) or {}).values()]
+        if any(sources) and ref.name not in self._bytes_by_name:
+            parts = (one.get(name) or {} for one in sources if isinstance(one, dict) for name in DATA_FIELDS)
+            values = [value or "" for part in parts for value in part.values()]
             self._bytes_by_name[ref.name] = _METADATA_BYTES + sum(map(len, values))
             self._values.update((value, value) for value in values)
 
@@ -321,7 +323,7 @@ class _CopyList:
         rules = self._spec.rules
         if not rules or namespace in self._places:
             return True
-        if any(rule.source and rule.source.namespace == namespace for rule in rules):
+        if any(source.namespace == namespace for rule in rules for source in rule.objects):
             return False
         return any(rule.resource == self._kind and self._cluster in rule.clusters for rule in rules)
 

@@ -30,15 +30,20 @@ def why_not_writable(ref: Ref, found: Obj, spec: Spec, rule: Rule, payload: Payl
             return f"Belongs to the sync set {its_set}"
         theirs = _is_of_another_resource(ref, found, spec)
         return "Belongs to another ResourceSync of this name, in another cluster or deleted" if theirs else ""
-    source = metadata.source_of(ref, found)
-    if source is None or source == rule.source or (payload and _may_be_same_source(found, source, payload)):
+    # One source in common is enough, so that a rule can gain or lose a source.
+    sources = metadata.sources_of(ref, found)
+    shared = not sources or not set(sources).isdisjoint(rule.origins)
+    if shared or (
+        payload and rule.is_plain and _may_be_same_source(found, sources[0], rule.origins[0], payload)
+    ):
         if payload and not spec.sync_set and _is_of_another_task(found, rule, payload):
             return (
                 "It holds other keys of the source, so another task may keep it. If you have changed this"
                 " rule's keys, give the task a sync_set. Otherwise two tasks would overwrite each other"
             )
         return ""
-    if rule.source is None:
+    source = first_few(sources)
+    if not rule.sources:
         return (
             f"A copy of {source} outside this task's sync_set, and the rule does not name that source"
             if spec.sync_set
@@ -112,7 +117,8 @@ def _is_of_another_task(found: Obj, rule: Rule, payload: Payload) -> bool:
     old = metadata.key_choice_of(found)
     if old is None or old == _key_choice(rule):
         return False
-    if old[0] and rule.include_keys and set(old[0]).isdisjoint(rule.include_keys):
+    included = _key_choice(rule)[0]
+    if old[0] and included and set(old[0]).isdisjoint(included):
         return True
     held = {key for name in DATA_FIELDS for key in found.get(name) or {}}
     return _digest(_key_choice(rule)) in _replaced_keys(found) and not held.isdisjoint(
@@ -121,7 +127,8 @@ def _is_of_another_task(found: Obj, rule: Rule, payload: Payload) -> bool:
 
 
 def _key_choice(rule: Rule) -> tuple[tuple[str, ...], dict[str, str]]:
-    return rule.include_keys, dict(rule.rename_keys or {})
+    """As the copy's annotation gives it, which only a copy of one object has."""
+    return (rule.sources[0].include_keys, rule.renamed) if rule.is_plain else ((), {})
 
 
 def _replaced_keys(found: Obj) -> list[str]:
@@ -132,9 +139,9 @@ def _digest(key_choice: object) -> str:
     return hashlib.sha256(json.dumps(key_choice, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _may_be_same_source(found: Obj, source: Ref, payload: Payload) -> bool:
+def _may_be_same_source(found: Obj, source: Ref, wanted: Ref, payload: Payload) -> bool:
     """A copy made within one cluster does not name that cluster, which the rule may know by another name."""
-    same_address = source._replace(cluster=payload.source.cluster) == payload.source
+    same_address = source._replace(cluster=wanted.cluster) == wanted
     return (
         same_address
         and metadata.SOURCE_CLUSTER not in annotations_of(found)

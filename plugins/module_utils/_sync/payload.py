@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._engine.admission import Admission
@@ -16,17 +17,11 @@ from .._kube.reasons import Reason
 from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labels_of
 from . import metadata
 from .copied_metadata import LeftOut, copied
+from .merge import bundle, merge_keys
+from .sources import REQUIRED_KEYS, TOKEN_TYPE, Source, body_of, lacking_key
 from .spec import Rule
+from .validate import checked_keys, regression
 
-_TOKEN_TYPE = "kubernetes.io/service-account-token"
-# A Secret of these types needs one key of each group.
-_REQUIRED_KEYS = {
-    "kubernetes.io/tls": ({"tls.crt"}, {"tls.key"}),
-    "kubernetes.io/dockerconfigjson": ({".dockerconfigjson"},),
-    "kubernetes.io/dockercfg": ({".dockercfg"},),
-    "kubernetes.io/ssh-auth": ({"ssh-privatekey"},),
-    "kubernetes.io/basic-auth": ({"username", "password"},),
-}
 # The API server wants JSON in a pull secret, so this is what an emptied one holds.
 _NO_REGISTRIES = re.compile(rb'\s*\{\s*("auths"\s*:\s*(\{\s*\}|null)\s*)?\}\s*')
 _SERVICE_CA = "service-ca.crt"
@@ -40,7 +35,7 @@ _INJECTED_KEYS = (
 
 @dataclass(frozen=True)
 class Payload:
-    source: Ref
+    source: str  # How messages name it.
     body: Obj = field(repr=False)  # data, binaryData and type, as the destination's kind stores them.
     labels: dict[str, str] = field(repr=False)
     annotations: dict[str, str] = field(repr=False)
@@ -48,36 +43,88 @@ class Payload:
     # The keys that the rule lists or the source's type requires, under their names in the copy.
     needed_keys: frozenset[str] = frozenset()
     injected_keys: frozenset[str] = frozenset()  # Those that OpenShift has injected into the source.
+    emptied: str = ""  # One of several sources that lacks a value.
+    changes_at: float | None = None  # When a certificate expires, and so leaves the bundle.
+    # Only readers of a source know its uid, so nobody else can test a guess against a digest.
+    digest_key: str = field(default="", repr=False)
 
     @cached_property
     def filled_keys(self) -> frozenset[str]:
         return _filled_keys(self.body)
 
-    def admission(self, source: Obj) -> Admission:
-        # Only readers of the source know its uid, so nobody else can test a guess against a digest.
+    @cached_property
+    def values(self) -> dict[str, bytes]:
+        return decoded_data(self.body)
+
+    @cached_property
+    def admission(self) -> Admission:
         meta = {"labels": self.labels, "annotations": self.annotations}
-        return Admission(self.body, meta, source["metadata"].get("uid", ""))
+        return Admission(self.body, meta, self.digest_key)
 
 
-def build_payload(rule: Rule, ref: Ref, source: Found) -> Payload:
-    """Raises `Failure` where the source cannot serve the rule."""
+def build_payload(rule: Rule, found: Mapping[Ref, Found], now: float) -> Payload:
+    """Raises `Failure` where the sources cannot serve the rule."""
+    # A source that is unread comes first, because a missing one may be tolerated.
+    ordered = sorted(rule.sources, key=lambda source: not isinstance(found.get(source.ref), Failure))
+    parts = [_part(rule, source, source.inline or found[source.ref]) for source in ordered]
+    payload = _combined(rule, parts, now) if rule.bundle or parts[1:] else parts[0]
+    if not rule.type:
+        return payload
+    if lacking := lacking_key(rule.type, payload.body.get("data", {})):
+        cause = f"The source {payload.source} lacks the key {lacking}, which the type {rule.type} needs."
+        raise Failure(Reason.KEY_MISSING, cause)
+    body = {**payload.body, "type": rule.type}
+    needed = payload.needed_keys | (_required_keys(body) & body.get("data", {}).keys())
+    return replace(payload, body=body, needed_keys=needed)
+
+
+def _combined(rule: Rule, parts: Sequence[Payload], now: float) -> Payload:
+    values, changes_at = [(part.source, part.values) for part in parts], None
+    if rule.bundle:
+        joined, changes_at = bundle(values, drop_expired=rule.bundle.drop_expired, now=now)
+        body = body_of(rule.resource, {rule.bundle.key: joined})
+    else:
+        body = body_of(rule.resource, merge_keys(values))
+    if rule.resource == SECRET:
+        types = {part.body["type"] for part in parts} - {"Opaque"}
+        body["type"] = types.pop() if len(types) == 1 and not rule.bundle else "Opaque"
+    emptied = (part.source for part in parts if _lacks_a_value(part))
+    return Payload(
+        source=first_few([part.source for part in parts]),
+        body=body,
+        labels={key: value for part in parts for key, value in part.labels.items()},
+        annotations={key: value for part in parts for key, value in part.annotations.items()},
+        from_secret=any(part.from_secret for part in parts),
+        emptied=next(emptied, ""),
+        changes_at=changes_at,
+        digest_key="".join(sorted(part.digest_key for part in parts)),
+    )
+
+
+def _lacks_a_value(part: Payload) -> bool:
+    return not part.filled_keys or bool((part.needed_keys & part.values.keys()) - part.filled_keys)
+
+
+def _part(rule: Rule, origin: Source, source: Found) -> Payload:
+    """What the rule takes from one source."""
+    ref = origin.name
     if isinstance(source, Failure):
         raise Failure(source.reason, f"The source {ref} could not be read. {source.message}")
     if source is None:
         raise Failure(Reason.SOURCE_MISSING, f"The source {ref} does not exist.")
-    if source.get("type") == _TOKEN_TYPE and not (source.get("data") or {}).get("token"):
+    if source.get("type") == TOKEN_TYPE and not (source.get("data") or {}).get("token"):
         raise Failure(
             Reason.TOKEN_NOT_ISSUED, f"The source {ref} does not have a token yet; run again once it has."
         )
-    body = {name: _chosen(rule, source.get(name) or {}) for name in DATA_FIELDS}
-    _check_keys(rule, ref, [key for name in DATA_FIELDS for key in source.get(name) or {}])
-    if ref.resource == CONFIG_MAP and rule.resource == SECRET:
+    body = {name: _chosen(origin, source.get(name) or {}) for name in DATA_FIELDS}
+    _check_keys(origin, [key for name in DATA_FIELDS for key in source.get(name) or {}])
+    if origin.resource == CONFIG_MAP and rule.resource == SECRET:
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in body["data"].items()}
         body = {"data": {**encoded, **body["binaryData"]}}
-    elif ref.resource == SECRET and rule.resource == CONFIG_MAP:
-        body = _as_config_map(body["data"])
+    elif origin.resource == SECRET and rule.resource == CONFIG_MAP:
+        body = body_of(CONFIG_MAP, {key: base64.b64decode(value) for key, value in body["data"].items()})
     typed = {"type": _secret_type(source, body["data"])} if rule.resource == SECRET else {}
-    left_out = _left_out(rule, source)
+    left_out = _left_out(rule, origin, source)
     return Payload(
         source=ref,
         body={**{name: values for name, values in body.items() if values}, **typed},
@@ -86,14 +133,15 @@ def build_payload(rule: Rule, ref: Ref, source: Found) -> Payload:
             **copied(annotations_of(source), rule.copy_annotations, left_out),
             **(rule.annotations or {}),
         },
-        from_secret=ref.resource == SECRET or metadata.is_from_secret(source),
-        needed_keys=_needed_keys(rule, source),
+        from_secret=origin.resource == SECRET or metadata.is_from_secret(source),
+        needed_keys=_needed_keys(origin, source),
         injected_keys=frozenset(
             key
             for part, marker, key in _INJECTED_KEYS
             if (source["metadata"].get(part) or {}).get(marker) == "true"
-            and key not in (rule.rename_keys or {}).values()
+            and key not in origin.rename_keys.values()
         ),
+        digest_key=source["metadata"].get("uid", ""),
     )
 
 
@@ -101,6 +149,10 @@ def would_empty(rule: Rule, payload: Payload, found: Obj | None) -> Failure | No
     """The failure for a write that would replace data of `found` by nothing; None for any other write."""
     if found is None or rule.allow_empty:
         return None
+    advice = "Fill the source, or set allow_empty on the rule."
+    if payload.emptied:
+        cause = f"The source {payload.emptied} lacks a value, so the copy keeps its data."
+        return Failure(Reason.SOURCE_EMPTY, f"{cause} {advice}")
     # A source that was recreated without its type still feeds a copy that has it.
     needed = payload.needed_keys | (_required_keys(found) & payload.body.get("data", {}).keys())
     if payload.filled_keys and needed <= payload.filled_keys:
@@ -111,10 +163,23 @@ def would_empty(rule: Rule, payload: Payload, found: Obj | None) -> Failure | No
     if not lost:
         return None
     what = f"no value for {first_few(sorted(lost))}" if payload.filled_keys else "no data to copy"
-    advice = "Fill the source, or set allow_empty on the rule."
     return Failure(
         Reason.SOURCE_EMPTY, f"The source {payload.source} has {what}, so the copy keeps its data. {advice}"
     )
+
+
+def would_spoil(
+    rule: Rule, payload: Payload, found: Obj | None, keys: Sequence[str], now: float
+) -> Failure | None:
+    """The failure for a write that would replace a usable certificate or pull secret by an unusable one."""
+    if found is None or checked_keys(rule.renamed).isdisjoint(keys):
+        return None
+    try:
+        fault = regression(decoded_data(found), payload.values, rule.renamed, now)
+    except Failure as failure:
+        return failure
+    cause = f"The source {payload.source} is not usable: {fault}. The copy keeps its data."
+    return Failure(Reason.SOURCE_INVALID, cause) if fault else None
 
 
 def injection_conflict(ref: Ref, rule: Rule, payload: Payload, found: Obj | None) -> Failure | None:
@@ -126,7 +191,7 @@ def injection_conflict(ref: Ref, rule: Rule, payload: Payload, found: Obj | None
             continue
         # The service CA's controller replaces all data. The trusted bundle's sets its one key.
         contested = {name for name in payload.body.get("data", {}) if key in (name, _SERVICE_CA)}
-        if key in payload.injected_keys and ref.cluster == payload.source.cluster:
+        if key in payload.injected_keys and ref.cluster == rule.origins[0].cluster:
             contested.discard(key)  # The same controller filled the source, so it agrees with us.
         if contested:
             whose = "the rule" if marker in getattr(payload, part) else "the copy"
@@ -141,8 +206,13 @@ def injection_conflict(ref: Ref, rule: Rule, payload: Payload, found: Obj | None
 
 def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed: Obj | None) -> Obj:
     """The observed object with our data and our metadata. Whatever else is on it stays."""
-    keys = {"include": rule.include_keys, "rename": rule.rename_keys}
-    ours = metadata.origin_annotations(ref, payload.source, keys, observed)
+    if rule.is_plain:
+        keys = {"include": rule.sources[0].include_keys, "rename": rule.sources[0].rename_keys}
+        ours = metadata.origin_annotations(ref, rule.origins[0], keys, observed)
+    else:
+        ours = metadata.composed_annotations(ref, rule.origins)
+    if rule.type:
+        ours[metadata.TYPE_CHOSEN] = "true"
     if payload.from_secret and ref.resource == CONFIG_MAP:
         ours[metadata.FROM_SECRET] = "true"
     meta: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}
@@ -180,12 +250,13 @@ def _injected(payload: Payload, observed: Obj) -> dict[str, str]:
 
 
 def _required_keys(obj: Obj) -> frozenset[str]:
-    return frozenset().union(*_REQUIRED_KEYS.get(obj.get("type", ""), ()))
+    return frozenset().union(*REQUIRED_KEYS.get(obj.get("type", ""), ()))
 
 
-def _needed_keys(rule: Rule, source: Obj) -> frozenset[str]:
-    rename = rule.rename_keys or {}
-    return frozenset(rename.get(key, key) for key in rule.include_keys or {*rename, *_required_keys(source)})
+def _needed_keys(origin: Source, source: Obj) -> frozenset[str]:
+    rename = origin.rename_keys
+    keys = origin.include_keys or {*rename, *_required_keys(source)}
+    return frozenset(rename.get(key, key) for key in keys)
 
 
 def _filled_keys(obj: Obj) -> frozenset[str]:
@@ -209,45 +280,33 @@ def decoded_data(obj: Obj) -> dict[str, bytes]:
     }
 
 
-def _chosen(rule: Rule, values: dict[str, str | None]) -> dict[str, str]:
-    rename, included = rule.rename_keys or {}, set(rule.include_keys)
+def _chosen(origin: Source, values: dict[str, str | None]) -> dict[str, str]:
+    rename, included = origin.rename_keys, set(origin.include_keys)
     return {
         rename.get(key, key): value or "" for key, value in values.items() if not included or key in included
     }
 
 
-def _check_keys(rule: Rule, ref: Ref, present: list[str]) -> None:
-    rename = rule.rename_keys or {}
-    if missing := sorted({*rule.include_keys, *rename}.difference(present)):
+def _check_keys(origin: Source, present: list[str]) -> None:
+    ref, rename = origin.name, origin.rename_keys
+    if missing := sorted({*origin.include_keys, *rename}.difference(present)):
         has = ", ".join(sorted(present)[:20]) or "none"
         raise Failure(
             Reason.KEY_MISSING, f"The source {ref} lacks the key {', '.join(missing)}; its keys are {has}."
         )
-    if not rule.include_keys and (taken := sorted(set(rename.values()) & (set(present) - rename.keys()))):
+    if not origin.include_keys and (taken := sorted(set(rename.values()) & (set(present) - rename.keys()))):
         raise Failure(
             Reason.KEY_COLLISION,
             f"rename_keys would overwrite the key {taken[0]} of the source {ref}; use include_keys.",
         )
 
 
-def _as_config_map(encoded: dict[str, str]) -> dict[str, dict[str, str]]:
-    body: dict[str, dict[str, str]] = {"data": {}, "binaryData": {}}
-    for key, value in encoded.items():
-        try:
-            body["data"][key] = base64.b64decode(value).decode()
-        except UnicodeDecodeError:
-            body["binaryData"][key] = value
-    return body
-
-
 def _secret_type(source: Obj, data: dict[str, str]) -> str:
     type_: str = source.get("type") or "Opaque"
-    if type_ == _TOKEN_TYPE or any(group.isdisjoint(data) for group in _REQUIRED_KEYS.get(type_, ())):
-        return "Opaque"
-    return type_
+    return "Opaque" if type_ == TOKEN_TYPE or lacking_key(type_, data) else type_
 
 
-def _left_out(rule: Rule, source: Obj) -> LeftOut:
+def _left_out(rule: Rule, origin: Source, source: Obj) -> LeftOut:
     globs = any(patterns and patterns.globs for patterns in (rule.copy_labels, rule.copy_annotations))
-    values = decoded_data(source) if rule.include_keys and globs else {}
-    return LeftOut([value for key, value in values.items() if key not in rule.include_keys])
+    values = decoded_data(source) if origin.include_keys and globs else {}
+    return LeftOut([value for key, value in values.items() if key not in origin.include_keys])

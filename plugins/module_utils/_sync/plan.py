@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .._engine.admission import Admission, must_resend
 from .._engine.change import (
     CREATED,
+    DATA_FIELDS,
     DELETED,
     FAILED,
     SKIPPED,
@@ -25,10 +26,10 @@ from .._engine.parallel import attempt
 from .._engine.read import Found
 from .._kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
 from .._kube.reasons import Reason
-from .._kube.resources import ADMITTED, Obj, Ref, annotations_of, is_terminating, labels_of
+from .._kube.resources import ADMITTED, SECRET, Obj, Ref, annotations_of, is_terminating, labels_of
 from . import metadata
 from .ownership import adoption_effects, owner_annotations, why_not_deletable, why_not_writable
-from .payload import Payload, build_payload, injection_conflict, wanted_copy, would_empty
+from .payload import Payload, build_payload, injection_conflict, wanted_copy, would_empty, would_spoil
 from .plan_restarts import restart_token
 from .snapshot import Snapshot
 from .spec import Rule, Spec
@@ -43,6 +44,12 @@ class CopyPlan:
     # Rules that cannot say what they want. No copy that may be theirs is pruned.
     blocked: set[Rule] = field(default_factory=set)
 
+    @property
+    def next_run_at(self) -> float | None:
+        """When a bundle loses a certificate that expires."""
+        payloads = (one.payload for one in self.planners.values() if isinstance(one.payload, Payload))
+        return min((payload.changes_at for payload in payloads if payload.changes_at), default=None)
+
 
 def plan_copies(spec: Spec, snapshot: Snapshot, nonce: str = "") -> CopyPlan:
     """`nonce` makes this run's restart tokens unlike any other's. Without one, no restart is planned."""
@@ -52,12 +59,14 @@ def plan_copies(spec: Spec, snapshot: Snapshot, nonce: str = "") -> CopyPlan:
         return plan
     refs_of = destinations.by_rule()
     sources = {
-        obj["metadata"]["uid"]: rule.reads
+        obj["metadata"]["uid"]: source
         for rule in spec.rules
-        if rule.reads and isinstance(obj := snapshot.objects.get(rule.reads), dict)
+        for source in rule.reads
+        if isinstance(obj := snapshot.objects.get(source), dict)
     }
     for rule in sorted(destinations.rules, key=destinations.depth.__getitem__):
-        planner = RulePlanner(spec, snapshot, rule, sources, nonce).with_source(_source(rule, snapshot, plan))
+        found = {source: _source(source, snapshot, plan) for source in rule.reads}
+        planner = RulePlanner(spec, snapshot, rule, sources, nonce).with_sources(found)
         plan.planners[rule] = planner
         if isinstance(planner.payload, Failure) and not planner.mirrors_deletion:
             plan.blocked.add(rule)
@@ -74,36 +83,35 @@ def merge_plans(parts: Sequence[CopyPlan]) -> CopyPlan:
     )
 
 
-def _source(rule: Rule, snapshot: Snapshot, plan: CopyPlan) -> Found:
-    """The rule's source as it will stand once the rules before it in a chain have run."""
-    if rule.reads is None:
-        return None
-    earlier = plan.changes.get(rule.reads)
-    return earlier.current if earlier and earlier.writes else snapshot.objects[rule.reads]
+def _source(ref: Ref, snapshot: Snapshot, plan: CopyPlan) -> Found:
+    """A source as it will stand once the rules before it in a chain have run."""
+    earlier = plan.changes.get(ref)
+    return earlier.current if earlier and earlier.writes else snapshot.objects[ref]
 
 
 class RulePlanner(NamedTuple):
-    """Decides the copies of one rule, from one version of its source."""
+    """Decides the copies of one rule, from one version of its sources."""
 
     spec: Spec
     snapshot: Snapshot
     rule: Rule
     sources: dict[str, Ref]  # By uid.
     nonce: str
-    source: Found = None
+    found: Mapping[Ref, Found] | None = None  # The rule's own sources.
     payload: Payload | Failure | None = None  # None for `state: absent`.
-    admission: Admission | None = None
     # The copy that this run deleted in order to create it again, where another run then created it first.
     replaced: Obj | None = None
 
-    def with_source(self, source: Found) -> RulePlanner:
-        if self.rule.reads is None or (self.payload and source == self.source):
+    def with_sources(self, newer: Mapping[Ref, Found]) -> RulePlanner:
+        known = {**(self.found or {}), **{ref: newer[ref] for ref in self.rule.reads if ref in newer}}
+        if self.rule.absent or known == self.found:
             return self
-        payload = attempt(partial(build_payload, self.rule, self.rule.reads, source))
-        admission = (
-            payload.admission(source) if isinstance(payload, Payload) and isinstance(source, dict) else None
-        )
-        return self._replace(source=source, payload=payload, admission=admission)
+        payload = attempt(partial(build_payload, self.rule, known, self.snapshot.now))
+        return self._replace(found=known, payload=payload)
+
+    @property
+    def admission(self) -> Admission | None:
+        return self.payload.admission if isinstance(self.payload, Payload) else None
 
     @property
     def tolerates_missing_source(self) -> bool:
@@ -115,7 +123,8 @@ class RulePlanner(NamedTuple):
 
     @property
     def mirrors_deletion(self) -> bool:
-        return self.tolerates_missing_source and self.rule.on_missing_source == "delete"
+        only_source = len(self.rule.sources) == 1
+        return self.tolerates_missing_source and self.rule.on_missing_source == "delete" and only_source
 
     def plan(self, ref: Ref, found: Found) -> Change:
         namespaces = self.snapshot.namespaces[ref.cluster]
@@ -127,11 +136,13 @@ class RulePlanner(NamedTuple):
             reason, message = NAMESPACE_TERMINATING
             return Change(SKIPPED, ref, reason=reason, message=message)
         if isinstance(found, Failure):
-            source_unread = isinstance(self.snapshot.objects.get(self.rule.reads or ref), Failure)
+            source_unread = any(
+                isinstance(self.snapshot.objects.get(one), Failure) for one in self.rule.reads
+            )
             return failed(ref, self.payload if source_unread and isinstance(self.payload, Failure) else found)
         change = decide(partial(self.decide, ref), found)
-        if change.writes and self.rule.reads in self.snapshot.destinations.rule_for:
-            return replace(change, stage=self.snapshot.destinations.depth[self.rule], needs={self.rule.reads})
+        if change.writes and (links := self.snapshot.destinations.rule_for.keys() & self.rule.reads):
+            return replace(change, stage=self.snapshot.destinations.depth[self.rule], needs=links)
         return change
 
     def decide(self, ref: Ref, found: Obj | None) -> Change:
@@ -162,7 +173,17 @@ class RulePlanner(NamedTuple):
                 Failure(Reason.WEBHOOK_CONFLICT, f"It was written, but a webhook changed {lost}. {advice}"),
                 stored,
             )
+        if self._digest_would_tell(sent, stored):
+            cause = "It was written, but a webhook changed an inline value, so each run would write it again."
+            advice = "Exempt it from the webhook, or keep the value in a source Secret."
+            return failed(ref, Failure(Reason.WEBHOOK_CONFLICT, f"{cause} {advice}"), stored)
         return self.admission.record(outcome, partial(self._wanted_again, ref, self.payload))
+
+    def _digest_would_tell(self, sent: Obj, stored: Obj) -> bool:
+        """An inline value has no uid to key its digest, so a reader of the copy could test guesses."""
+        secret = any(source.inline and source.resource == SECRET for source in self.rule.sources)
+        ours = (key for part in DATA_FIELDS for key in sent.get(part) or ())
+        return secret and not set(changed_keys(sent, stored)).isdisjoint(ours)
 
     def _wanted_again(self, ref: Ref, payload: Payload, stored: Obj) -> Obj:
         wanted = wanted_copy(ref, self.rule, payload, self.spec.sync_set, stored)
@@ -190,13 +211,8 @@ class RulePlanner(NamedTuple):
         return replace(change, reason=Reason.ADOPTED, message=message) if change.writes else change
 
     def _remove(self, ref: Ref, found: Obj | None) -> Change:
-        source = self.rule.source
-        if (
-            found
-            and source
-            and ref._replace(cluster=source.cluster) == source
-            and metadata.source_of(ref, found) != source
-        ):
+        alike = {source for source in self.rule.objects if ref._replace(cluster=source.cluster) == source}
+        if found and alike.difference(metadata.sources_of(ref, found)):
             message = (
                 "It may be the rule's source under another cluster name."
                 " To delete it, drop the source from the rule."
@@ -222,7 +238,7 @@ class RulePlanner(NamedTuple):
         message = failure.message
         if self.mirrors_deletion:
             obstacle = why_not_deletable(ref, found, self.spec, self.rule) if found else ""
-            if found is None or (not obstacle and metadata.source_of(ref, found) == self.rule.source):
+            if found is None or (not obstacle and metadata.sources_of(ref, found) == self.rule.origins):
                 change = deletion(ref, found)
                 return replace(change, reason=failure.reason, message=message) if change.writes else change
             message += f" {obstacle or 'Not a copy of that source'}, so it stays."
@@ -246,6 +262,8 @@ class RulePlanner(NamedTuple):
         keys = changed_keys(found, expected)
         if keys and (emptied := would_empty(self.rule, payload, found)):
             return failed(ref, emptied, found)
+        if keys and (spoilt := would_spoil(self.rule, payload, found, keys, self.snapshot.now)):
+            return failed(ref, spoilt, found)
         # What a webhook derives from a changed key may change with it.
         kept = self._kept_annotations(ref, found, keys and changed_keys(found, wanted) + keys)
         for copy in (wanted, expected):

@@ -24,11 +24,12 @@ from .._kube.reasons import Reason
 from .._kube.resources import SECRET, Obj, Ref, annotations_of
 from . import metadata
 from .namespaces import Selection
-from .payload import build_payload, wanted_copy
+from .payload import build_payload, wanted_copy, would_spoil
 from .plan import CopyPlan
 from .plan_prune import plan_prunes
 from .plan_restarts import pending_token
 from .snapshot import Snapshot
+from .sources import Source
 from .spec import Rule, Spec
 
 STATES = ("synced", "drifted", "missing", "conflict", "orphaned", "source_missing", "unknown")
@@ -43,6 +44,7 @@ _BY_REASON: dict[str, str] = {
     Reason.PRUNE_HELD: "orphaned",
     Reason.RECREATE_BLOCKED: "drifted",
     Reason.SOURCE_EMPTY: "source_missing",
+    Reason.SOURCE_INVALID: "source_missing",
     Reason.SOURCE_MISSING: "source_missing",
     Reason.SOURCE_UNKNOWN: "unknown",
     Reason.TERMINATING: "drifted",
@@ -51,7 +53,7 @@ _BY_REASON: dict[str, str] = {
 
 
 class Finding(NamedTuple):
-    source: Ref | None
+    sources: Sequence[Ref]
     change: Change
 
 
@@ -74,7 +76,7 @@ def describe(spec: Spec, snapshot: Snapshot, findings: Sequence[Finding], *, fai
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda found: (_order(found.source), _order(found.change.ref)))
+    return sorted(findings, key=lambda found: (list(map(_order, found.sources)), _order(found.change.ref)))
 
 
 def _compared_enough(spec: Spec, snapshot: Snapshot) -> bool:
@@ -100,11 +102,10 @@ def from_rules(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Iterator[Findi
                 message="Its consumers have yet to be restarted.",
             )
         if change.reason != Reason.NAMESPACE_TERMINATING and (change.action != UNCHANGED or change.before):
-            yield Finding(
-                snapshot.destinations.rule_for[ref].reads or metadata.source_of(ref, change.before), change
-            )
+            rule = snapshot.destinations.rule_for[ref]
+            yield Finding(metadata.sources_of(ref, change.before) if rule.absent else rule.origins, change)
     for change in plan_prunes(spec, snapshot, plan):
-        yield Finding(metadata.source_of(change.ref, change.before), change)
+        yield Finding(metadata.sources_of(change.ref, change.before), change)
 
 
 def annotated_sources(spec: Spec, snapshot: Snapshot) -> list[Ref]:
@@ -120,28 +121,34 @@ def from_annotations(snapshot: Snapshot, found: Mapping[Ref, Found]) -> Iterator
         source, keys = metadata.source_of(ref, copy), metadata.key_choice_of(copy)
         if source is None or keys is None or source not in found:
             message = "Its source is not recorded, or lies outside clusters and allowed_namespaces."
-            yield Finding(source, failed(ref, Failure(Reason.SOURCE_UNKNOWN, message), copy))
+            if metadata.SOURCES in annotations_of(copy):
+                message = (
+                    "Only the rules can tell what a bundle, or a copy of inline or several sources, holds."
+                )
+            unknown = failed(ref, Failure(Reason.SOURCE_UNKNOWN, message), copy)
+            yield Finding(metadata.sources_of(ref, copy), unknown)
             continue
-        rule = Rule(
-            "", source, ref.resource, ref.name, Selection(None), include_keys=keys[0], rename_keys=keys[1]
-        )
+        origin = Source(str(source), source.resource, source, *keys)
+        type_ = copy.get("type", "") if metadata.has_chosen_type(copy) else ""
+        rule = Rule("", (origin,), ref.resource, ref.name, Selection(None), type=type_)
         try:
-            yield Finding(source, _compare(ref, copy, rule, source, found[source]))
+            yield Finding([source], _compare(ref, copy, rule, found, snapshot.now))
         except Failure as failure:
-            yield Finding(source, failed(ref, failure, copy))
+            yield Finding([source], failed(ref, failure, copy))
 
 
-def _compare(ref: Ref, copy: Obj, rule: Rule, source_ref: Ref, source: Found) -> Change:
+def _compare(ref: Ref, copy: Obj, rule: Rule, found: Mapping[Ref, Found], now: float) -> Change:
     # The copy's own labels and annotations stand in for the rule's, as they may mark an injected key.
     payload = replace(
-        build_payload(rule, source_ref, source),
+        build_payload(rule, found, now),
         labels=copy["metadata"]["labels"],
         annotations=annotations_of(copy),
     )
     wanted = wanted_copy(ref, rule, payload, "", copy)
-    if isinstance(source, dict):
-        wanted = payload.admission(source).expected(wanted, copy)
+    wanted = payload.admission.expected(wanted, copy)
     keys = changed_keys(copy, wanted)
+    if spoilt := would_spoil(rule, payload, copy, keys, now):
+        raise spoilt
     drifted = keys or copy.get("type") != wanted.get("type")
     return Change(UPDATED if drifted else UNCHANGED, ref, copy, changed_keys=keys)
 
@@ -152,13 +159,15 @@ def _entry(found: Finding) -> Obj:
     if (change.action, change.reason) == (SKIPPED, Reason.TERMINATING):
         state = "orphaned"
     entry: Obj = {
-        "source": found.source.describe() if found.source else {},
+        "source": found.sources[0].describe() if found.sources else {},
         "destination": change.ref.describe(),
         "state": state,
     }
+    if found.sources[1:]:
+        entry["sources"] = [source.describe() for source in found.sources]
     details = {"changed_keys": list(change.changed_keys), "reason": change.reason, "message": change.message}
     return {**entry, **{key: value for key, value in details.items() if value}}
 
 
-def _order(ref: Ref | None) -> tuple[str, ...]:
-    return (ref.namespace, ref.name, ref.cluster, ref.resource.kind) if ref else ()
+def _order(ref: Ref) -> tuple[str, ...]:
+    return ref.namespace, ref.name, ref.cluster, ref.resource.kind

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Optional, TypeVar
+from typing import TypeVar
 
 from .._engine.change import CREATED, FAILED, SKIPPED, UNCHANGED, Change, decide
 from .._engine.ownership import controller_of
@@ -21,7 +21,7 @@ from .snapshot import Snapshot
 from .spec import Rule, Spec
 
 # A copy does not name its rule. A rule may have made it if they share the source, or the kind and name.
-_Origin = Optional[Ref]
+_Origin = Ref
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 _READ_FAILED = "Not deleted, because something could not be read."
@@ -90,7 +90,7 @@ class _Holds:
     @cached_property
     def a_source_is_unread(self) -> bool:
         return any(
-            rule.reads and isinstance(self._snapshot.objects[rule.reads], Failure) for rule in self._rules
+            isinstance(self._snapshot.objects[ref], Failure) for rule in self._rules for ref in rule.reads
         )
 
     def cluster_is_unread(self, ref: Ref) -> bool:
@@ -131,15 +131,14 @@ class _Holds:
 
     def rule_with_mistyped_source(self, ref: Ref, origins: tuple[_Origin, ...]) -> Rule | None:
         """A mistyped source renames the copies too, so the only sign is that its rule has no copy here."""
-        source = origins[0]
         for rule in self._rules_lacking_a_copy.get((ref.cluster, ref.namespace), ()):
             if rule.name == ref.name or (rule.resource == ref.resource and rule in self._failed_rules):
                 return rule
             # An optional source is often missing for good, and must not hold every copy beside it.
-            alike = (
-                source
-                and rule.source
-                and (source.namespace == rule.source.namespace or source.name == rule.source.name)
+            alike = any(
+                source.namespace == other.namespace or source.name == other.name
+                for source in origins[:-1]
+                for other in rule.objects
             )
             if rule.resource == ref.resource and alike:
                 return rule
@@ -190,10 +189,9 @@ class _Holds:
         )
 
     def _source_is_missing(self, rule: Rule) -> bool:
-        return (
-            rule.reads is not None
-            and rule.reads not in self._destinations.rule_for
-            and self._snapshot.objects[rule.reads] is None
+        return any(
+            ref not in self._destinations.rule_for and self._snapshot.objects[ref] is None
+            for ref in rule.reads
         )
 
     @cached_property
@@ -270,7 +268,7 @@ def without_twins(prunes: Iterable[Change], twins: Mapping[Ref, Found]) -> list[
 
 def needs_whole_plan(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> bool:
     """Whether the plan for a few namespaces has met something that can affect the others."""
-    sources = {rule.reads for rule in spec.rules}
+    sources = spec.reads
     return bool(
         snapshot.cluster_failures
         or snapshot.destinations.withheld
@@ -294,11 +292,11 @@ def unwanted_copies(spec: Spec, snapshot: Snapshot) -> Iterator[tuple[Ref, Obj]]
 
 
 def _origins(rule: Rule) -> tuple[_Origin, ...]:
-    return tuple(origin for origin in (rule.source, Ref(rule.resource, "", rule.name)) if origin)
+    return *rule.origins, Ref(rule.resource, "", rule.name)
 
 
 def _origins_of_copy(ref: Ref, obj: Obj) -> tuple[_Origin, ...]:
-    return metadata.source_of(ref, obj), Ref(ref.resource, "", ref.name)
+    return *metadata.sources_of(ref, obj), Ref(ref.resource, "", ref.name)
 
 
 def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
@@ -313,13 +311,13 @@ def _held(ref: Ref, obj: Obj, message: str) -> Change:
 
 
 def _prune(spec: Spec, ref: Ref, obj: Obj) -> Change:
-    return decide(partial(_delete_if_still_ours, spec.sync_set, ref, metadata.source_of(ref, obj)), obj)
+    return decide(partial(_delete_if_still_ours, spec.sync_set, ref, metadata.sources_of(ref, obj)), obj)
 
 
-def _delete_if_still_ours(sync_set: str, ref: Ref, source: Ref | None, found: Obj | None) -> Change:
+def _delete_if_still_ours(sync_set: str, ref: Ref, sources: tuple[Ref, ...], found: Obj | None) -> Change:
     if found and not (
         metadata.is_copy(ref, found)
-        and (metadata.sync_set_of(found), metadata.source_of(ref, found)) == (sync_set, source)
+        and (metadata.sync_set_of(found), metadata.sources_of(ref, found)) == (sync_set, sources)
     ):
         return Change(UNCHANGED, ref, found)
     if found and (owner := controller_of(found)):

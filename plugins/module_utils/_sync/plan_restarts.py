@@ -109,7 +109,7 @@ def _changes_data(change: Change) -> bool:
 def _may_be_due(snapshot: Snapshot, ref: Ref) -> bool:
     """A copy that could not be read, or whose source could not, may need a change as well."""
     rule = snapshot.destinations.rule_for[ref]
-    unread = any(isinstance(snapshot.objects.get(one), Failure) for one in (ref, rule.reads or ref))
+    unread = any(isinstance(snapshot.objects.get(one), Failure) for one in (ref, *rule.reads))
     return rule.restart_consumers and unread
 
 

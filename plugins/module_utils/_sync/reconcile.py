@@ -11,7 +11,7 @@ import itertools
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from .._engine.change import DELETED, FAILED, Change
 from .._engine.interrupts import delaying_signals
 from .._engine.loop import converge
 from .._engine.operator import follow_operator
-from .._engine.parallel import parallel, together
+from .._engine.parallel import attempt, parallel, together
 from .._engine.run import Run
 from .._engine.session import Session
 from .._kube.config import named_connection
@@ -31,7 +31,7 @@ from .._kube.operator_proxy import PRIMARY_CREATED_VARIABLE, PRIMARY_UID_VARIABL
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, version_of
 from .._kube.settings import SERVER_OPTIONS, given_settings, with_environment
-from . import diagnostics, plan_info
+from . import diagnostics, plan_expiry, plan_info
 from .destinations import Planned, Scope, check_count, independent_scopes
 from .namespaces import Namespaces
 from .observe import Clusters, observe, read_consumers, reread_sources
@@ -93,7 +93,7 @@ def sync(run: Run) -> None:
             task.settled = False
         return
     if task is None:
-        task = _Task(run.options, _connect(run, parse_spec(run.options)))
+        task = _Task(run.options, _connect(run, parse_spec(run.options, run.files)))
         tasks.append(task)
 
     this_pass = _Pass(run, task, run.focus if task.settled else None)
@@ -102,6 +102,9 @@ def sync(run: Run) -> None:
         task.settled = False
         this_pass = _Pass(run, task, None)
         this_pass.run()
+    if run.read_only:
+        snapshot, plan = this_pass.whole()
+        _report_health(run, snapshot, plan.changes.values())
     # An operator's status comes from this run's result, so a narrowed run must not hide a failed copy.
     failed = run.failures or (operator and any(outcome.action == FAILED for outcome in run.outcomes))
     if failed or not this_pass.narrowed:
@@ -140,6 +143,11 @@ class _Pass:
         self._task.planned.discard(
             earlier.difference(*(worker.snapshot.destinations.rule_for for worker in self._workers))
         )
+
+    def whole(self) -> tuple[Snapshot, CopyPlan]:
+        """What all workers have read and planned."""
+        workers = self._workers
+        return merge_snapshots([one.snapshot for one in workers]), merge_plans([one.plan for one in workers])
 
     def _work(self, worker: _Worker) -> None:
         try:
@@ -185,8 +193,7 @@ class _Pass:
             if worker.snapshot.destinations.withheld and len(workers) > 1:
                 worker.observe(namespaces)
                 worker.refresh_plan()
-        snapshot = merge_snapshots([worker.snapshot for worker in workers])
-        plan = merge_plans([worker.plan for worker in workers])
+        snapshot, plan = self.whole()
         self._run.warnings += diagnostics.warnings(spec, snapshot)
         self._run.failures += diagnostics.failures(snapshot, plan)
         if self._run.read_only:  # An audit must not pass for namespaces that it could not search.
@@ -286,15 +293,18 @@ class _Worker:
     def _source_is_newer(self, ref: Ref) -> bool:
         """A source that was stored after its copy is newer than the copy's value, however stale our cache."""
         rule_for, objects = self.snapshot.destinations.rule_for, self.snapshot.objects
-        reads = rule_for[ref].reads
+        if not rule_for[ref].is_plain or rule_for[ref].absent:
+            return False
+        (reads,) = rule_for[ref].reads
         # Versions can be compared only within one kind in one cluster.
-        if not reads or reads in rule_for or (reads.resource, reads.cluster) != (ref.resource, ref.cluster):
+        if reads in rule_for or (reads.resource, reads.cluster) != (ref.resource, ref.cluster):
             return False
         source, copy = objects[reads], objects.get(ref)
         return isinstance(source, dict) and isinstance(copy, dict) and version_of(source) > version_of(copy)
 
     def _plan_copies(self) -> None:
         self.plan = plan_copies(self._spec, self.snapshot, self._nonce)
+        self._run.run_again_by(self.plan.next_run_at)
 
     def _write(self, writes: Writes, changes: Sequence[Change]) -> None:
         for batch in writes.batches(changes):
@@ -311,7 +321,7 @@ class _Worker:
 
 
 def inspect(run: Run) -> None:
-    spec, clusters = _connect(run, parse_info_spec(run.options)), Clusters(run.reader_for)
+    spec, clusters = _connect(run, parse_info_spec(run.options, run.files)), Clusters(run.reader_for)
     run.progress.start("reading")
     snapshot, _ = observe(spec, clusters, _everything(spec), every_set=spec.listing and not spec.sync_set)
     if spec.listing and _own_cluster_may_hold_copies(run, spec, snapshot):
@@ -335,6 +345,17 @@ def inspect(run: Run) -> None:
     failed = (change for _source, change in findings if change.action == FAILED)
     run.outcomes += [change for change in failed if not plan_info.is_a_state(change.reason)]
     run.result.update(plan_info.describe(spec, snapshot, findings, failures=bool(failures)))
+    _report_health(run, snapshot, [finding.change for finding in findings])
+
+
+def _report_health(run: Run, snapshot: Snapshot, changes: Iterable[Change]) -> None:
+    """What is wrong although nothing has drifted. Only the audit and resource_sync_info ask."""
+    expiring = attempt(plan_expiry.expiring, snapshot, changes)
+    if isinstance(expiring, Failure):
+        run.warnings.append(f"Certificates were not checked for expiry. {expiring.message}")
+    else:
+        run.result["expiring"] = [one.describe() for one in expiring]
+        run.warnings += plan_expiry.warnings(expiring, snapshot.now)
 
 
 def _own_cluster_may_hold_copies(run: Run, spec: Spec, snapshot: Snapshot) -> bool:
@@ -360,7 +381,7 @@ def _connect(run: Run, spec: Spec) -> Spec:
     for index, entry in enumerate(spec.connections):
         connection = named_connection(f"clusters[{index}].", entry, run.options, run.environ, run.files)
         run.add_cluster(entry["name"], connection)
-    sources = {rule.reads.cluster for rule in spec.rules if rule.reads}
+    sources = {source.cluster for source in spec.reads}
     connections = {name: run.reader_for(name).connection for name in (*spec.clusters, *sources)}
     for rule in spec.rules if spec.connections else ():
         if "" in rule.clusters and connections[""].from_current_context:

@@ -14,6 +14,7 @@ from .namespaces import Namespaces
 
 @dataclass
 class Snapshot:
+    now: float = 0.0  # When it was read, in seconds since the epoch. Certificates are judged by it.
     objects: dict[Ref, Found] = field(default_factory=dict, repr=False)  # Sources and destinations.
     namespaces: dict[str, Namespaces] = field(default_factory=dict)
     destinations: Destinations = field(default_factory=Destinations)
@@ -28,7 +29,7 @@ class Snapshot:
 
 def merge_snapshots(parts: Sequence[Snapshot]) -> Snapshot:
     """One snapshot from those of different clusters. A source that any of them failed to read is unread."""
-    whole = Snapshot()
+    whole = Snapshot(max((part.now for part in parts), default=0.0))
     for part in parts:
         unread = {ref: found for ref in part.objects if isinstance(found := whole.objects.get(ref), Failure)}
         whole.objects.update({**part.objects, **unread})

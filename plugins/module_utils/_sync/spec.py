@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._engine import names
+from .._engine.change import DATA_FIELDS
 from .._engine.operator import OPERATOR_OPTION
 from .._engine.ownership import MANAGED_BY_LABEL, ON_CONFLICT_OPTION, PREFIX
 from .._engine.run import NARROWS
 from .._engine.selectors import parse_selector
 from .._kube.errors import InvalidInput
-from .._kube.resources import CONFIG_MAP, Obj, Ref, Resource
+from .._kube.files import Files
+from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
 from .._kube.settings import CONNECTION_OPTIONS
-from .metadata import KINDS
+from .metadata import INLINE, KINDS
 from .namespaces import Patterns, Selection, key_patterns, namespace_patterns
+from .sources import TOKEN_TYPE, Source, chosen_keys, inline_object, lacking_key
 
 _TEXT = {"type": "str"}
 _TEXTS = {"type": "list", "elements": "str"}
@@ -30,15 +34,32 @@ def _inherited(option: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in option.items() if key != "default"}
 
 
+_KEYS = {
+    "include_keys": {**_TEXTS, **NARROWS, "no_log": False},
+    "rename_keys": {"type": "dict", "no_log": False},
+}
+_SOURCE = {
+    "namespace": _TEXT,
+    "name": _TEXT,
+    "cluster": _TEXT,
+    "data": {"type": "dict"},
+    "files": {"type": "dict"},
+}
 _RULE = {
     "kind": {**_KIND, "required": True},
     "state": _STATE,
-    "source": {
+    "source": {"type": "dict", "options": _SOURCE},
+    "sources": {
+        "type": "list",
+        "elements": "dict",
+        "options": {**_SOURCE, "kind": _KIND, **_KEYS},
+        "context": {"most": 500},
+    },
+    "bundle": {
         "type": "dict",
         "options": {
-            "namespace": {**_TEXT, "required": True},
-            "name": {**_TEXT, "required": True},
-            "cluster": _TEXT,
+            "key": {**_TEXT, "required": True, "no_log": False},
+            "drop_expired": {"type": "bool", "default": True},
         },
     },
     "destination": {
@@ -50,11 +71,11 @@ _RULE = {
             "namespace_selector": {**_TEXT, **NARROWS},
             "name": _TEXT,
             "kind": _KIND,
+            "type": _TEXT,
             "clusters": _TEXTS,
         },
     },
-    "include_keys": {**_TEXTS, **NARROWS, "no_log": False},
-    "rename_keys": {"type": "dict", "no_log": False},
+    **_KEYS,
     "labels": {"type": "dict"},
     "annotations": {"type": "dict"},
     "copy_labels": _TEXTS,
@@ -85,19 +106,25 @@ SYNC_OPTIONS = {
     "operator": OPERATOR_OPTION,
 }
 INFO_OPTIONS = {**_SHARED, "prune": {"type": "bool"}}
+CONTROLLER_FILES = {"rules.source.files": "files", "rules.sources.files": "files"}
+
+
+class Bundle(NamedTuple):
+    key: str
+    drop_expired: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
     field: str  # How errors name it: rules[3].
-    source: Ref | None  # An absent rule may name one too. It is not read then, and never deleted.
+    sources: tuple[Source, ...]  # An absent rule may name some too. They are not read then, or deleted.
     resource: Resource
     name: str
     selection: Selection
     clusters: tuple[str, ...] = ("",)
     absent: bool = False
-    include_keys: tuple[str, ...] = ()
-    rename_keys: Mapping[str, str] | None = None
+    bundle: Bundle | None = None
+    type: str = ""
     labels: Mapping[str, str] | None = None
     annotations: Mapping[str, str] | None = None
     copy_labels: Patterns | None = None
@@ -107,9 +134,29 @@ class Rule:
     allow_empty: bool = False
     restart_consumers: bool = False
 
+    @cached_property
+    def origins(self) -> tuple[Ref, ...]:
+        """The sources as a copy's annotations name them."""
+        return tuple(sorted({source.ref for source in self.sources}))
+
+    @cached_property
+    def objects(self) -> tuple[Ref, ...]:
+        """The sources that lie in a cluster."""
+        return tuple(ref for ref in self.origins if ref != INLINE)
+
     @property
-    def reads(self) -> Ref | None:
-        return None if self.absent else self.source
+    def reads(self) -> tuple[Ref, ...]:
+        return () if self.absent else self.objects
+
+    @cached_property
+    def renamed(self) -> dict[str, str]:
+        """The rename_keys of all sources."""
+        return {old: new for source in self.sources for old, new in source.rename_keys.items()}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its copies are of one object, so that their annotations can say all about their data."""
+        return len(self.sources) == len(self.objects) == 1 and not self.bundle
 
 
 class Spec(NamedTuple):
@@ -131,27 +178,31 @@ class Spec(NamedTuple):
         return self.allowed is None or self.allowed.matches(namespace)
 
     @property
+    def reads(self) -> set[Ref]:
+        return {source for rule in self.rules for source in rule.reads}
+
+    @property
     def allowed_names(self) -> frozenset[str] | None:
         """The allowed namespaces, where they are known without asking the cluster."""
         return self.allowed.names if self.allowed and not self.allowed.globs else None
 
 
-def parse_spec(options: Obj) -> Spec:
+def parse_spec(options: Obj, files: Files | None = None) -> Spec:
     """For resource_sync."""
-    spec = _parse(options)
+    spec = _parse(options, files or Files())
     if options["rules"] is None and not spec.remove_set:
         raise InvalidInput("rules", "is required, unless state is absent.")
     return spec
 
 
-def parse_info_spec(options: Obj) -> Spec:
+def parse_info_spec(options: Obj, files: Files) -> Spec:
     """For resource_sync_info, which looks for the copies that no rule wants unless it is told not to."""
     listing = options["rules"] is None
     prune = listing or (bool(options["sync_set"]) and options["prune"] is not False)
-    return _parse(options)._replace(prune=prune, listing=listing)
+    return _parse(options, files)._replace(prune=prune, listing=listing)
 
 
-def _parse(options: Obj) -> Spec:
+def _parse(options: Obj, files: Files) -> Spec:
     sync_set, remove_set = options["sync_set"], options.get("state") == "absent"
     if sync_set is not None and not names.check_label_value("sync_set", sync_set):
         raise InvalidInput("sync_set", "is empty. Give it a name, or leave it out.")
@@ -168,14 +219,12 @@ def _parse(options: Obj) -> Spec:
     allowed = options["allowed_namespaces"]
     allowed = None if allowed is None else namespace_patterns("allowed_namespaces", allowed)
     clusters = _cluster_names(options["clusters"] or [])
-    rules = tuple(
-        _rule(f"rules[{index}]", rule, options, clusters, allowed)
-        for index, rule in enumerate(options["rules"] or [])
-    )
+    task = _Task(options, clusters, allowed, files)
+    rules = tuple(_rule(f"rules[{index}]", rule, task) for index, rule in enumerate(options["rules"] or []))
     uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
     written = {cluster for rule in rules for cluster in rule.clusters}
     # Copies in such a cluster come from another task, such as the same play for another host.
-    source_only = frozenset(rule.source.cluster for rule in rules if rule.source) - written
+    source_only = frozenset(ref.cluster for rule in rules for ref in rule.objects) - written
     return Spec(
         rules=rules,
         clusters=tuple(
@@ -217,14 +266,26 @@ def _known_cluster(place: str, name: str, clusters: tuple[str, ...]) -> str:
     return name
 
 
-def _rule(place: str, rule: Obj, options: Obj, clusters: tuple[str, ...], allowed: Patterns | None) -> Rule:
+class _Task(NamedTuple):
+    """What a rule is parsed against."""
+
+    options: Obj
+    clusters: tuple[str, ...]
+    allowed: Patterns | None
+    files: Files
+
+
+def _rule(place: str, rule: Obj, task: _Task) -> Rule:
+    options, clusters, allowed, _files = task
     destination, absent = rule["destination"], rule["state"] == "absent"
-    source = _source(f"{place}.source", rule, clusters, allowed)
-    if source is None and not absent:
+    sources = _sources(place, rule, task)
+    if not (sources or absent):
         raise InvalidInput(f"{place}.source", "is required, unless the rule has state: absent.")
-    if destination["name"] is None and source is None:
-        raise InvalidInput(f"{place}.destination.name", "is required when the rule has no source.")
-    name = source.name if source and destination["name"] is None else destination["name"]
+    if (name := destination["name"]) is None:
+        if len(sources) != 1 or sources[0].ref == INLINE:
+            cause = "unless the source is one object" if sources else "when the rule has no source"
+            raise InvalidInput(f"{place}.destination.name", f"is required {cause}.")
+        name = sources[0].ref.name
     resource = KINDS[destination["kind"] or rule["kind"]]
     selection = _selection(f"{place}.destination", destination, allowed)
     targets: tuple[str, ...] = ("",)
@@ -235,27 +296,31 @@ def _rule(place: str, rule: Obj, options: Obj, clusters: tuple[str, ...], allowe
                 for c in destination["clusters"]
             }
         )
-    if source and source.namespace in selection.names and not selection.exclude.matches(source.namespace):
-        own_address = [Ref(resource, source.namespace, name, cluster) for cluster in targets]
-        if source in own_address:
+    for source in (one.ref for one in sources):
+        named = source.namespace in selection.names and not selection.exclude.matches(source.namespace)
+        if named and source in [Ref(resource, source.namespace, name, cluster) for cluster in targets]:
             raise InvalidInput(f"{place}.destination.namespaces", f"names the rule's own source, {source}.")
     common = (resource, names.check_name(f"{place}.destination.name", name), selection, targets)
     on_conflict = rule["on_conflict"] or options["on_conflict"]
     if absent:
-        return Rule(place, source, *common, absent=True, on_conflict=on_conflict)
+        return Rule(place, sources, *common, absent=True, on_conflict=on_conflict)
 
-    include_keys, rename_keys = _keys(place, rule)
-    if rule["kind"] == "Secret" and resource == CONFIG_MAP and not include_keys:
-        raise InvalidInput(
-            f"{place}.include_keys",
-            "is required to copy a Secret into a ConfigMap, which more people can read.",
-        )
+    bundle = rule["bundle"] and Bundle(
+        names.check_data_key(f"{place}.bundle.key", rule["bundle"]["key"]), rule["bundle"]["drop_expired"]
+    )
+    # A bundle takes nothing but certificates, and inline keys are listed already.
+    for index, one in enumerate(sources if resource == CONFIG_MAP and not bundle else ()):
+        if one.ref.resource == SECRET and not one.include_keys:
+            raise InvalidInput(
+                f"{place}.sources[{index}].include_keys" if rule["sources"] else f"{place}.include_keys",
+                "is required to copy a Secret into a ConfigMap, which more people can read.",
+            )
     return Rule(
         place,
-        source,
+        sources,
         *common,
-        include_keys=include_keys,
-        rename_keys=rename_keys,
+        bundle=bundle,
+        type=_type(f"{place}.destination.type", destination["type"], resource, sources, bundle),
         labels=_not_reserved(f"{place}.labels", names.check_labels(f"{place}.labels", rule["labels"] or {})),
         annotations=_not_reserved(
             f"{place}.annotations", names.check_annotations(f"{place}.annotations", rule["annotations"] or {})
@@ -269,16 +334,56 @@ def _rule(place: str, rule: Obj, options: Obj, clusters: tuple[str, ...], allowe
     )
 
 
-def _source(place: str, rule: Obj, clusters: tuple[str, ...], allowed: Patterns | None) -> Ref | None:
-    source = rule["source"]
-    if source is None:
-        return None
-    namespace = names.check_namespace(f"{place}.namespace", source["namespace"])
-    _check_allowed(f"{place}.namespace", namespace, allowed)
-    cluster = (
-        "" if source["cluster"] is None else _known_cluster(f"{place}.cluster", source["cluster"], clusters)
+def _sources(place: str, rule: Obj, task: _Task) -> tuple[Source, ...]:
+    if rule["sources"] is None:
+        return (_source(f"{place}.source", rule["source"], place, rule, task),) if rule["source"] else ()
+    if rule["source"] is not None:
+        raise InvalidInput(f"{place}.sources", "cannot stand beside source. Move that into the list.")
+    if not rule["sources"]:
+        raise InvalidInput(f"{place}.sources", "is empty. List at least one source.")
+    return tuple(
+        _source(f"{place}.sources[{index}]", source, place, rule, task)
+        for index, source in enumerate(rule["sources"])
     )
-    return Ref(KINDS[rule["kind"]], namespace, names.check_name(f"{place}.name", source["name"]), cluster)
+
+
+def _source(place: str, source: Obj, rule_place: str, rule: Obj, task: _Task) -> Source:
+    resource, absent = KINDS[source.get("kind") or rule["kind"]], rule["state"] == "absent"
+    own = {option: source[option] for option in _KEYS if source.get(option) is not None}
+    keys = ((), {}) if absent else chosen_keys(place if own else rule_place, {**rule, **own})
+    if source["data"] is not None or source["files"] is not None:
+        inline = None if absent else inline_object(place, resource, source, task.files)
+        return Source(place, resource, INLINE, *keys, inline)
+    for option in ("namespace", "name"):
+        if source[option] is None:
+            raise InvalidInput(f"{place}.{option}", "is required.")
+    namespace = names.check_namespace(f"{place}.namespace", source["namespace"])
+    _check_allowed(f"{place}.namespace", namespace, task.allowed)
+    cluster = source["cluster"]
+    cluster = "" if cluster is None else _known_cluster(f"{place}.cluster", cluster, task.clusters)
+    ref = Ref(resource, namespace, names.check_name(f"{place}.name", source["name"]), cluster)
+    return Source(str(ref), resource, ref, *keys)
+
+
+def _type(
+    place: str, type_: str | None, resource: Resource, sources: tuple[Source, ...], bundle: Bundle | None
+) -> str:
+    if type_ is None:
+        return ""
+    if resource != SECRET:
+        raise InvalidInput(place, "is for a Secret, and the copy is a ConfigMap.")
+    if type_ == TOKEN_TYPE or type_.split() != [type_]:
+        raise InvalidInput(place, f"{names.quoted(type_)} is not a type that a copy can have.")
+    if bundle or all(source.inline for source in sources):
+        keys = {
+            source.rename_keys.get(key, key)
+            for source in sources
+            for part in DATA_FIELDS
+            for key in source.include_keys or (source.inline or {}).get(part, ())
+        }
+        if lacking := lacking_key(type_, {bundle.key} if bundle else keys):
+            raise InvalidInput(place, f"{type_} needs the key {lacking}, which the copy would not have.")
+    return type_
 
 
 def _selection(place: str, destination: Obj, allowed: Patterns | None) -> Selection:
@@ -299,30 +404,6 @@ def _selection(place: str, destination: Obj, allowed: Patterns | None) -> Select
 def _check_allowed(place: str, namespace: str, allowed: Patterns | None) -> None:
     if allowed is not None and not allowed.matches(namespace):
         raise InvalidInput(place, f"{namespace!r} is outside allowed_namespaces.")
-
-
-def _keys(place: str, rule: Obj) -> tuple[tuple[str, ...], dict[str, str]]:
-    if rule["include_keys"] == []:
-        raise InvalidInput(
-            f"{place}.include_keys", "is empty, and an empty list never means all. List keys or leave it out."
-        )
-    include = sorted(
-        {names.check_data_key(f"{place}.include_keys", key) for key in rule["include_keys"] or []}
-    )
-    rename: dict[str, str] = {}
-    for old, new in (rule["rename_keys"] or {}).items():
-        names.check_data_key(f"{place}.rename_keys", old)
-        rename[old] = names.check_data_key(
-            f"{place}.rename_keys.{old}", names.check_text(f"{place}.rename_keys.{old}", new)
-        )
-        if include and old not in include:
-            raise InvalidInput(f"{place}.rename_keys", f"{old!r} is not in include_keys.")
-    final: set[str] = set()
-    for key in include or rename:
-        if rename.get(key, key) in final:
-            raise InvalidInput(f"{place}.rename_keys", f"gives two keys the name {rename.get(key, key)!r}.")
-        final.add(rename.get(key, key))
-    return tuple(include), rename
 
 
 def _not_reserved(place: str, entries: dict[str, str]) -> dict[str, str]:

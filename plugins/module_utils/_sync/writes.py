@@ -40,9 +40,10 @@ class Writes:
             if ref in plan.changes
         }
         self._refs_of = self._destinations.by_rule()
-        self._readers_of: dict[Ref | None, list[Rule]] = {}
+        self._readers_of: dict[Ref, list[Rule]] = {}
         for rule in self._refs_of:
-            self._readers_of.setdefault(rule.reads, []).append(rule)
+            for source in rule.reads:
+                self._readers_of.setdefault(source, []).append(rule)
         self.refused_clusters: set[str] = set()
         self.failed: set[Ref] = set()
         self.outcomes: dict[Ref, Change] = {}  # For each copy, all of this run's writes as one outcome.
@@ -60,9 +61,8 @@ class Writes:
         while levels:
             batch = levels.pop(min(levels))
             yield list(batch.values())
-            for ref, change in batch.items():
-                if change.writes and ref not in self.failed:
-                    add(self._plan_again(ref, self.outcomes[ref].current))
+            written = [ref for ref, change in batch.items() if change.writes and ref not in self.failed]
+            add(self._plan_again(written, {ref: self.outcomes[ref].current for ref in written}))
 
     def record(self, previous: Round | None, outcomes: Sequence[Change]) -> Round:
         for outcome in outcomes:
@@ -85,7 +85,7 @@ class Writes:
     def written_sources(self) -> set[Ref]:
         """The sources, outside any chain, of the copies that were written."""
         rules = self._destinations.with_upstream(ref for ref, one in self.outcomes.items() if one.writes)
-        return {rule.reads for rule in rules if rule.reads and rule.reads not in self._destinations.rule_for}
+        return {ref for rule in rules for ref in rule.reads if ref not in self._destinations.rule_for}
 
     def corrections(self, sources: Mapping[Ref, Found]) -> Iterator[Change]:
         """The writes for sources that changed while their copies were written.
@@ -93,17 +93,16 @@ class Writes:
         The guard misses two cases: a newer copy came and went before our create, and the source went back to
         the copy's value before our update.
         """
-        for ref, source in sources.items():
-            if not isinstance(source, Failure) and source != self._snapshot.objects[ref]:
-                yield from self._plan_again(ref, source)
+        read = {ref: source for ref, source in sources.items() if not isinstance(source, Failure)}
+        return self._plan_again([ref for ref in read if read[ref] != self._snapshot.objects[ref]], read)
 
     def decide(self, ref: Ref, found: Obj | None) -> Change:
         return self._planner_of[ref].decide(ref, found)
 
-    def _plan_again(self, source_ref: Ref, source: Obj | None) -> Iterator[Change]:
-        """For the source's copies as this run last saw them. One that has an outcome gets only a write."""
-        for rule in self._readers_of.get(source_ref, ()):
-            planner = self._latest[rule].with_source(source)
+    def _plan_again(self, changed: Iterable[Ref], sources: Mapping[Ref, Found]) -> Iterator[Change]:
+        """For the copies of the changed sources, as last seen. One that has an outcome gets only a write."""
+        for rule in dict.fromkeys(rule for ref in changed for rule in self._readers_of.get(ref, ())):
+            planner = self._latest[rule] = self._latest[rule].with_sources(sources)
             for ref in self._refs_of[rule]:
                 if ref.cluster in self.refused_clusters or ref in self.failed:
                     continue
@@ -123,7 +122,7 @@ class Writes:
     def _replan(self, ref: Ref, replaced: Obj | None, found: Obj | None) -> Change:
         """Called after a conflict, once the copy has been read again."""
         rule = self._destinations.rule_for[ref]
-        planner = self._latest[rule].with_source(self._read_now(rule.reads) if rule.reads else None)
+        planner = self._latest[rule].with_sources({one: self._read_now(one) for one in rule.reads})
         self._latest[rule] = self._planner_of[ref] = planner
         if replaced and found and found["metadata"]["uid"] != replaced["metadata"]["uid"]:
             planner = planner._replace(replaced=replaced)

@@ -77,7 +77,10 @@ def _plan_sync(run: Run, resource: CustomResource, options: Obj, private_folder:
 
 def _sources(resource: CustomResource) -> set[str]:
     """The names of the clusters that the rules read from. The operator's own has the empty name."""
-    return {rule["source"].get("cluster", "") for rule in resource.spec["rules"] if "source" in rule}
+    sources = (
+        one for rule in resource.spec["rules"] for one in rule.get("sources", [rule.get("source", {})])
+    )
+    return {source.get("cluster", "") for source in sources if "name" in source}
 
 
 def _destinations(resource: CustomResource) -> set[str]:

@@ -52,9 +52,8 @@ def test_they_are_written():
         "annotations": {"note": "public"},
     }
     (parsed,) = parse_spec(validate(SYNC_OPTIONS, {"rules": [rule]})).rules
-    payload = build_payload(
-        parsed, parsed.source, {"metadata": {}, "data": {"tls.crt": "Q0VSVA==", "tls.key": "S0VZ"}}
-    )
+    source = {"metadata": {}, "data": {"tls.crt": "Q0VSVA==", "tls.key": "S0VZ"}}
+    payload = build_payload(parsed, {parsed.reads[0]: source}, 0)
 
     assert wanted_copy(REF, parsed, payload, "platform", None) == STORED
 

@@ -59,10 +59,11 @@ def random_rule(rng):
             {"namespace_selector": "n=1"},
         ]
     )
+    sources = [{"namespace": rng.choice(NAMESPACES), "name": rng.choice(NAMES)} for _ in range(2)]
     return {
         "kind": rng.choice(["Secret", "ConfigMap"]),
         "state": rng.choice(["present"] * 6 + ["absent"]),
-        "source": {"namespace": rng.choice(NAMESPACES), "name": rng.choice(NAMES)},
+        "sources": rng.choice([sources[:1]] * 4 + [sources, [sources[0], {"data": {"x": "1"}}]]),
         "destination": {**destination, "name": rng.choice(NAMES), "kind": rng.choice([None, None, "Secret"])},
         **rng.choice([{}, {}, {"include_keys": ["x"]}]),
         "rename_keys": rng.choice([None, None, {"x": "w"}]),
@@ -157,7 +158,7 @@ def test_a_plan_converges_and_touches_only_what_it_may(seed):
                 assert metadata.sync_set_of(found) == spec.sync_set
             if change.writes and not rule:
                 assert change.action == DELETED
-                assert change.ref not in {other.reads for other in spec.rules}
+                assert change.ref not in spec.reads
             writes += change.writes
 
         state = carried_out(changes, state)

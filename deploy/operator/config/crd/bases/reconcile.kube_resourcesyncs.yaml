@@ -49,11 +49,34 @@ spec:
                       state: {type: string, enum: [present, absent]}
                       source:
                         type: object
-                        required: [namespace, name]
                         properties:
                           namespace: {type: string}
                           name: {type: string}
-                          cluster: {description: A name from clusters., type: string}
+                          cluster: &cluster {description: A name from clusters., type: string}
+                          data: &data
+                            description: Keys with their text, in place of namespace and name. Whoever can read this resource sees them.
+                            type: object
+                            additionalProperties: {type: string}
+                      sources:
+                        description: Several sources, in place of source.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            kind: *kind
+                            namespace: {type: string}
+                            name: {type: string}
+                            cluster: *cluster
+                            data: *data
+                            include_keys: {type: array, items: {type: string}}
+                            rename_keys: &texts {type: object, additionalProperties: {type: string}}
+                      bundle:
+                        description: Joins the PEM certificates of all sources under one key.
+                        type: object
+                        required: [key]
+                        properties:
+                          key: {type: string}
+                          drop_expired: {type: boolean}
                       destination:
                         type: object
                         properties:
@@ -62,9 +85,10 @@ spec:
                           namespace_selector: {description: A label selector such as tier=web., type: string}
                           name: {type: string}
                           kind: *kind
+                          type: {description: The Secret's type., type: string}
                           clusters: {description: Names from clusters., type: array, items: {type: string}}
                       include_keys: {type: array, items: {type: string}}
-                      rename_keys: &texts {type: object, additionalProperties: {type: string}}
+                      rename_keys: *texts
                       labels: *texts
                       annotations: *texts
                       copy_labels: *globs
