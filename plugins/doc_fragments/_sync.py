@@ -173,6 +173,14 @@ options:
             value of a key that the Secret's type requires or that the rule lists.
         type: bool
         default: false
+      service_accounts:
+        description:
+          - Names or shell globs of the ServiceAccounts, in each destination namespace, that list the copy in
+            their C(imagePullSecrets).
+          - The entry goes when the copy or the name does. Entries that others have added stay.
+          - In a new namespace, the task waits up to 5 seconds for a named account to appear.
+        type: list
+        elements: str
       restart_consumers:
         description:
           - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a

@@ -93,10 +93,10 @@ def kind_allows(module, name):
     folder, _dot, kind = module.rpartition(".")
     if layer(module)[1] == "_etcd":
         return not within(name, RUN)
-    if not is_reconciler(module) or kind == "reconcile":
+    if not is_reconciler(module) or kind.startswith("reconcile"):
         return True
-    forbidden = [*RUN, f"{folder}.reconcile"]
-    if kind == "observe":
+    forbidden = [*RUN, *(other for other in SOURCES if other.startswith(f"{folder}.reconcile"))]
+    if kind.startswith("observe"):
         forbidden += [client for client in CLIENTS if client != "socket"]  # It may try a catalog's address.
     elif kind == "spec":
         forbidden += [*CLIENTS, *READER, f"{folder}.observe"]
@@ -196,6 +196,7 @@ def test_no_reconciler_sleeps():
         ("_sync/plan", "ansible.module_utils.basic"),
         ("_sync/plan_prune", f"{UTILS}._engine.read.Reader"),
         ("_sync/plan", f"{UTILS}._sync.observe.observe"),
+        ("_sync/plan", f"{UTILS}._sync.reconcile_copies.Worker"),
         ("_sync/plan", "time"),
         ("_sync/spec", f"{UTILS}._kube.client.Client"),
         ("_sync/observe", f"{UTILS}._engine.run.Run"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .._engine.times import parse_duration
 from .._kube.errors import Failure
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT, Obj, Ref, Resource
+from .._kube.resources import SERVICE_ACCOUNT as SERVICE_ACCOUNT
 
 CATALOG_SOURCE = Resource("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources")
 ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
@@ -17,7 +18,6 @@ REPLICA_SET = Resource("apps/v1", "ReplicaSet", "replicasets")
 ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
 ROLE_BINDING = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 SERVICE = Resource("v1", "Service", "services")
-SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 
 # Who runs a catalog's registry: we do, with no OLM in the cluster or beside it, or OLM does.
 MODES = STANDALONE, BESIDE_OLM, OLM = ("standalone", "beside_olm", "olm")

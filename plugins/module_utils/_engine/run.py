@@ -48,6 +48,9 @@ class Progress:
 class Run:
     """One run of a reconciler. It owns the results; its `Session` owns the clients."""
 
+    # Another run follows after a change, and by `next_run_at`, so a wait may be left to that one.
+    resumes = False
+
     def __init__(
         self,
         session: Session,

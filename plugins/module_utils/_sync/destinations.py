@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from .._kube.errors import Failure, InvalidInput
-from .._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, Ref
+from .._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, SERVICE_ACCOUNT, Ref
 from .namespaces import Namespaces
 from .spec import Rule, Spec
 from .typos import Unmatched, meant_to_exclude, unmatched_parts
@@ -16,6 +16,7 @@ MAX_DESTINATIONS = 100_000
 
 # What to plan: for each cluster, some of its namespaces, or None for all of them.
 Scope = Mapping[str, Optional[frozenset[str]]]
+Place = tuple[str, str]  # A cluster and a namespace.
 
 
 @dataclass
@@ -139,6 +140,10 @@ def independent_scopes(spec: Spec, focus: Set[Ref] | None = None) -> list[Scope]
     ]
 
 
+def place_of(ref: Ref) -> Place:
+    return ref.cluster, ref.namespace
+
+
 def address(ref: Ref) -> Ref:
     """Without the cluster. Two names may point to one cluster, so equal addresses may be one object."""
     return Ref(ref.resource, ref.namespace, ref.name)
@@ -148,7 +153,7 @@ def _affects_everything(spec: Spec, focus: Set[Ref], links: Set[Ref]) -> bool:
     sources = set(map(address, spec.reads))
     # The labels of its namespace decide whether a link of a chain is written.
     sources.update(Ref(NAMESPACE, "", link.namespace) for link in links)
-    kinds = (SECRET, CONFIG_MAP, NAMESPACE)
+    kinds = (SECRET, CONFIG_MAP, NAMESPACE, SERVICE_ACCOUNT)
     return spec.remove_set or any(ref.resource not in kinds or address(ref) in sources for ref in focus)
 
 

@@ -24,6 +24,8 @@ MANAGED = {"labels": PREFIX + "labels", "annotations": PREFIX + "annotations"}
 RESTART_PENDING = PREFIX + "restart-pending"
 RESTART_KEYS = PREFIX + "restart-keys"
 RESTARTED_FOR = PREFIX + "restarted-for"  # On a workload's pod template.
+IN_ACCOUNTS = PREFIX + "in-service-accounts"
+PULL_SECRETS = PREFIX + "synced-pull-secrets"  # On a ServiceAccount.
 ANNOTATIONS = (
     SOURCE,
     SOURCE_CLUSTER,
@@ -33,6 +35,7 @@ ANNOTATIONS = (
     REPLACED_KEYS,
     TYPE_CHOSEN,
     FROM_SECRET,
+    IN_ACCOUNTS,
     *MANAGED.values(),
     RESTART_PENDING,
     RESTART_KEYS,
@@ -158,6 +161,10 @@ def restart_annotations(token: str, keys: frozenset[str] | None) -> dict[str, st
         RESTART_PENDING: token,
         **({RESTART_KEYS: listed} if 0 < len(listed) <= _MAX_RESTART_KEYS_LENGTH else {}),
     }
+
+
+def added_pull_secrets(account: Obj | None) -> set[str]:
+    return set(filter(None, annotations_of(account).get(PULL_SECRETS, "").split(",")))
 
 
 def is_from_secret(obj: Obj | None) -> bool:

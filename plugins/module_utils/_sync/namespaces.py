@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .._engine.names import check_namespace, quoted
+from .._engine.names import check_name, check_namespace, quoted
 from .._engine.selectors import Selector
 from .._kube.errors import Failure, InvalidInput
 from .._kube.resources import Obj, is_terminating, labels_of
@@ -58,6 +58,16 @@ def namespace_patterns(field: str, texts: list[str]) -> Patterns:
             # Such a pattern would match nothing in silence, and pruning would then remove its copies.
             advice = "use a shell glob in lower case, such as 'team-*', not a regular expression."
             raise InvalidInput(f"{field}[{index}]", f"{quoted(text)} can match no namespace; {advice}")
+    return key_patterns(field, texts)
+
+
+def account_patterns(field: str, texts: list[str]) -> Patterns:
+    for index, text in enumerate(texts):
+        if not _WILDCARD.search(text):
+            check_name(f"{field}[{index}]", text)
+        elif not _NAMESPACE_GLOB.fullmatch(text.replace(".", "-")) or ".*" in text:
+            advice = "use a shell glob in lower case, such as 'builder-*', not a regular expression."
+            raise InvalidInput(f"{field}[{index}]", f"{quoted(text)} is not a pattern for names; {advice}")
     return key_patterns(field, texts)
 
 
@@ -122,6 +132,10 @@ class Namespaces:
     def is_terminating(self, name: str) -> bool:
         namespace = self._seen.get(name)
         return isinstance(namespace, dict) and is_terminating(namespace)
+
+    def created_at(self, name: str) -> str | None:
+        namespace = self._seen.get(name)
+        return namespace["metadata"].get("creationTimestamp") if isinstance(namespace, dict) else None
 
     def select(self, selection: Selection, among: Iterable[str] | None = None) -> list[str]:
         """Sorted. A named namespace is included even if it is missing. Raises `Failure` if we cannot tell."""

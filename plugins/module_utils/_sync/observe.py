@@ -15,10 +15,10 @@ from .._engine.parallel import attempt, parallel, together
 from .._engine.read import FEW_IN_CLUSTER, Found, Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import NAMESPACE, Obj, Ref, Resource, is_terminating
+from .._kube.resources import NAMESPACE, SERVICE_ACCOUNT, Obj, Ref, Resource, is_terminating
 from . import metadata
 from .consumers import WORKLOADS, inputs_of
-from .destinations import Scope, address, expand
+from .destinations import Place, Scope, address, expand
 from .namespaces import Namespaces
 from .ownership import is_of_this_resource
 from .snapshot import Snapshot
@@ -158,6 +158,18 @@ def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
     parallel(read, by_cluster, len(by_cluster))
 
 
+def read_accounts(clusters: Clusters, copies: Iterable[Ref]) -> dict[Place, Sequence[Obj] | Failure]:
+    """The ServiceAccounts in the namespaces of these copies."""
+
+    def read(cluster: str) -> dict[str, Sequence[Obj] | Failure]:
+        namespaces = sorted({ref.namespace for ref in by_cluster[cluster]})
+        return clusters.reader_for(cluster).list_in(SERVICE_ACCOUNT, namespaces)
+
+    by_cluster = _by_cluster(copies)
+    lists = zip(by_cluster, parallel(read, by_cluster, len(by_cluster)))
+    return {(cluster, namespace): listed for cluster, found in lists for namespace, listed in found.items()}
+
+
 def _by_cluster(refs: Iterable[Ref]) -> dict[str, list[Ref]]:
     groups: dict[str, list[Ref]] = {}
     for ref in sorted(refs):
@@ -227,7 +239,11 @@ def _read_namespaces(
 def _name_and_labels(namespace: Obj) -> Obj:
     fields = namespace["metadata"]
     return {
-        "metadata": {key: fields[key] for key in ("name", "labels", "deletionTimestamp") if key in fields}
+        "metadata": {
+            key: fields[key]
+            for key in ("name", "labels", "creationTimestamp", "deletionTimestamp")
+            if key in fields
+        }
     }
 
 

@@ -213,6 +213,8 @@ def wanted_copy(ref: Ref, rule: Rule, payload: Payload, sync_set: str, observed:
         ours = metadata.composed_annotations(ref, rule.origins)
     if rule.type:
         ours[metadata.TYPE_CHOSEN] = "true"
+    if rule.service_accounts:
+        ours[metadata.IN_ACCOUNTS] = "true"
     if payload.from_secret and ref.resource == CONFIG_MAP:
         ours[metadata.FROM_SECRET] = "true"
     meta: Obj = dict(observed["metadata"]) if observed else {"name": ref.name, "namespace": ref.namespace}

@@ -18,6 +18,7 @@ from .._engine.change import (
     changed_keys,
     failed,
 )
+from .._engine.names import first_few
 from .._engine.read import Found
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
@@ -26,6 +27,7 @@ from . import metadata
 from .namespaces import Selection
 from .payload import build_payload, wanted_copy, would_spoil
 from .plan import CopyPlan
+from .plan_accounts import Accounts, Links, plan_accounts
 from .plan_prune import plan_prunes
 from .plan_restarts import pending_token
 from .snapshot import Snapshot
@@ -92,8 +94,11 @@ def _compared_enough(spec: Spec, snapshot: Snapshot) -> bool:
     return idle.isdisjoint(unmatched) and len(idle) < len(spec.rules)
 
 
-def from_rules(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Iterator[Finding]:
-    for ref, change in plan.changes.items():
+def from_rules(
+    spec: Spec, snapshot: Snapshot, plan: CopyPlan, others: Mapping[Ref, Change]
+) -> Iterator[Finding]:
+    """`others` replace the plan's changes, where more than the copy itself is amiss."""
+    for ref, change in {**plan.changes, **others}.items():
         if change.action == UNCHANGED and pending_token(change):
             change = replace(
                 change,
@@ -106,6 +111,16 @@ def from_rules(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Iterator[Findi
             yield Finding(metadata.sources_of(ref, change.before) if rule.absent else rule.origins, change)
     for change in plan_prunes(spec, snapshot, plan):
         yield Finding(metadata.sources_of(change.ref, change.before), change)
+
+
+def unlinked(links: Links, accounts: Accounts) -> dict[Ref, Change]:
+    """The copies that the wrong ServiceAccounts list, or whose accounts could not be read."""
+    found = {}
+    for ref, patterns in links.items():
+        if changes := plan_accounts({ref: patterns}, accounts):
+            message = f"The imagePullSecrets of {first_few([change.ref for change in changes])} differ."
+            found[ref] = Change(UPDATED, ref, message=message) if changes[0].writes else changes[0]
+    return found
 
 
 def annotated_sources(spec: Spec, snapshot: Snapshot) -> list[Ref]:

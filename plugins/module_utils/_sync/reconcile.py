@@ -1,6 +1,6 @@
 """resource_sync and resource_sync_info, from options to outcomes.
 
-Each cluster is read, planned and written at its own pace, by a `_Worker`. Pruning waits for the reads of all
+Each cluster is read, planned and written at its own pace, by a `Worker`. Pruning waits for the reads of all
 clusters, because two names may point to one cluster. `_Pass._plan_prunes` decides what to prune, and
 `_Pass._finish` applies the prune limit and has the worker delete.
 """
@@ -8,19 +8,15 @@ clusters, because two names may point to one cluster. `_Pass._plan_prunes` decid
 from __future__ import annotations
 
 import itertools
-import secrets
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from .._engine.apply import unless_dependency_failed
-from .._engine.change import DELETED, FAILED, Change
+from .._engine.change import DELETED, FAILED, UNCHANGED, Change
 from .._engine.interrupts import delaying_signals
-from .._engine.loop import converge
 from .._engine.operator import follow_operator
 from .._engine.parallel import attempt, parallel, together
 from .._engine.run import Run
@@ -29,26 +25,24 @@ from .._kube.config import named_connection
 from .._kube.errors import Failure, InvalidInput
 from .._kube.operator_proxy import PRIMARY_CREATED_VARIABLE, PRIMARY_UID_VARIABLE, PRIMARY_VARIABLE
 from .._kube.reasons import Reason
-from .._kube.resources import Obj, Ref, version_of
+from .._kube.resources import Obj, Ref
 from .._kube.settings import SERVER_OPTIONS, given_settings, with_environment
 from . import diagnostics, plan_expiry, plan_info
 from .destinations import Planned, Scope, check_count, independent_scopes
-from .namespaces import Namespaces
-from .observe import Clusters, observe, read_consumers, reread_sources
+from .observe import Clusters, observe, read_accounts
 from .plan import CopyPlan, merge_plans, plan_copies
+from .plan_accounts import wanted_links
 from .plan_prune import (
     needs_whole_plan,
     over_limit,
     plan_prunes,
     possible_twins,
-    unwanted_copies,
     within_limit,
     without_twins,
 )
-from .plan_restarts import awaiting_restart, plan_rolls, plan_token_removal, rotations
+from .reconcile_copies import Worker
 from .snapshot import Snapshot, merge_snapshots
 from .spec import Spec, parse_info_spec, parse_spec
-from .writes import Writes
 
 # Clusters that keep up with each other share each read of a source. They wait this long for a slow one.
 _MAX_WAIT_SECONDS = 1.0
@@ -122,7 +116,7 @@ class _Pass:
         # Check mode writes nothing, so no cluster gains from going ahead of the others.
         scopes = [_everything(spec)] if run.check_mode else independent_scopes(spec, focus)
         self._barrier = threading.Barrier(len(scopes) or 1, timeout=_MAX_WAIT_SECONDS)
-        self._workers = [_Worker(run, spec, self._clusters, scope, self._barrier) for scope in scopes]
+        self._workers = [Worker(run, spec, self._clusters, scope, self._barrier) for scope in scopes]
         self.narrowed = not scopes or any(only is not None for scope in scopes for only in scope.values())
         self._reads = itertools.count(1)
         self._arrivals = {worker: itertools.count(1) for worker in self._workers}
@@ -149,7 +143,7 @@ class _Pass:
         workers = self._workers
         return merge_snapshots([one.snapshot for one in workers]), merge_plans([one.plan for one in workers])
 
-    def _work(self, worker: _Worker) -> None:
+    def _work(self, worker: Worker) -> None:
         try:
             worker.observe(familiar=self._familiar)
             self._task.planned.add(worker.snapshot.destinations)
@@ -179,7 +173,7 @@ class _Pass:
             self._plan_prunes()
             write()
 
-    def _write(self, worker: _Worker, *, at_once: bool) -> None:
+    def _write(self, worker: Worker, *, at_once: bool) -> None:
         if at_once:
             worker.write({})
         self._finish(worker)
@@ -210,7 +204,7 @@ class _Pass:
         self._prunes = without_twins(prunes, twins)
         parallel(self._finish, workers, len(workers))
 
-    def _finish(self, worker: _Worker) -> None:
+    def _finish(self, worker: Worker) -> None:
         """Called after the worker's own writes, and again when the prunes are planned. The later call acts.
 
         Neither waits for the other, as there may be fewer threads than clusters.
@@ -222,102 +216,6 @@ class _Pass:
             outcomes = worker.prune(self._task.admit(prunes))
             if any(outcome.action != DELETED for outcome in outcomes):
                 self.pruned_all = False
-
-
-class _Worker:
-    """The copies of one scope, which is usually one cluster."""
-
-    def __init__(
-        self, run: Run, spec: Spec, clusters: Clusters, scope: Scope, barrier: threading.Barrier
-    ) -> None:
-        self._run, self._spec, self._clusters, self._barrier = run, spec, clusters, barrier
-        self._nonce, self._copies_read_at = secrets.token_hex(), 0
-        self.scope, self.snapshot, self.plan = scope, Snapshot(), CopyPlan()
-        self.writes: Writes | None = None
-
-    def observe(self, elsewhere: Mapping[str, Namespaces] | None = None, *, familiar: bool = False) -> None:
-        self.snapshot, self._copies_read_at = observe(
-            self._spec, self._clusters, self.scope, elsewhere=elsewhere, familiar=familiar
-        )
-        self._plan_copies()
-        deletes = any(change.action == DELETED for change in self.plan.changes.values())
-        if deletes and self._clusters.any_cached(self.scope):
-            self._clusters = self._clusters.live()
-            self.observe(elsewhere)
-
-    def wait_for_others(self) -> None:
-        with suppress(threading.BrokenBarrierError):
-            self._barrier.wait()
-
-    def refresh_plan(self) -> None:
-        """Reads what only a write needs: its source once more, and the workloads that it would restart."""
-        writes = [
-            ref for ref, change in self.plan.changes.items() if change.writes and not self._run.check_mode
-        ]
-        if self._clusters.any_cached(self.scope):
-            writes = [ref for ref in writes if not self._source_is_newer(ref)]
-        if reread_sources(self._clusters, self.snapshot, writes, self._copies_read_at):
-            self._plan_copies()
-        if rotating := rotations(self.snapshot, self.plan.changes):
-            read_consumers(self._clusters, self.snapshot, rotating)
-            self._plan_copies()
-
-    def needs_other_clusters(self) -> bool:
-        """Whether the other clusters' reads decide what may be written here."""
-        limit = self._spec.prune_limit
-        unwanted = sum(1 for _ in unwanted_copies(self._spec, self.snapshot))
-        return bool(self.snapshot.destinations.withheld) or (limit is not None and unwanted > limit)
-
-    def write(self, over: Mapping[str, str]) -> None:
-        """`over` has the clusters that are over the prune limit."""
-        clusters = self._clusters
-        self.writes = writes = Writes(
-            self.snapshot, self.plan, lambda ref: clusters.get(ref, clusters.tick())
-        )
-        writes.refused_clusters.update(over)
-        self._write(
-            writes, [within_limit(change, over, "Not written") for change in self.plan.changes.values()]
-        )
-        if not self._run.check_mode:
-            written_at = clusters.tick()
-            self.wait_for_others()
-            self._write(
-                writes, list(writes.corrections(clusters.get_each(writes.written_sources(), written_at)))
-            )
-        self._restart_consumers(writes)
-
-    def prune(self, prunes: Sequence[Change]) -> list[Change]:
-        failed = self.writes.failed if self.writes else set()
-        return self._run.apply([unless_dependency_failed(change, failed) for change in prunes])
-
-    def _source_is_newer(self, ref: Ref) -> bool:
-        """A source that was stored after its copy is newer than the copy's value, however stale our cache."""
-        rule_for, objects = self.snapshot.destinations.rule_for, self.snapshot.objects
-        if not rule_for[ref].is_plain or rule_for[ref].absent:
-            return False
-        (reads,) = rule_for[ref].reads
-        # Versions can be compared only within one kind in one cluster.
-        if reads in rule_for or (reads.resource, reads.cluster) != (ref.resource, ref.cluster):
-            return False
-        source, copy = objects[reads], objects.get(ref)
-        return isinstance(source, dict) and isinstance(copy, dict) and version_of(source) > version_of(copy)
-
-    def _plan_copies(self) -> None:
-        self.plan = plan_copies(self._spec, self.snapshot, self._nonce)
-        self._run.run_again_by(self.plan.next_run_at)
-
-    def _write(self, writes: Writes, changes: Sequence[Change]) -> None:
-        for batch in writes.batches(changes):
-            converge(self._run, writes.record, partial(writes.plan, batch, check_mode=self._run.check_mode))
-
-    def _restart_consumers(self, writes: Writes) -> None:
-        outcomes = {
-            ref: one for ref, one in writes.outcomes.items() if ref.cluster not in writes.refused_clusters
-        }
-        if copies := awaiting_restart(self.snapshot, outcomes):
-            read_consumers(self._clusters, self.snapshot, copies)
-            rolls = self._run.apply(plan_rolls(self.snapshot, self.plan.changes, outcomes))
-            self._run.apply(plan_token_removal(self.snapshot, copies, rolls, writes.decide))
 
 
 def inspect(run: Run) -> None:
@@ -340,7 +238,10 @@ def inspect(run: Run) -> None:
             snapshot, clusters.get_each(plan_info.annotated_sources(spec, snapshot))
         )
     else:
-        found = plan_info.from_rules(spec, snapshot, plan)
+        links = wanted_links(snapshot, (one for one in plan.changes.values() if one.action == UNCHANGED))
+        found = plan_info.from_rules(
+            spec, snapshot, plan, plan_info.unlinked(links, read_accounts(clusters, links))
+        )
     findings = plan_info.in_order(found)
     failed = (change for _source, change in findings if change.action == FAILED)
     run.outcomes += [change for change in failed if not plan_info.is_a_state(change.reason)]

@@ -18,7 +18,7 @@ from .._kube.files import Files
 from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref, Resource
 from .._kube.settings import CONNECTION_OPTIONS
 from .metadata import INLINE, KINDS
-from .namespaces import Patterns, Selection, key_patterns, namespace_patterns
+from .namespaces import Patterns, Selection, account_patterns, key_patterns, namespace_patterns
 from .sources import TOKEN_TYPE, Source, chosen_keys, inline_object, lacking_key
 
 _TEXT = {"type": "str"}
@@ -83,6 +83,7 @@ _RULE = {
     "on_missing_source": _inherited(_ON_MISSING_SOURCE),
     "on_conflict": _inherited(_ON_CONFLICT),
     "allow_empty": {"type": "bool", "default": False},
+    "service_accounts": _TEXTS,
     "restart_consumers": {"type": "bool", "default": False},
 }
 _CLUSTER = {
@@ -132,6 +133,7 @@ class Rule:
     on_missing_source: str = "fail"
     on_conflict: str = "fail"
     allow_empty: bool = False
+    service_accounts: Patterns | None = None
     restart_consumers: bool = False
 
     @cached_property
@@ -315,6 +317,9 @@ def _rule(place: str, rule: Obj, task: _Task) -> Rule:
                 f"{place}.sources[{index}].include_keys" if rule["sources"] else f"{place}.include_keys",
                 "is required to copy a Secret into a ConfigMap, which more people can read.",
             )
+    accounts = rule["service_accounts"]
+    if accounts and resource != SECRET:
+        raise InvalidInput(f"{place}.service_accounts", "is for a pull secret, and the copy is a ConfigMap.")
     return Rule(
         place,
         sources,
@@ -330,6 +335,7 @@ def _rule(place: str, rule: Obj, task: _Task) -> Rule:
         on_missing_source=rule["on_missing_source"] or options["on_missing_source"],
         on_conflict=on_conflict,
         allow_empty=rule["allow_empty"],
+        service_accounts=account_patterns(f"{place}.service_accounts", accounts) if accounts else None,
         restart_consumers=rule["restart_consumers"],
     )
 

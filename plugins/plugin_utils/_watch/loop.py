@@ -10,7 +10,7 @@ from typing import Callable
 
 from ...module_utils._engine.change import UNCHANGED, UPDATED
 from ...module_utils._kube.errors import Failure
-from ...module_utils._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, Obj, Ref
+from ...module_utils._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, SERVICE_ACCOUNT, Obj, Ref
 from ...module_utils._runner import refuse
 from .._roles import entry_of
 from .informer import METADATA, OBJECTS
@@ -19,7 +19,9 @@ from .passes import Job, Pass, Shared
 from .session import WatchSession
 
 # Only sync has thousands of objects. The other roles ask the server, so no gate decides from a cache.
-_CACHED = {"resource_sync": {SECRET: OBJECTS, CONFIG_MAP: OBJECTS, NAMESPACE: METADATA}}
+_CACHED = {
+    "resource_sync": {SECRET: OBJECTS, CONFIG_MAP: OBJECTS, NAMESPACE: METADATA, SERVICE_ACCOUNT: OBJECTS}
+}
 # A catalog's wait can last minutes. Passes with these options repair the other catalogs meanwhile.
 _WITHOUT_WAITING = {"catalog_registry": {"wait": False}}
 

@@ -85,6 +85,8 @@ class _Heartbeat(Progress):
 class Pass(Run):
     """Without a `focus` it is a full pass, whose result is the role's."""
 
+    resumes = True
+
     def __init__(self, job: Job, shared: Shared, focus: Set[Ref] | None) -> None:
         self._job, self._shared, self._heartbeat = job, shared, _Heartbeat()
         settings = job.run_settings(check_mode=shared.check_mode)

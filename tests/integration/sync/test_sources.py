@@ -224,6 +224,9 @@ INLINE = {"data": {"a": "hunter2"}}
         ({"source": None, "sources": []}, {}, "rules[1].sources"),
         ({"destination": {"namespaces": ["a"]}}, {}, "rules[1].destination.name"),
         ({"destination": {"namespaces": ["a"], "name": "a", "type": TLS}}, {}, "rules[1].destination.type"),
+        ({"kind": "ConfigMap", "service_accounts": ["default"]}, {}, "rules[1].service_accounts"),
+        ({"service_accounts": ["Default"]}, {}, "rules[1].service_accounts[0]"),
+        ({"service_accounts": ["builder-.*"]}, {}, "rules[1].service_accounts[0]"),
         ({"bundle": {"key": "a/b"}}, {}, "rules[1].bundle.key"),
     ],
 )

@@ -11,6 +11,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list]
+  # For service_accounts.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, patch]
   # For restart_consumers.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]

@@ -102,6 +102,7 @@ spec:
                         type: string
                         enum: [fail, skip, adopt, adopt_if_equal]
                       allow_empty: {description: Let an emptied source empty its copies., type: boolean}
+                      service_accounts: *globs
                       restart_consumers: {description: Roll the workloads that use a changed copy., type: boolean}
                 prune: {description: Delete the copies that no rule wants., type: boolean, default: true}
                 prune_limit: {description: "The most copies that one run may prune in a cluster, 25 by default.", type: integer}
