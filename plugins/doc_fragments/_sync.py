@@ -183,10 +183,37 @@ options:
         elements: str
       restart_consumers:
         description:
-          - Roll the Deployments, StatefulSets and DaemonSets that read a copy whose data changed, through a
-            volume, C(env) or C(envFrom). Each rolls once, after all of its inputs are written.
+          - Roll the workloads that read a copy whose data changed, through a volume, C(env) or C(envFrom).
+            Each rolls once, after all of its inputs are written.
+          - These are Deployments, StatefulSets, DaemonSets, Argo Rollouts and OpenShift DeploymentConfigs,
+            unless they have the annotation C(reconcile.kube/restart) with the value V(false).
         type: bool
         default: false
+  rollout:
+    description:
+      - Changes the copies of the rules that have O(rules[].restart_consumers) in waves of namespaces, and
+        waits after each until its workloads are ready. Without it, the task does not wait.
+      - A value that failed its wave is not tried again until the source changes.
+    type: dict
+    suboptions:
+      waves:
+        description:
+          - How many namespaces with consumers change in each wave, as counts or as percentages such as
+            V(25%). They go in the order of O(clusters), and then of names.
+          - The rest are the last wave, so the default is one wave. Namespaces without consumers follow it.
+        type: list
+        elements: raw
+      timeout:
+        description: Seconds for a wave's workloads to become ready.
+        type: int
+        default: 300
+      on_failure:
+        description: What follows a failed wave. Either way the task fails with C(RolloutFailed).
+        type: str
+        choices:
+          stop: Leave the later waves untouched.
+          rollback: Also restore the changed copies, and roll their consumers back.
+        default: stop
   sync_set:
     description:
       - Names the owner of the copies.

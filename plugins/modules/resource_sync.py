@@ -78,6 +78,11 @@ changes:
     - {action: updated, kind: Secret, namespace: team-a, name: regcred, changed_keys: [token]}
     - {action: failed, kind: Secret, namespace: team-b, name: regcred, reason: Conflict, message: Not created
       by us}
+rollout:
+  description: The namespaces of each wave that was due, and how many waves this run saw become ready.
+  returned: with O(rollout)
+  type: dict
+  sample: {waves: [[team-a], [team-b, team-c]], completed: 2}
 conditions:
   description: The condition C(ResourceSyncControllerDegraded), for M(reconcile.kube.cluster_operator_status).
   returned: always

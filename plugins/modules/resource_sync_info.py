@@ -74,6 +74,15 @@ configs:
   returned: when the input is valid
   type: list
   elements: dict
+stuck:
+  description: The consumers that a rule has restarted, and whose new pods crash, cannot start, or have been
+    unready for longer than O(rollout.timeout).
+  returned: when the input is valid
+  type: list
+  elements: dict
+  sample:
+    - {kind: Deployment, namespace: team-a, name: shop, reason: CrashLooping,
+       message: "pod shop-5d8-x2x: container shop exited with code 1"}
 expiring:
   description: The certificates in the copies that expire within 30 days or have expired, the earliest first.
     Each names its first copy, and says how many hold it.

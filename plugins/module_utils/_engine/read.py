@@ -11,6 +11,7 @@ from .._kube.config import Connection
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import SECRET, Obj, Ref, Resource
+from .mirror import Mirror
 from .parallel import attempt, parallel
 
 # A list makes the server read every object in its scope, so it replaces only more requests than these.
@@ -56,6 +57,10 @@ class Reader:
             ):
                 return None
             raise
+
+    def mirror(self, resource: Resource, namespace: str, wanted: Callable[[Obj], bool]) -> Mirror:
+        """For a wait. The caller closes it."""
+        return Mirror(self._client, resource, namespace, wanted)
 
     def serves(self, resource: Resource) -> bool:
         return self._client.serves(resource)

@@ -107,6 +107,13 @@ def _both_writes(first: Change, second: Change) -> Change:
     keys = () if first.action == CREATED else tuple(dict.fromkeys(first.changed_keys + second.changed_keys))
     after = second.after if first.after and second.after else first.after
     recreate = first.action == UPDATED and (first.recreate or second.recreate)
+    told = first if first.reason or not second.reason else second
     return replace(
-        first, after=after, changed_keys=keys, recreate=recreate, secret=first.secret or second.secret
+        first,
+        reason=told.reason,
+        message=told.message,
+        after=after,
+        changed_keys=keys,
+        recreate=recreate,
+        secret=first.secret or second.secret,
     )

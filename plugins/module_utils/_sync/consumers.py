@@ -1,17 +1,64 @@
-"""Which Secrets and ConfigMaps a workload reads."""
+"""Which Secrets and ConfigMaps a workload reads, and whether a new pod template replaces its pods."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from posixpath import normpath
+from typing import NamedTuple
 
-from .._kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, annotations_of
+from .metadata import RESTART
 
-WORKLOADS = (
-    DEPLOYMENT,
-    Resource("apps/v1", "StatefulSet", "statefulsets"),
-    Resource("apps/v1", "DaemonSet", "daemonsets"),
-)
+STATEFUL_SET = Resource("apps/v1", "StatefulSet", "statefulsets")
+DAEMON_SET = Resource("apps/v1", "DaemonSet", "daemonsets")
+ARGO_ROLLOUT = Resource("argoproj.io/v1alpha1", "Rollout", "rollouts")
+DEPLOYMENT_CONFIG = Resource("apps.openshift.io/v1", "DeploymentConfig", "deploymentconfigs")
+OPTIONAL_WORKLOADS = (ARGO_ROLLOUT, DEPLOYMENT_CONFIG)
+WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, *OPTIONAL_WORKLOADS)
+
+
+class Obstacle(NamedTuple):
+    """Why a new pod template does not replace all of a workload's pods. The message is empty if it does."""
+
+    message: str = ""
+    keeps_all: bool = False
+
+
+def template_of(workload: Obj) -> Obj:
+    """An Argo Rollout with a workloadRef has none. The Deployment that it names is rolled in its place."""
+    template = (workload.get("spec") or {}).get("template") or {}
+    return {part: template.get(part) or {} for part in ("metadata", "spec")}
+
+
+def may_restart(workload: Obj) -> bool:
+    choices = (annotations_of(holder).get(RESTART, "") for holder in (workload, template_of(workload)))
+    return all(choice.strip().lower() != "false" for choice in choices)
+
+
+def partition_of(workload: Obj) -> int:
+    return ((workload["spec"].get("updateStrategy") or {}).get("rollingUpdate") or {}).get("partition") or 0
+
+
+def obstacle(ref: Ref, workload: Obj) -> Obstacle:
+    spec, partition = workload["spec"], partition_of(workload)
+    replicas, triggers = spec.get("replicas", 1), spec.get("triggers")
+    if replicas == 0:
+        return Obstacle("It is scaled to zero, so it has no pod to replace.", True)
+    if spec.get("paused"):
+        return Obstacle("It is paused, so its pods stay until it is resumed.", True)
+    if (spec.get("updateStrategy") or {}).get("type") == "OnDelete":
+        return Obstacle("Its update strategy is OnDelete, so its pods stay until they are deleted.", True)
+    if ref.resource == DEPLOYMENT_CONFIG and triggers is not None:
+        has_trigger = any(trigger.get("type") == "ConfigChange" for trigger in triggers)
+        manual = Obstacle("It has no ConfigChange trigger, so its pods stay until `oc rollout latest`.", True)
+        return Obstacle() if has_trigger else manual
+    if partition >= replicas:
+        return Obstacle(f"No pod is replaced until its partition of {partition} is lowered.", True)
+    if partition:
+        return Obstacle(
+            f"{partition} of its {replicas} pods stay until its partition of {partition} is lowered."
+        )
+    return Obstacle()
 
 
 def inputs_of(workload: Obj, cluster: str) -> dict[Ref, frozenset[str] | None]:
@@ -20,7 +67,7 @@ def inputs_of(workload: Obj, cluster: str) -> dict[Ref, frozenset[str] | None]:
     A pull secret is not an input: running pods never use it again.
     """
     inputs: dict[Ref, frozenset[str] | None] = {}
-    for resource, name, keys in _references(workload["spec"]["template"]["spec"]):
+    for resource, name, keys in _references(template_of(workload)["spec"]):
         ref = Ref(resource, workload["metadata"]["namespace"], name, cluster)
         known = inputs.get(ref, frozenset())
         inputs[ref] = None if known is None or keys is None else known | keys

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Optional
 
 from .._kube.errors import Failure, InvalidInput
@@ -31,6 +32,11 @@ class Destinations:
     unmatched: dict[tuple[Rule, str], list[Unmatched]] = field(default_factory=dict)
     # Destinations that a rule reaches only because an exclusion is mistyped, with the cause. Left alone.
     withheld: dict[Ref, str] = field(default_factory=dict)
+
+    @cached_property
+    def links(self) -> set[Ref]:
+        """The copies that are also sources."""
+        return {source for rule in self.rules for source in rule.reads if source in self.rule_for}
 
     def by_rule(self) -> dict[Rule, list[Ref]]:
         refs: dict[Rule, list[Ref]] = {}

@@ -47,6 +47,8 @@ def warnings(spec: Spec, snapshot: Snapshot) -> Iterator[str]:
         yield f"Nothing is done for an empty list of clusters: {first_few(nowhere)}."
     if idle := _absent_rules_with_nothing_to_delete(spec, snapshot):
         yield f"Found nothing to delete for {first_few(idle)}. Check the kind and name, or remove the rule."
+    if spec.rollout and spec.rules and not any(rule.restart_consumers for rule in spec.rules):
+        yield "rollout has no effect, because no rule has restart_consumers."
     copies = snapshot.inventory
     if spec.remove_set:
         copies = {ref: obj for ref, obj in copies.items() if metadata.sync_set_of(obj) == spec.sync_set}
@@ -72,6 +74,11 @@ def is_fed_by_own_cluster(copies: Mapping[Ref, Obj]) -> bool:
     """Whether any of the copies has its source in the task's own cluster."""
     sources = (source for ref, obj in copies.items() for source in metadata.sources_of(ref, obj))
     return any(source != metadata.INLINE and not source.cluster for source in sources)
+
+
+def unlisted_kinds(snapshot: Snapshot) -> Iterator[str]:
+    if plurals := sorted(kind.plural for kind in snapshot.unlisted_kinds):
+        yield f"Without the right to list {', '.join(plurals)}, consumers of those kinds are passed over."
 
 
 def no_copies_warning(spec: Spec, of_every_set: Snapshot) -> str:

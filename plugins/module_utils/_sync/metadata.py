@@ -26,6 +26,10 @@ RESTART_KEYS = PREFIX + "restart-keys"
 RESTARTED_FOR = PREFIX + "restarted-for"  # On a workload's pod template.
 IN_ACCOUNTS = PREFIX + "in-service-accounts"
 PULL_SECRETS = PREFIX + "synced-pull-secrets"  # On a ServiceAccount.
+IN_ROLLOUT = PREFIX + "in-rollout"  # A rollout has changed the copy, so there may be records beside it.
+RECORD_LABEL = PREFIX + "rollout"
+RECORD_NOTES = PREFIX + "rollout-notes"
+RESTART = PREFIX + "restart"  # Users set it on a workload.
 ANNOTATIONS = (
     SOURCE,
     SOURCE_CLUSTER,
@@ -39,6 +43,7 @@ ANNOTATIONS = (
     *MANAGED.values(),
     RESTART_PENDING,
     RESTART_KEYS,
+    IN_ROLLOUT,
     ADMITTED,
 )
 # Stands for values that the task gives itself, wherever the address of a source is wanted.
@@ -56,6 +61,10 @@ def copy_labels(sync_set: str) -> dict[str, str]:
 def copies_selector(sync_set: str | None) -> str:
     """Selects one set's copies (the empty name is the unnamed set), or with None all copies."""
     return owner_selector(MODULE) + ("" if sync_set is None else f",{SET_LABEL}={sync_set}")
+
+
+def records_selector(sync_set: str) -> str:
+    return f"{copies_selector(sync_set)},{RECORD_LABEL} in (begun,failed)"
 
 
 def origin_annotations(

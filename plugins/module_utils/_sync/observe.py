@@ -8,19 +8,19 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Callable
+from typing import Any, Callable
 
 from .._engine.change import DATA_FIELDS
 from .._engine.parallel import attempt, parallel, together
 from .._engine.read import FEW_IN_CLUSTER, Found, Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import NAMESPACE, SERVICE_ACCOUNT, Obj, Ref, Resource, is_terminating
+from .._kube.resources import NAMESPACE, SECRET, SERVICE_ACCOUNT, Obj, Ref, Resource
 from . import metadata
-from .consumers import WORKLOADS, inputs_of
 from .destinations import Place, Scope, address, expand
 from .namespaces import Namespaces
 from .ownership import is_of_this_resource
+from .records import read_record
 from .snapshot import Snapshot
 from .spec import Spec
 
@@ -35,16 +35,24 @@ class Clusters:
 
     def __init__(self, reader_for: Callable[[str], Reader]) -> None:
         self.reader_for = reader_for
+        self._served: dict[tuple[str, Resource], bool] = {}
         self._ticks = itertools.count()
         self._locks: dict[Ref, threading.Lock] = {}
         self._reads: dict[Ref, tuple[int, Found]] = {}
 
     def live(self) -> Clusters:
         """The same clusters, read afresh and past any cache."""
-        return Clusters(lambda cluster: self.reader_for(cluster).live)
+        live = Clusters(lambda cluster: self.reader_for(cluster).live)
+        live._served = self._served
+        return live
 
     def any_cached(self, clusters: Iterable[str]) -> bool:
         return any(reader.live is not reader for reader in map(self.reader_for, clusters))
+
+    def serves(self, cluster: str, resource: Resource) -> bool:
+        if (cluster, resource) not in self._served:
+            self._served[cluster, resource] = self.reader_for(cluster).serves(resource)
+        return self._served[cluster, resource]
 
     def tick(self) -> int:
         """A moment to pass as `after`."""
@@ -62,11 +70,11 @@ class Clusters:
 
     def get_each(self, refs: Iterable[Ref], after: int = _NEVER) -> dict[Ref, Found]:
         def read(cluster: str) -> Iterable[tuple[Ref, Found]]:
-            own, workers = by_cluster[cluster], self.reader_for(cluster).concurrency
+            own, workers = groups[cluster], self.reader_for(cluster).concurrency
             return zip(own, parallel(lambda ref: self.get(ref, after), own, workers))
 
-        by_cluster = _by_cluster(refs)
-        return dict(itertools.chain(*parallel(read, by_cluster, len(by_cluster))))
+        groups = by_cluster(refs)
+        return dict(itertools.chain(*parallel(read, groups, len(groups))))
 
 
 def observe(
@@ -132,45 +140,44 @@ def reread_sources(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
     return changed
 
 
-def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]) -> None:
-    """Adds the workloads that use these copies. Live, because a workload that is missed would never roll."""
+def read_records(spec: Spec, clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]) -> None:
+    """Replaces the snapshot's records by those in the namespaces of these copies."""
+    values: dict[str, str] = {}
 
-    def read(cluster: str) -> None:
-        def keep(workload: Obj) -> Obj | None:
-            used = not users.keys().isdisjoint(inputs_of(workload, cluster))
-            return workload if used and not is_terminating(workload) else None
+    def sharing_values(obj: Obj) -> Obj:
+        return {
+            **obj,
+            "data": {key: values.setdefault(one, one) for key, one in (obj.get("data") or {}).items()},
+        }
 
-        users: dict[Ref, dict[Ref, Obj]] = {ref: {} for ref in by_cluster[cluster]}
-        reader, namespaces = clusters.reader_for(cluster).live, sorted({ref.namespace for ref in users})
-        lists = together(*(partial(reader.list_in, kind, namespaces, keep=keep) for kind in WORKLOADS))
-        failures: dict[str, Failure] = {}
-        for kind, by_namespace in zip(WORKLOADS, lists):
-            for namespace, listed in by_namespace.items():
-                if isinstance(listed, Failure):
-                    failures.setdefault(namespace, listed)
-                    continue
-                for workload in listed:
-                    for copy in users.keys() & inputs_of(workload, cluster):
-                        users[copy][Ref.of(kind, workload, cluster)] = workload
-        snapshot.consumers.update((ref, failures.get(ref.namespace) or users[ref]) for ref in users)
-
-    by_cluster = _by_cluster(ref for ref in copies if ref not in snapshot.consumers)
-    parallel(read, by_cluster, len(by_cluster))
+    snapshot.records, snapshot.unread_records = {}, {}
+    options = {"labels": metadata.records_selector(spec.sync_set), "keep": sharing_values}
+    for place, listed in _list_beside(clusters, SECRET, copies, **options).items():
+        if isinstance(listed, Failure):
+            snapshot.unread_records[place] = listed
+        else:
+            records = filter(None, (read_record(Ref.of(SECRET, obj, place[0]), obj) for obj in listed))
+            snapshot.records.update(((record.copy, record.state), record) for record in records)
 
 
 def read_accounts(clusters: Clusters, copies: Iterable[Ref]) -> dict[Place, Sequence[Obj] | Failure]:
     """The ServiceAccounts in the namespaces of these copies."""
+    return _list_beside(clusters, SERVICE_ACCOUNT, copies)
 
+
+def _list_beside(
+    clusters: Clusters, kind: Resource, copies: Iterable[Ref], **options: Any
+) -> dict[Place, Sequence[Obj] | Failure]:
     def read(cluster: str) -> dict[str, Sequence[Obj] | Failure]:
-        namespaces = sorted({ref.namespace for ref in by_cluster[cluster]})
-        return clusters.reader_for(cluster).list_in(SERVICE_ACCOUNT, namespaces)
+        namespaces = sorted({ref.namespace for ref in groups[cluster]})
+        return clusters.reader_for(cluster).list_in(kind, namespaces, **options)
 
-    by_cluster = _by_cluster(copies)
-    lists = zip(by_cluster, parallel(read, by_cluster, len(by_cluster)))
+    groups = by_cluster(copies)
+    lists = zip(groups, parallel(read, groups, len(groups)))
     return {(cluster, namespace): listed for cluster, found in lists for namespace, listed in found.items()}
 
 
-def _by_cluster(refs: Iterable[Ref]) -> dict[str, list[Ref]]:
+def by_cluster(refs: Iterable[Ref]) -> dict[str, list[Ref]]:
     groups: dict[str, list[Ref]] = {}
     for ref in sorted(refs):
         groups.setdefault(ref.cluster, []).append(ref)
@@ -352,6 +359,9 @@ class _CopyList:
             ref = Ref.of(self._kind, obj, self._cluster)
             if self._spec.prune and self._is_this_tasks(ref, obj):
                 self._snapshot.inventory[ref] = obj
+            elif self._spec.prune and self._spec.allows(ref.namespace) and (record := read_record(ref, obj)):
+                ours = metadata.sync_set_of(obj) == self._spec.sync_set
+                self._snapshot.listed_records += [record] if ours else []
             if ref in self._unread:
                 self._unread.remove(ref)
                 self._snapshot.objects[ref] = obj

@@ -20,7 +20,7 @@ from .copied_metadata import LeftOut, copied
 from .merge import bundle, merge_keys
 from .sources import REQUIRED_KEYS, TOKEN_TYPE, Source, body_of, lacking_key
 from .spec import Rule
-from .validate import checked_keys, regression
+from .validate import checked_keys, lost_key, regression
 
 # The API server wants JSON in a pull secret, so this is what an emptied one holds.
 _NO_REGISTRIES = re.compile(rb'\s*\{\s*("auths"\s*:\s*(\{\s*\}|null)\s*)?\}\s*')
@@ -175,7 +175,10 @@ def would_spoil(
     if found is None or checked_keys(rule.renamed).isdisjoint(keys):
         return None
     try:
+        chooses_keys = any(source.include_keys or source.rename_keys for source in rule.sources)
         fault = regression(decoded_data(found), payload.values, rule.renamed, now)
+        if not (fault or chooses_keys or rule.allow_empty):
+            fault = lost_key(decoded_data(found), payload.values, now)
     except Failure as failure:
         return failure
     cause = f"The source {payload.source} is not usable: {fault}. The copy keeps its data."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -45,14 +45,24 @@ class CopyPlan:
     blocked: set[Rule] = field(default_factory=set)
 
     @property
+    def deferred(self) -> dict[Ref, Change]:
+        """The copies whose new data waits for its turn in a rollout."""
+        return {ref: one for ref, one in self.changes.items() if one.reason == Reason.ROLLOUT_WAITING}
+
+    @property
     def next_run_at(self) -> float | None:
         """When a bundle loses a certificate that expires."""
         payloads = (one.payload for one in self.planners.values() if isinstance(one.payload, Payload))
         return min((payload.changes_at for payload in payloads if payload.changes_at), default=None)
 
 
-def plan_copies(spec: Spec, snapshot: Snapshot, nonce: str = "") -> CopyPlan:
-    """`nonce` makes this run's restart tokens unlike any other's. Without one, no restart is planned."""
+def plan_copies(
+    spec: Spec, snapshot: Snapshot, nonce: str = "", released: Set[Ref] | None = None
+) -> CopyPlan:
+    """`nonce` makes this run's restart tokens unlike any other's. Without one, no restart is planned.
+
+    With `released`, a rollout defers the new data of all other copies.
+    """
     destinations = snapshot.destinations
     plan = CopyPlan(blocked={rule for rule, _cluster in destinations.unexpanded})
     if spec.remove_set:
@@ -66,7 +76,7 @@ def plan_copies(spec: Spec, snapshot: Snapshot, nonce: str = "") -> CopyPlan:
     }
     for rule in sorted(destinations.rules, key=destinations.depth.__getitem__):
         found = {source: _source(source, snapshot, plan) for source in rule.reads}
-        planner = RulePlanner(spec, snapshot, rule, sources, nonce).with_sources(found)
+        planner = RulePlanner(spec, snapshot, rule, sources, nonce, released).with_sources(found)
         plan.planners[rule] = planner
         if isinstance(planner.payload, Failure) and not planner.mirrors_deletion:
             plan.blocked.add(rule)
@@ -97,6 +107,7 @@ class RulePlanner(NamedTuple):
     rule: Rule
     sources: dict[str, Ref]  # By uid.
     nonce: str
+    released: Set[Ref] | None
     found: Mapping[Ref, Found] | None = None  # The rule's own sources.
     payload: Payload | Failure | None = None  # None for `state: absent`.
     # The copy that this run deleted in order to create it again, where another run then created it first.
@@ -264,6 +275,10 @@ class RulePlanner(NamedTuple):
             return failed(ref, emptied, found)
         if keys and (spoilt := would_spoil(self.rule, payload, found, keys, self.snapshot.now)):
             return failed(ref, spoilt, found)
+        if (keys or found is None) and self._is_deferred(ref, found):
+            return Change(
+                SKIPPED, ref, found, reason=Reason.ROLLOUT_WAITING, changed_keys=keys, bookkeeping=True
+            )
         # What a webhook derives from a changed key may change with it.
         kept = self._kept_annotations(ref, found, keys and changed_keys(found, wanted) + keys)
         for copy in (wanted, expected):
@@ -301,6 +316,15 @@ class RulePlanner(NamedTuple):
             whole_answer=True,
         )
 
+    def _is_deferred(self, ref: Ref, found: Obj | None) -> bool:
+        """Asked again after a conflict, so no path writes a later wave's copy before its turn."""
+        if self.released is None or not (self.spec.rollout and self.rule.restart_consumers):
+            return False
+        if found is None:  # The rules further along a chain would take a missing link for a deleted source.
+            return ref not in self.released and ref not in self.snapshot.destinations.links
+        seen = self.snapshot.objects.get(ref)
+        return ref not in self.released or bool(changed_keys(found, seen if isinstance(seen, dict) else None))
+
     def _kept_annotations(self, ref: Ref, found: Obj | None, keys: tuple[str, ...]) -> dict[str, str]:
         """The annotations that follow from the copy's history, and not from the rule."""
         admitted = {key: value for key, value in annotations_of(found).items() if key == ADMITTED}
@@ -311,14 +335,17 @@ class RulePlanner(NamedTuple):
         """The annotations for this write's restarts, and for those that an earlier run left unfinished."""
         if not self.rule.restart_consumers:
             return {}
+        # Without a nonce the plan only compares, and may not have been given `rollout`.
+        governed = self.spec.rollout or not self.nonce
+        in_rollout = {metadata.IN_ROLLOUT: "true"} if governed else {}
         pending = metadata.restart_keys(found)
         due = None if found is None or pending is None else pending.union(keys)
         if keys and self.nonce and (token := restart_token(self.snapshot, self.nonce, ref, found, due)):
-            return metadata.restart_annotations(token, due)
+            return {**metadata.restart_annotations(token, due), **in_rollout}
         return {
             key: value
             for key, value in annotations_of(found).items()
-            if key in (metadata.RESTART_PENDING, metadata.RESTART_KEYS)
+            if key in (metadata.RESTART_PENDING, metadata.RESTART_KEYS, *in_rollout)
         }
 
 

@@ -30,6 +30,7 @@ from .plan import CopyPlan
 from .plan_accounts import Accounts, Links, plan_accounts
 from .plan_prune import plan_prunes
 from .plan_restarts import pending_token
+from .plan_rollout import begun, governed, holding_failures
 from .snapshot import Snapshot
 from .sources import Source
 from .spec import Rule, Spec
@@ -45,6 +46,7 @@ _BY_REASON: dict[str, str] = {
     Reason.NAMESPACE_MISSING: "missing",
     Reason.PRUNE_HELD: "orphaned",
     Reason.RECREATE_BLOCKED: "drifted",
+    Reason.ROLLOUT_FAILED: "drifted",
     Reason.SOURCE_EMPTY: "source_missing",
     Reason.SOURCE_INVALID: "source_missing",
     Reason.SOURCE_MISSING: "source_missing",
@@ -120,6 +122,21 @@ def unlinked(links: Links, accounts: Accounts) -> dict[Ref, Change]:
         if changes := plan_accounts({ref: patterns}, accounts):
             message = f"The imagePullSecrets of {first_few([change.ref for change in changes])} differ."
             found[ref] = Change(UPDATED, ref, message=message) if changes[0].writes else changes[0]
+    return found
+
+
+def in_rollout(snapshot: Snapshot, plan: CopyPlan) -> dict[Ref, Change]:
+    """The copies that a failed rollout holds back, or whose consumers have not been seen to be ready."""
+    rule_for, found = governed(snapshot), {}
+    causes = {rule_for[record.copy]: record.notes.get("cause") for record in holding_failures(snapshot, plan)}
+    for ref, rule in rule_for.items():
+        change, has_begun = plan.changes[ref], begun(snapshot, ref)
+        if rule in causes and (has_begun or change.changed_keys or change.action == CREATED):
+            message = f"The source's value failed its rollout. {causes[rule]}"
+            found[ref] = replace(change, action=FAILED, reason=Reason.ROLLOUT_FAILED, message=message)
+        elif has_begun and change.action == UNCHANGED:
+            message = "Its rollout has not ended."
+            found[ref] = replace(change, action=UPDATED, reason=Reason.ROLLOUT_WAITING, message=message)
     return found
 
 

@@ -17,6 +17,7 @@ from .._kube.resources import Obj, Ref, Resource
 from . import metadata
 from .destinations import address
 from .plan import CopyPlan, deletion
+from .plan_rollout import has_work
 from .snapshot import Snapshot
 from .spec import Rule, Spec
 
@@ -215,7 +216,7 @@ class _Holds:
 
     @cached_property
     def _writes_by_origin(self) -> dict[tuple[str, _Origin], list[Ref]]:
-        writes = (ref for ref, change in self._plan.changes.items() if change.writes)
+        writes = [*self._plan.deferred, *(ref for ref, change in self._plan.changes.items() if change.writes)]
         return _grouped(
             ((ref.cluster, origin), ref)
             for ref in writes
@@ -271,6 +272,7 @@ def needs_whole_plan(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> bool:
     sources = spec.reads
     return bool(
         snapshot.cluster_failures
+        or (spec.rollout and has_work(snapshot, plan))
         or snapshot.destinations.withheld
         or snapshot.destinations.unexpanded
         or any(unwanted_copies(spec, snapshot))

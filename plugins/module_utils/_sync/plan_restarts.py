@@ -18,7 +18,7 @@ from .._engine.ownership import controller_of
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import ADMITTED, Obj, Ref, annotations_of
-from .consumers import has_ready_pods, inputs_of
+from .consumers import has_ready_pods, inputs_of, may_restart, obstacle, template_of
 from .metadata import RESTART_KEYS, RESTART_PENDING, RESTARTED_FOR, is_copy, restart_keys
 from .snapshot import Snapshot
 
@@ -44,17 +44,29 @@ def restart_token(
     """Empty for a change that concerns no workload, which saves the write that would take the token off."""
     version = found["metadata"].get("resourceVersion") if found else ""
     token = ("" if found else _NEW) + hashlib.sha256(f"{nonce} {ref} {version}".encode()).hexdigest()[:12]
-    workloads = snapshot.consumers.get(ref)
-    if not isinstance(workloads, dict):
-        return token
-    pending = _Pending(token, keys)
-    concerned = any(pending.concerns(one, inputs_of(one, ref.cluster).get(ref)) for one in workloads.values())
-    return token if concerned else ""
+    listed = isinstance(snapshot.consumers.get(ref), dict)
+    return token if not listed or _concerned(snapshot, ref, _Pending(token, keys)) else ""
+
+
+def concerned_workloads(snapshot: Snapshot, change: Change) -> dict[Ref, Obj]:
+    """Those that a change of the copy's data rolls, once its consumers have been read."""
+    pending = restart_keys(change.before)
+    due = None if change.before is None or pending is None else pending.union(change.changed_keys)
+    return _concerned(snapshot, change.ref, _Pending("" if change.before else _NEW, due))
+
+
+def _concerned(snapshot: Snapshot, ref: Ref, pending: _Pending) -> dict[Ref, Obj]:
+    users = snapshot.consumers.get(ref)
+    return {
+        user: workload
+        for user, workload in (users.items() if isinstance(users, dict) else ())
+        if pending.concerns(workload, inputs_of(workload, ref.cluster).get(ref))
+    }
 
 
 def rotations(snapshot: Snapshot, changes: Mapping[Ref, Change]) -> set[Ref]:
     """The copies whose data is to change, and whose rule restarts consumers."""
-    changing = (ref for ref, change in changes.items() if _changes_data(change))
+    changing = (ref for ref, change in changes.items() if change.writes and _changes_data(change))
     return {ref for ref in changing if snapshot.destinations.rule_for[ref].restart_consumers}
 
 
@@ -89,7 +101,7 @@ def plan_rolls(
 
 
 def plan_token_removal(
-    snapshot: Snapshot, copies: Mapping[Ref, Change], rolls: Sequence[Change], plan_copy: _CopyPlanner
+    snapshot: Snapshot, copies: Mapping[Ref, Change], rolls: Sequence[Change], plan_copy: _CopyPlanner | None
 ) -> list[Change]:
     """For those of the `copies` whose consumers have all rolled."""
     unfinished = {change.ref for change in rolls if change.action == FAILED}
@@ -129,7 +141,7 @@ def _keys_changed(outcome: Change) -> frozenset[str] | None:
 
 
 def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], workload: Obj | None) -> Change:
-    if workload is None:
+    if workload is None or not may_restart(workload):
         return Change(UNCHANGED, ref, bookkeeping=True)
     inputs = inputs_of(workload, ref.cluster)
     causes = {
@@ -137,11 +149,7 @@ def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], worklo
         for copy in sorted(inputs)
         if copy in pending and pending[copy].concerns(workload, inputs[copy])
     }
-    done = (
-        annotations_of({"metadata": workload["spec"]["template"].get("metadata") or {}})
-        .get(RESTARTED_FOR, "")
-        .split(",")
-    )
+    done = annotations_of(template_of(workload)).get(RESTARTED_FOR, "").split(",")
     if set(done).issuperset(causes.values()):
         return Change(UNCHANGED, ref, bookkeeping=True)
     if waiting_for := sorted(inputs.keys() & unwritten):
@@ -156,34 +164,23 @@ def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], worklo
             "template": {"metadata": {"annotations": {RESTARTED_FOR: ",".join(sorted(causes.values()))}}}
         }
     }
-    if obstacles := " ".join(_obstacles(workload)):
+    if obstacles := " ".join(_obstacles(ref, workload)):
         reason, message = Reason.RESTART_REQUESTED, f"Its pod template is updated for {names}. {obstacles}"
     else:
         reason, message = Reason.RESTARTED, f"Restarted for {names}."
     return Change(UPDATED, ref, workload, patch=patch, reason=reason, message=message)
 
 
-def _obstacles(workload: Obj) -> Iterator[str]:
+def _obstacles(ref: Ref, workload: Obj) -> Iterator[str]:
     """Why a new pod template may not replace all of the workload's pods."""
-    spec = workload["spec"]
-    strategy = spec.get("updateStrategy") or {}
-    partition, replicas = (strategy.get("rollingUpdate") or {}).get("partition") or 0, spec.get("replicas", 1)
-    if replicas == 0:
-        yield "It is scaled to zero, so it has no pod to replace."
-    elif spec.get("paused"):
-        yield "It is paused, so its pods stay until it is resumed."
-    elif strategy.get("type") == "OnDelete":
-        yield "Its update strategy is OnDelete, so its pods stay until they are deleted."
-    elif partition >= replicas:
-        yield f"No pod is replaced until its partition of {partition} is lowered."
-    elif partition:
-        yield f"{partition} of its {replicas} pods stay until its partition of {partition} is lowered."
+    if message := obstacle(ref, workload).message:
+        yield message
     if controller := controller_of(workload):
         yield f"It is controlled by {controller}, which may undo the change; restart it through that owner."
 
 
 def _remove_token(
-    ref: Ref, token: str, reported_already: bool, plan_copy: _CopyPlanner, copy: Obj | None
+    ref: Ref, token: str, reported_already: bool, plan_copy: _CopyPlanner | None, copy: Obj | None
 ) -> Change:
     if not (copy and is_copy(ref, copy)) or annotations_of(copy).get(RESTART_PENDING) != token:
         return Change(UNCHANGED, ref, bookkeeping=True)
@@ -192,7 +189,8 @@ def _remove_token(
     change = Change(UPDATED, ref, copy, message=message, secret=True, bookkeeping=reported_already)
     # A patch would pass the stored data through the webhook a second time.
     if (
-        ADMITTED in annotations_of(copy)
+        plan_copy
+        and ADMITTED in annotations_of(copy)
         and (planned := plan_copy(ref, copy)).action == UNCHANGED
         and planned.after
     ):

@@ -2,7 +2,8 @@
 
 Each cluster is read, planned and written at its own pace, by a `Worker`. Pruning waits for the reads of all
 clusters, because two names may point to one cluster. `_Pass._plan_prunes` decides what to prune, and
-`_Pass._finish` applies the prune limit and has the worker delete.
+`_Pass._finish` applies the prune limit and has the worker delete. What a rollout governs is left to
+`_Pass.roll_out`, which comes last.
 """
 
 from __future__ import annotations
@@ -10,12 +11,12 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from .._engine.change import DELETED, FAILED, UNCHANGED, Change
+from .._engine.change import DELETED, FAILED, SKIPPED, UNCHANGED, Change
 from .._engine.interrupts import delaying_signals
 from .._engine.operator import follow_operator
 from .._engine.parallel import attempt, parallel, together
@@ -29,7 +30,8 @@ from .._kube.resources import Obj, Ref
 from .._kube.settings import SERVER_OPTIONS, given_settings, with_environment
 from . import diagnostics, plan_expiry, plan_info
 from .destinations import Planned, Scope, check_count, independent_scopes
-from .observe import Clusters, observe, read_accounts
+from .observe import Clusters, observe, read_accounts, read_records
+from .observe_workloads import read_restarted
 from .plan import CopyPlan, merge_plans, plan_copies
 from .plan_accounts import wanted_links
 from .plan_prune import (
@@ -40,9 +42,12 @@ from .plan_prune import (
     within_limit,
     without_twins,
 )
+from .plan_rollout import governed, has_work
+from .plan_wait import stuck_consumers
 from .reconcile_copies import Worker
+from .reconcile_rollout import Memory, Rollout
 from .snapshot import Snapshot, merge_snapshots
-from .spec import Spec, parse_info_spec, parse_spec
+from .spec import DEFAULT_TIMEOUT, Spec, parse_info_spec, parse_spec
 
 # Clusters that keep up with each other share each read of a source. They wait this long for a slow one.
 _MAX_WAIT_SECONDS = 1.0
@@ -59,6 +64,7 @@ class _Task:
     settled: bool = False
     planned: Planned = field(default_factory=Planned)
     pruned_at: dict[Ref, float] = field(default_factory=dict)
+    rollout: Memory = field(default_factory=Memory)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def admit(self, prunes: Sequence[Change]) -> list[Change]:
@@ -96,13 +102,14 @@ def sync(run: Run) -> None:
         task.settled = False
         this_pass = _Pass(run, task, None)
         this_pass.run()
+    rolled_out = this_pass.roll_out()
     if run.read_only:
         snapshot, plan = this_pass.whole()
-        _report_health(run, snapshot, plan.changes.values())
+        _report_health(run, task.spec, snapshot, list(plan.changes.values()))
     # An operator's status comes from this run's result, so a narrowed run must not hide a failed copy.
     failed = run.failures or (operator and any(outcome.action == FAILED for outcome in run.outcomes))
     if failed or not this_pass.narrowed:
-        task.settled = not failed and this_pass.pruned_all
+        task.settled = not failed and this_pass.pruned_all and rolled_out
 
 
 class _Pass:
@@ -138,6 +145,32 @@ class _Pass:
             earlier.difference(*(worker.snapshot.destinations.rule_for for worker in self._workers))
         )
 
+    def roll_out(self) -> bool:
+        """Follows `run`, which has left a rollout's copies and restarts alone. True if none is left."""
+        run, spec, workers = self._run, self._spec, self._workers
+        if spec.rollout is None:
+            return True
+        run.result["rollout"] = {"waves": [], "completed": 0}
+        snapshot, plan = self.whole()
+        if self.narrowed or not (has_work(snapshot, plan) or self._task.rollout.wait):
+            return True
+        if any(worker.writes and worker.writes.refused_clusters for worker in workers):
+            cause = "Not written, as a cluster is over the prune_limit."
+            run.apply(
+                [Change(SKIPPED, ref, reason=Reason.ROLLOUT_STOPPED, message=cause) for ref in plan.deferred]
+            )
+            return False
+        finished = Rollout(run, spec, spec.rollout, self._task.rollout).advance(plan)
+        postponed = [change for worker in workers for change in worker.postponed]
+        if postponed and not finished:
+            cause = "Not pruned until the rollout of a rule that may have made it has ended."
+            run.apply([change.instead(SKIPPED, Reason.PRUNE_HELD, cause) for change in postponed])
+        elif postponed and run.check_mode:
+            workers[0].delete(postponed)
+        elif postponed:  # Minutes may have passed since they were planned.
+            _Pass(run, self._task, None).run()
+        return finished
+
     def whole(self) -> tuple[Snapshot, CopyPlan]:
         """What all workers have read and planned."""
         workers = self._workers
@@ -156,6 +189,8 @@ class _Pass:
         if self._stopped:
             return
         worker.refresh_plan()
+        if self._spec.rollout:
+            worker.observe_records()
         if self.narrowed:
             if needs_whole_plan(self._spec, worker.snapshot, worker.plan):
                 self.too_narrow = True
@@ -187,6 +222,8 @@ class _Pass:
             if worker.snapshot.destinations.withheld and len(workers) > 1:
                 worker.observe(namespaces)
                 worker.refresh_plan()
+                if spec.rollout:
+                    worker.observe_records()
         snapshot, plan = self.whole()
         self._run.warnings += diagnostics.warnings(spec, snapshot)
         self._run.failures += diagnostics.failures(snapshot, plan)
@@ -239,17 +276,21 @@ def inspect(run: Run) -> None:
         )
     else:
         links = wanted_links(snapshot, (one for one in plan.changes.values() if one.action == UNCHANGED))
-        found = plan_info.from_rules(
-            spec, snapshot, plan, plan_info.unlinked(links, read_accounts(clusters, links))
-        )
+        others = plan_info.unlinked(links, read_accounts(clusters, links))
+        if spec.rollout:
+            copies = (ref for ref in governed(snapshot) if plan.changes[ref].action != FAILED)
+            read_records(spec, clusters, snapshot, copies)
+            run.failures += snapshot.unread_records.values()
+            others.update(plan_info.in_rollout(snapshot, plan))
+        found = plan_info.from_rules(spec, snapshot, plan, others)
     findings = plan_info.in_order(found)
     failed = (change for _source, change in findings if change.action == FAILED)
     run.outcomes += [change for change in failed if not plan_info.is_a_state(change.reason)]
     run.result.update(plan_info.describe(spec, snapshot, findings, failures=bool(failures)))
-    _report_health(run, snapshot, [finding.change for finding in findings])
+    _report_health(run, spec, snapshot, [finding.change for finding in findings])
 
 
-def _report_health(run: Run, snapshot: Snapshot, changes: Iterable[Change]) -> None:
+def _report_health(run: Run, spec: Spec, snapshot: Snapshot, changes: Sequence[Change]) -> None:
     """What is wrong although nothing has drifted. Only the audit and resource_sync_info ask."""
     expiring = attempt(plan_expiry.expiring, snapshot, changes)
     if isinstance(expiring, Failure):
@@ -257,6 +298,18 @@ def _report_health(run: Run, snapshot: Snapshot, changes: Iterable[Change]) -> N
     else:
         run.result["expiring"] = [one.describe() for one in expiring]
         run.warnings += plan_expiry.warnings(expiring, snapshot.now)
+
+    restarting = governed(snapshot)
+    copies = [change.ref for change in changes if change.before and change.ref in restarting]
+    seen = read_restarted(Clusters(run.reader_for), snapshot, copies)
+    stuck = stuck_consumers(seen, spec.rollout.timeout if spec.rollout else DEFAULT_TIMEOUT, time.time())
+    run.result["stuck"] = [
+        {**ref.describe(), "reason": fault.reason, "message": fault.message} for ref, fault in sorted(stuck)
+    ]
+    run.warnings += diagnostics.unlisted_kinds(snapshot)
+    reads = (*snapshot.consumers.values(), *seen.suspects.values())
+    if unread := next((found for found in reads if isinstance(found, Failure)), None):
+        run.warnings.append(f"Not all consumers were checked for a stuck restart. {unread.message}")
 
 
 def _own_cluster_may_hold_copies(run: Run, spec: Spec, snapshot: Snapshot) -> bool:

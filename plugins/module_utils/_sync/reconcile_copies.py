@@ -5,19 +5,24 @@ from __future__ import annotations
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
 
 from .._engine.apply import unless_dependency_failed
 from .._engine.change import CREATED, DELETED, FAILED, Change, Plan
 from .._engine.loop import converge
+from .._engine.read import Found
 from .._engine.run import Run
+from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import Ref, version_of
+from .._kube.resources import Ref, annotations_of, version_of
+from . import diagnostics
 from .destinations import Scope, place_of
+from .metadata import IN_ROLLOUT
 from .namespaces import Namespaces
-from .observe import Clusters, observe, read_accounts, read_consumers, reread_sources
+from .observe import Clusters, observe, read_accounts, read_records, reread_sources
+from .observe_workloads import read_consumers
 from .plan import CopyPlan, plan_copies
 from .plan_accounts import (
     Accounts,
@@ -34,6 +39,15 @@ from .plan_prune import (
     within_limit,
 )
 from .plan_restarts import awaiting_restart, plan_rolls, plan_token_removal, rotations
+from .plan_rollout import (
+    governed,
+    holding_failures,
+    leaving_rollouts,
+    orphaned_records,
+    same_value,
+    under_way,
+)
+from .records import Record, discard
 from .snapshot import Snapshot
 from .spec import Spec
 from .writes import Writes
@@ -52,6 +66,8 @@ class Worker:
         self._nonce, self._copies_read_at = secrets.token_hex(), 0
         self.scope, self.snapshot, self.plan = scope, Snapshot(), CopyPlan()
         self.writes: Writes | None = None
+        self._released: Set[Ref] = frozenset()
+        self.postponed: list[Change] = []  # Prunes that must wait for a rollout.
 
     def observe(self, elsewhere: Mapping[str, Namespaces] | None = None, *, familiar: bool = False) -> None:
         self.snapshot, self._copies_read_at = observe(
@@ -62,6 +78,47 @@ class Worker:
         if deletes and self._clusters.any_cached(self.scope):
             self._clusters = self._clusters.live()
             self.observe(elsewhere)
+
+    def observe_records(self) -> None:
+        """Only where a rollout has been, and only to learn whether one is unfinished."""
+        objects = self.snapshot.objects
+        marked = (ref for ref in governed(self.snapshot) if _is_marked(objects.get(ref)))
+        read_records(self._spec, self._clusters, self.snapshot, marked)
+
+    def observe_rollout(self, failures: Iterable[Record]) -> None:
+        """Reads the copies, then the records, then the sources, which is the reverse of how they change.
+
+        So a copy that another run has rolled back is never seen without the record of its failure.
+        """
+        self.observe()
+        snapshot, clusters, copies = self.snapshot, self._clusters, governed(self.snapshot)
+        existing = (ref for ref in copies if snapshot.namespaces[ref.cluster].exists(ref.namespace))
+        read_records(self._spec, clusters, snapshot, existing)
+        snapshot.records = {**{(one.copy, one.state): one for one in failures}, **snapshot.records}
+        if not self._run.check_mode and reread_sources(clusters, snapshot, copies, clusters.tick()):
+            self._plan_copies()
+        held = {copies[record.copy] for record in holding_failures(snapshot, self.plan)}
+        due = {ref for ref in self.plan.deferred if copies[ref] not in held}
+        self._read_consumers(due | under_way(snapshot, self.plan))
+
+    def release(self, copies: Set[Ref]) -> None:
+        """It is these copies' turn in the rollout."""
+        self._released = copies
+        self._plan_copies()
+
+    def write_turn(self, copies: Set[Ref]) -> bool:
+        """Writes these copies and rolls their consumers. True unless some of that failed."""
+        places = set(map(place_of, copies))
+        # A workload is not rolled while another of its inputs has failed.
+        beside = {
+            ref for ref, one in self.plan.changes.items() if one.action == FAILED and place_of(ref) in places
+        }
+        writes = Writes(self.snapshot, self.plan, self._unchanged_source)
+        self._write(
+            writes, self._after_letting_go([self.plan.changes[ref] for ref in sorted({*copies, *beside})])
+        )
+        self._link_accounts({ref: one for ref, one in writes.outcomes.items() if one.writes})
+        return copies.isdisjoint(writes.failed | self.restart_consumers(writes.outcomes, writes))
 
     def wait_for_others(self) -> None:
         with suppress(threading.BrokenBarrierError):
@@ -77,7 +134,7 @@ class Worker:
         if reread_sources(self._clusters, self.snapshot, writes, self._copies_read_at):
             self._plan_copies()
         if rotating := rotations(self.snapshot, self.plan.changes):
-            read_consumers(self._clusters, self.snapshot, rotating)
+            self._read_consumers(rotating)
             self._plan_copies()
 
     def needs_other_clusters(self) -> bool:
@@ -94,7 +151,7 @@ class Worker:
         )
         writes.refused_clusters.update(over)
         changes = [within_limit(change, over, "Not written") for change in self.plan.changes.values()]
-        self._write(writes, self._after_unlinking(changes))
+        self._write(writes, self._after_letting_go(changes))
         if not self._run.check_mode:
             written_at = clusters.tick()
             self.wait_for_others()
@@ -103,13 +160,45 @@ class Worker:
             )
         outcomes = {ref: one for ref, one in writes.outcomes.items() if ref.cluster not in over}
         self._link_accounts(outcomes)
-        self._restart_consumers(outcomes, writes)
+        if not self._spec.rollout:
+            self.restart_consumers(outcomes, writes)
 
     def prune(self, prunes: Sequence[Change]) -> list[Change]:
-        failed = self.writes.failed if self.writes else set()
-        return self._run.apply(
-            self._after_unlinking([unless_dependency_failed(one, failed) for one in prunes])
+        failed, deferred = self.writes.failed if self.writes else set(), self.plan.deferred.keys()
+        changes = [unless_dependency_failed(change, failed) for change in prunes]
+        self.postponed = [one for one in changes if one.writes and not deferred.isdisjoint(one.needs)]
+        self._run.apply([discard(record) for record in orphaned_records(self._spec, self.snapshot)])
+        waiting = set(self.postponed)
+        return self.delete([change for change in changes if change not in waiting])
+
+    def delete(self, prunes: list[Change]) -> list[Change]:
+        return self._run.apply(self._after_letting_go(prunes))
+
+    def restart_consumers(self, outcomes: Mapping[Ref, Change], writes: Writes | None = None) -> set[Ref]:
+        """Returns the copies whose consumers have not all rolled."""
+        if not (copies := awaiting_restart(self.snapshot, outcomes)):
+            return set()
+        self._read_consumers(copies)
+        rolls = self._run.apply(plan_rolls(self.snapshot, self.plan.changes, outcomes))
+        removals = self._run.apply(
+            plan_token_removal(self.snapshot, copies, rolls, writes.decide if writes else None)
         )
+        return copies.keys() - {outcome.ref for outcome in removals if outcome.action != FAILED}
+
+    def _read_consumers(self, copies: Iterable[Ref]) -> None:
+        read_consumers(self._clusters, self.snapshot, copies)
+        self._run.warnings += diagnostics.unlisted_kinds(self.snapshot)
+
+    def _unchanged_source(self, ref: Ref) -> Found:
+        """After a conflict, a later wave must not get a value that the first one has not had."""
+        source = self._clusters.get(ref, self._clusters.tick())
+        if isinstance(source, Failure):
+            raise source
+        if ref not in self.snapshot.destinations.rule_for and not same_value(
+            source, self.snapshot.objects[ref]
+        ):
+            raise Failure(Reason.CONTENDED, f"The source {ref} has changed.")
+        return source
 
     def _source_is_newer(self, ref: Ref) -> bool:
         """A source that was stored after its copy is newer than the copy's value, however stale our cache."""
@@ -124,12 +213,25 @@ class Worker:
         return isinstance(source, dict) and isinstance(copy, dict) and version_of(source) > version_of(copy)
 
     def _plan_copies(self) -> None:
-        self.plan = plan_copies(self._spec, self.snapshot, self._nonce)
+        self.plan = plan_copies(self._spec, self.snapshot, self._nonce, self._released)
         self._run.run_again_by(self.plan.next_run_at)
 
     def _write(self, writes: Writes, changes: Sequence[Change]) -> None:
         for batch in writes.batches(changes):
             converge(self._run, writes.record, partial(writes.plan, batch, check_mode=self._run.check_mode))
+
+    def _after_letting_go(self, changes: list[Change]) -> list[Change]:
+        """Removes what lies beside a copy, before the annotations go that tell of it."""
+        if leaving := leaving_rollouts(changes):
+            beside, rule_for = Snapshot(), self.snapshot.destinations.rule_for
+            ungoverned = leaving.union(
+                rule_for.keys() - (governed(self.snapshot) if self._spec.rollout else ())
+            )
+            read_records(self._spec, self._clusters.live(), beside, leaving)
+            self._run.apply([discard(one) for one in beside.records.values() if one.copy in ungoverned])
+            for failure in list(beside.unread_records.values())[:1]:
+                self._run.warnings.append(f"A rollout's records may be left over. {failure.message}")
+        return self._after_unlinking(changes)
 
     def _after_unlinking(self, changes: list[Change]) -> list[Change]:
         """Takes copies out of their accounts first. Afterwards, nothing would say that they are in any."""
@@ -172,8 +274,6 @@ class Worker:
         lacking = [account for ref in told for account in missing[ref]]
         self._run.warnings += account_warnings([outcomes[ref] for ref in links], lacking)
 
-    def _restart_consumers(self, outcomes: Mapping[Ref, Change], writes: Writes) -> None:
-        if copies := awaiting_restart(self.snapshot, outcomes):
-            read_consumers(self._clusters, self.snapshot, copies)
-            rolls = self._run.apply(plan_rolls(self.snapshot, self.plan.changes, outcomes))
-            self._run.apply(plan_token_removal(self.snapshot, copies, rolls, writes.decide))
+
+def _is_marked(found: Found) -> bool:
+    return isinstance(found, dict) and IN_ROLLOUT in annotations_of(found)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from .._engine.read import Found
 from .._kube.errors import Failure
-from .._kube.resources import Obj, Ref
-from .destinations import Destinations
+from .._kube.resources import Obj, Ref, Resource
+from .destinations import Destinations, Place
 from .namespaces import Namespaces
+from .records import Record
 
 
 @dataclass
@@ -25,6 +26,11 @@ class Snapshot:
     warnings: list[str] = field(default_factory=list)
     # The workloads that use each copy. Read only for copies that may restart them.
     consumers: dict[Ref, dict[Ref, Obj] | Failure] = field(default_factory=dict, repr=False)
+    unlisted_kinds: set[Resource] = field(default_factory=set)  # Optional workloads that we may not list.
+    # A rollout's records, by copy and state.
+    records: dict[tuple[Ref, str], Record] = field(default_factory=dict)
+    unread_records: dict[Place, Failure] = field(default_factory=dict)
+    listed_records: list[Record] = field(default_factory=list)  # Those that came with the inventory.
 
 
 def merge_snapshots(parts: Sequence[Snapshot]) -> Snapshot:
@@ -36,6 +42,8 @@ def merge_snapshots(parts: Sequence[Snapshot]) -> Snapshot:
         whole.namespaces.update(part.namespaces)
         whole.inventory.update(part.inventory)
         whole.cluster_failures.update(part.cluster_failures)
+        whole.records.update(part.records)
+        whole.unread_records.update(part.unread_records)
         whole.warnings += part.warnings
         for name in ("rule_for", "depth", "unexpanded", "unmatched", "withheld"):
             getattr(whole.destinations, name).update(getattr(part.destinations, name))

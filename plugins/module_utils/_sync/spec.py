@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,8 @@ from .._kube.settings import CONNECTION_OPTIONS
 from .metadata import INLINE, KINDS
 from .namespaces import Patterns, Selection, account_patterns, key_patterns, namespace_patterns
 from .sources import TOKEN_TYPE, Source, chosen_keys, inline_object, lacking_key
+
+DEFAULT_TIMEOUT = 300
 
 _TEXT = {"type": "str"}
 _TEXTS = {"type": "list", "elements": "str"}
@@ -91,7 +94,14 @@ _CLUSTER = {
     **{name: _inherited(option) for name, option in CONNECTION_OPTIONS.items()},
 }
 
+_ROLLOUT = {
+    "waves": {"type": "list", "elements": "raw"},
+    "timeout": {"type": "int", "default": DEFAULT_TIMEOUT},
+    "on_failure": {"type": "str", "choices": ["stop", "rollback"], "default": "stop"},
+}
+
 _SHARED = {
+    "rollout": {"type": "dict", "options": _ROLLOUT},
     "rules": {"type": "list", "elements": "dict", "options": _RULE, "context": {"most": 10_000}},
     "sync_set": _TEXT,
     "allowed_namespaces": {**_TEXTS, **NARROWS},
@@ -108,6 +118,12 @@ SYNC_OPTIONS = {
 }
 INFO_OPTIONS = {**_SHARED, "prune": {"type": "bool"}}
 CONTROLLER_FILES = {"rules.source.files": "files", "rules.sources.files": "files"}
+
+
+class RolloutOptions(NamedTuple):
+    waves: tuple[int | str, ...]  # Counts, and percentages such as "25%".
+    timeout: int
+    rolls_back: bool
 
 
 class Bundle(NamedTuple):
@@ -171,6 +187,7 @@ class Spec(NamedTuple):
     remove_set: bool = False
     source_only_clusters: frozenset[str] = frozenset()
     connections: tuple[Obj, ...] = ()  # The entries of `clusters`.
+    rollout: RolloutOptions | None = None
     listing: bool = False  # resource_sync_info without rules.
     primary: str = ""  # Under the Ansible Operator, the custom resource that this task serves.
     primary_uid: str = ""
@@ -238,8 +255,25 @@ def _parse(options: Obj, files: Files) -> Spec:
         prune=bool(options["prune"]) or remove_set,
         prune_limit=None if remove_set else options.get("prune_limit"),
         remove_set=remove_set,
+        rollout=None if options["rollout"] is None or remove_set else _rollout(options["rollout"]),
         connections=tuple(options["clusters"] or ()),
     )
+
+
+def _rollout(options: Obj) -> RolloutOptions:
+    if options["timeout"] < 1:
+        raise InvalidInput("rollout.timeout", "must be at least 1 second.")
+    waves: list[int | str] = []
+    for index, given in enumerate(options["waves"] or ()):
+        size = re.fullmatch(r"([0-9]{1,9})|([0-9]{1,3}(?:\.[0-9]{1,9})?) *%", str(given).strip())
+        if size and size[1] and int(size[1]) > 0:
+            waves.append(int(size[1]))
+        elif size and size[2] and 0 < float(size[2]) <= 100:
+            waves.append(f"{size[2]}%")
+        else:
+            cause = 'must be a number of namespaces from 1, or a percentage up to 100 such as "25%".'
+            raise InvalidInput(f"rollout.waves[{index}]", cause)
+    return RolloutOptions(tuple(waves), options["timeout"], options["on_failure"] == "rollback")
 
 
 def _cluster_names(entries: list[Obj]) -> tuple[str, ...]:

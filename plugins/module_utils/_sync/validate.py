@@ -30,6 +30,13 @@ def regression(
     return ""
 
 
+def lost_key(old: Mapping[str, bytes], new: Mapping[str, bytes], now: float) -> str:
+    """The fault of a certificate that comes without the key that it had; empty otherwise."""
+    pair = _only(old, _GROUPS[0])
+    lost = len(pair) == 2 and "tls.crt" in new and not new.get("tls.key", b"").strip()
+    return "tls.key is missing" if lost and not _fault("tls.crt", pair, now) else ""
+
+
 def checked_keys(renamed: Mapping[str, str]) -> set[str]:
     return {name for group in _GROUPS for names in _spellings(group, renamed) for name in names}
 

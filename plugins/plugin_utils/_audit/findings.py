@@ -152,6 +152,8 @@ def check_role(role: str, result: Obj, *, removes: bool = False) -> Check:
         [*_of_the_run(result), *map(_of_change, result["changes"])],
     )
     _add_node_revisions(check, result.get("nodes", ()))
+    for stuck in result.get("stuck", ()):
+        check.findings.append(Finding(UNHEALTHY, stuck["reason"], stuck["message"], **_about(stuck)))
     if state := result.get("management_state"):
         check.findings.append(Finding(NOT_CHECKED, state, result["msg"]))
     elif not (check.in_sync or check.findings or removes):

@@ -33,6 +33,9 @@ argument_specs:
       resource_sync_clusters:
         description: More clusters, each a name with connection options.
         type: list
+      resource_sync_rollout:
+        description: The waves in which consumers get a change, and what follows a failure.
+        type: dict
       resource_sync_operator:
         description: The operator resource that governs the run and receives its condition.
         type: dict

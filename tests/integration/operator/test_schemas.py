@@ -27,6 +27,8 @@ WITHHELD = {
         "state",
         "sync_set",
         "operator",
+        "rules.source.files",
+        "rules.sources.files",
         *(f"clusters.{name}" for name in CONNECTION_OPTIONS if name != "context"),
     },
     "catalog_registry": {"state", "src", "name", "label_selector"},

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
@@ -167,23 +168,28 @@ def test_a_valid_copy_is_not_replaced_by_an_invalid_source(world, team, type_):
     assert counts(world.sync(world.rule())) == {"updated": 1}
 
 
-def test_only_a_change_of_a_certificate_needs_cryptography(world, team, tmp_path, request):
+def test_a_certificate_keeps_its_key_unless_the_rule_leaves_that_out(world, team):
+    world.add_secret(pair())
+    world.prune(world.rule())
+    world.api.patch(path(world.source), {"data": {"tls.key": None}})
+    assert outcomes(world.prune(world.rule())) == {team: "SourceInvalid"}
+    assert counts(world.prune(world.rule(include_keys=["tls.crt"]))) == {"updated": 1}
+
+
+@pytest.mark.one_way("in-process")
+def test_only_a_change_of_a_certificate_needs_cryptography(world, team, monkeypatch):
     world.add_secret(pair(), type=TLS)
-    world.sync(world.rule())
-    (tmp_path / "cryptography.py").write_text("raise ImportError")
-    run = request.getfixturevalue("playbook")
-    task = {
-        "reconcile.kube.resource_sync": {"rules": [world.rule()]},
-        "environment": {"PYTHONPATH": str(tmp_path)},
-    }
-    rotate = {
-        "reconcile.kube.resource_sync": {"rules": [made_of(world, {"data": pair()}, on_conflict="adopt")]}
-    }
+    world.add_secret(pull_secret(quay="a:b"), "login", type=PULL)
+    rules, newer = (world.rule(), world.rule(name="login")), pair()
+    monkeypatch.setitem(sys.modules, "cryptography", None)
 
-    first, second = run([task, {**task, **rotate}], in_process=False).results[-2:]
+    assert counts(world.converge(*rules)) == {"created": 2}
+    world.set_secret(newer)
+    world.set_secret(pull_secret(quay="a:c"), "login")
+    result = world.sync(*rules)
 
-    assert not first.get("failed")
-    assert "Failed to import the required Python library (cryptography)" in second["msg"]
+    assert counts(result) == {"updated": 1, "failed": 1}
+    assert "Failed to import the required Python library (cryptography)" in result["msg"]
 
 
 def test_no_digest_of_an_inline_value_is_stored_where_a_webhook_hides_the_value(world, team):
@@ -228,6 +234,9 @@ INLINE = {"data": {"a": "hunter2"}}
         ({"service_accounts": ["Default"]}, {}, "rules[1].service_accounts[0]"),
         ({"service_accounts": ["builder-.*"]}, {}, "rules[1].service_accounts[0]"),
         ({"bundle": {"key": "a/b"}}, {}, "rules[1].bundle.key"),
+        ({}, {"rollout": {"waves": [0]}}, "rollout.waves[0]"),
+        ({}, {"rollout": {"waves": [1, "120%"]}}, "rollout.waves[1]"),
+        ({}, {"rollout": {"timeout": 0}}, "rollout.timeout"),
     ],
 )
 def test_bad_input_is_refused_by_field_before_any_request(world, change, options, field):

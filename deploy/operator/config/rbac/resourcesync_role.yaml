@@ -18,7 +18,17 @@ rules:
   # For restart_consumers.
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps.openshift.io]
+    resources: [deploymentconfigs]
+    verbs: [get, list, watch, patch]
+  # For rollout, to say why a wave failed.
+  - apiGroups: [""]
+    resources: [events, pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

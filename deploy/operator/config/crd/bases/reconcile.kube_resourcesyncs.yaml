@@ -104,6 +104,16 @@ spec:
                       allow_empty: {description: Let an emptied source empty its copies., type: boolean}
                       service_accounts: *globs
                       restart_consumers: {description: Roll the workloads that use a changed copy., type: boolean}
+                rollout:
+                  description: Change the copies of rules with restart_consumers in waves, and wait for each.
+                  type: object
+                  properties:
+                    waves:
+                      description: How many namespaces with consumers change in each wave, as counts or percentages.
+                      type: array
+                      items: {x-kubernetes-int-or-string: true}
+                    timeout: {description: "Seconds for a wave to become ready, 300 by default.", type: integer}
+                    on_failure: {type: string, enum: [stop, rollback]}
                 prune: {description: Delete the copies that no rule wants., type: boolean, default: true}
                 prune_limit: {description: "The most copies that one run may prune in a cluster, 25 by default.", type: integer}
                 allowed_namespaces: *globs
