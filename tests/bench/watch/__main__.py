@@ -80,8 +80,8 @@ def main():
                 getattr(results[name], part)()
     tables.print_header(["", *results, "Goal"])
     for title, name, words, goal in rows(options, results["watch"]):
-        if results["watch"].figure(name):
-            cells = [words(each, name) if each.figure(name) else "cannot" for each in results.values()]
+        if results["watch"].samples[name]:
+            cells = [words(each, name) if each.samples[name] else "cannot" for each in results.values()]
             tables.print_row([title, *cells, goal])
 
 

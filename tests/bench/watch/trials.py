@@ -85,7 +85,7 @@ class Trials:
         self._bare = scene.rule("bare", "team-*") if self._is_ours else None
 
     def figure(self, name):
-        return statistics.median(self.samples[name]) if self.samples[name] else None
+        return statistics.median(self.samples[name])
 
     def one_copy(self):
         with self._running(self._copier, self._scene.cluster.kubeconfig, self._one):
