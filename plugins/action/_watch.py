@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -33,6 +35,11 @@ from ..plugin_utils._watch.supervisor import Supervisor, supervise
 _SYNC = "resource_sync"
 # Ansible's templar and its vault are not made for threads.
 _EVALUATING = threading.Lock()
+
+# The worker's lines are printed by ansible-playbook, which imports this file and flushes only between tasks.
+# In a pipe or a file, they would be held back for hours and then lost at a stop.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
 
 
 class ActionModule(ModuleRunner):

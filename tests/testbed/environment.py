@@ -26,6 +26,8 @@ def isolate():
             del os.environ[name]
     # uv installs no bytecode, so with this set every run would compile Ansible anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # It would hide output that a user gets late, or never.
+    os.environ.pop("PYTHONUNBUFFERED", None)
     home = scratch_dir("home")
     (home / "ansible.cfg").touch()
     os.environ.update(
