@@ -17,6 +17,8 @@
     setup_site_rule: FREQ=MINUTELY;INTERVAL=15
     setup_audit_rule: FREQ=HOURLY;INTERVAL=1
     setup_site_scheduled: false
+    setup_watch_minutes: 59
+    setup_watch_scheduled: false
     setup_timeout: 1800
     setup_inventory: ""
     setup_slices: 1
@@ -43,6 +45,16 @@
         scheduled: true
         extra_vars: {}
         slices: "{{ setup_slices }}"
+      - playbook: watch
+        credentials: "{{ _site_credentials }}"
+        # The extra minute is for a job's start and end. Without it, waiting jobs would pile up.
+        rrule: DTSTART:20260101T000000Z RRULE:FREQ=MINUTELY;INTERVAL={{ setup_watch_minutes | int + 1 }}
+        scheduled: "{{ setup_watch_scheduled }}"
+        extra_vars: {reconcile_kube_watch_for: "{{ setup_watch_minutes | int }}m"}
+        slices: "{{ setup_slices }}"
+        timeout: "{{ setup_watch_minutes | int * 60 + setup_timeout | int }}"
+        # Typed rules would replace the file's, and leave those unwatched for the whole job.
+        survey: false
   tasks:
     - name: Check the variables
       ansible.builtin.assert:
@@ -60,6 +72,12 @@
           - setup_slices | int >= 1
           - setup_inventory | length > 0 or (setup_slices | int == 1 and not setup_serial)
         fail_msg: setup_slices must be 1 or more. It and setup_serial need setup_inventory.
+        quiet: true
+
+    - name: Check how long a job watches
+      ansible.builtin.assert:
+        that: setup_watch_minutes | string is match('[1-9][0-9]*$')
+        fail_msg: setup_watch_minutes must be a whole number above 0, such as 59.
         quiet: true
 
     - name: Read the survey
@@ -135,14 +153,14 @@
         execution_environment: "{{ setup_name }}"
         credentials: "{{ item.credentials }}"
         extra_vars: "{{ _file_vars | combine(_fleet_vars, item.extra_vars) }}"
-        survey_enabled: "{{ setup_survey }}"
+        survey_enabled: "{{ item.survey | default(setup_survey) }}"
         survey_spec: "{{ _survey }}"
         # Free variables would get round every check of the survey's answers.
         ask_variables_on_launch: false
         ask_job_type_on_launch: true
         ask_diff_mode_on_launch: true
         allow_simultaneous: false
-        timeout: "{{ setup_timeout }}"
+        timeout: "{{ item.timeout | default(setup_timeout) }}"
       loop: "{{ _jobs }}"
       loop_control:
         label: "{{ item.playbook }}"

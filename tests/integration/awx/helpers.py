@@ -76,7 +76,7 @@ class Job:
 
 
 class Project:
-    """A user's repository: the two shipped playbooks, and a file that declares a cluster."""
+    """A user's repository: the shipped playbooks, and a file that declares a cluster."""
 
     def __init__(self, directory):
         self._directory = directory

@@ -1,4 +1,4 @@
-"""site and audit under the real ansible-runner."""
+"""site, audit and watch under the real ansible-runner."""
 
 import base64
 import json
@@ -15,6 +15,7 @@ from testbed.fault_proxy import FaultProxy
 from testbed.faults import first
 from testbed.manifests import secret_text
 from testbed.playbooks import to_yaml
+from testbed.processes import wait_for
 
 CHECK_INPUTS, SYNC = "Check the file and the answers", "Sync Secrets and ConfigMaps"
 UNANSWERED = {"kube_survey_variables": "", "kube_survey_prune": "", "kube_survey_on_conflict": ""}
@@ -269,3 +270,19 @@ def test_each_slice_of_an_inventory_gets_the_file_and_the_answers(cluster, api, 
         assert (job.rc, list(job.artifacts["reconcile_kube_site"]["hosts"])) == (0, names), job
     copies = [secret_text(api.get(f"/api/v1/namespaces/{team}/secrets/regcred")) for team in teams]
     assert copies == [{"token": SECRET_VALUE}] * 3
+
+
+def test_watch_repairs_for_a_set_time_and_leaves_its_statistics(cluster, api, namespace, project, rule):
+    team = namespace("team")
+    copy = f"/api/v1/namespaces/{team}/secrets/regcred"
+    project.declare({"resource_sync_rules": [rule([team])], "resource_sync_sync_set": namespace.prefix})
+
+    wait = project.start("watch.yml", bearer_token(cluster), {"reconcile_kube_watch_for": "10s"})
+    wait_for(lambda: api.find(copy), "the copy")
+    api.delete(copy)
+    job = wait()
+
+    assert job.rc == 0, job
+    assert counts(job.artifacts["reconcile_kube_site"], "ok created failed") == [True, 2, 0]
+    assert secret_text(api.get(copy)) == {"token": SECRET_VALUE}
+    assert f"created Secret {team}/regcred" in job.stored and SECRET_VALUE not in job.stored

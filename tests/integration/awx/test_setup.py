@@ -94,6 +94,10 @@ def test_the_real_modules_accept_every_task(playbook, tmp_path):
     assert sorted(template["playbook"] for template in given["Job templates"]) == sorted(
         os.listdir(DEPLOY / "project")
     )
+    watch = given["Job templates"][-1]
+    assert (watch["extra_vars"]["reconcile_kube_watch_for"], watch["timeout"]) == ("59m", 59 * 60 + 1800)
+    assert given["Schedules"][-1]["rrule"].endswith("FREQ=MINUTELY;INTERVAL=60")
+    assert [template["survey_enabled"] for template in given["Job templates"]] == [True, True, False]
     for template, schedule in zip(given["Job templates"], given["Schedules"], strict=True):
         assert template["survey_spec"] == read_shipped("survey.yml")
         assert template["credentials"] == [given["Credential"][0]["name"]]
