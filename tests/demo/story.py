@@ -1,9 +1,11 @@
-"""Converge examples/cluster.yml, damage the cluster, audit it, repair it, and watch the quorum gate close and
-open.
-"""
+"""Converge examples/cluster.yml, audit and repair damage, close and open the quorum gate, then watch."""
+
+import time
 
 import grpc
 
+from testbed.clock import Clock
+from testbed.manifests import namespace
 from testbed.node.traffic import list_packages
 from testbed.paths import BUILD
 from testbed.processes import wait_for
@@ -13,6 +15,7 @@ from .scene import TEAMS, prepare
 
 REPORT = BUILD / "demo" / "audit.html"
 CATALOG_SERVICE = "/api/v1/namespaces/olm/services/widgets"
+NEW_IMAGE = ("-e", "target_config_image=registry.example/etcd:3.5.21")
 
 
 def converge(show):
@@ -61,22 +64,49 @@ def damage_audit_and_repair(show):
 
 
 def close_and_open_the_gate(show):
-    new_image = ("-e", "target_config_image=registry.example/etcd:3.5.21")
     show.say(
         "Kill the etcd member m2 and ask for a new image. The gate closes, and only the restore pod changes."
     )
     with show.etcd.stopped(2):
-        show.playbook("site", *new_image, exit_code=2)
+        show.playbook("site", *NEW_IMAGE, exit_code=2)
     show.expect(_holding(show, "3.5.21") == ["restore-etcd-pod"], "the gated ConfigMap to stay as it was")
     _show_status(show, degraded="True")
 
     show.say("Start m2 again. The gate opens, and the status clears.")
-    show.playbook("site", *new_image)
+    show.playbook("site", *NEW_IMAGE)
     show.expect(
         _holding(show, "3.5.21") == ["etcd-pod", "restore-etcd-pod"], "the new image in both ConfigMaps"
     )
     _show_status(show, degraded="False")
     show.say(f"The report of the damaged cluster is in {REPORT}.")
+
+
+def keep_watching(show):
+    api, clock = show.api, Clock(show.cluster)
+
+    def timed(story, act, teams):
+        show.say(story)
+        shown, start = clock.expect("regcred", teams, "rotated"), time.perf_counter()
+        act()
+        milliseconds = (shown.result(120) - start) * 1000
+        time.sleep(1)  # For the playbook's own line.
+        print(f"It took {milliseconds:.0f} ms, as a watch on the Secrets saw it.", flush=True)
+
+    show.say("Now leave it running. It prints nothing until something changes.")
+    with show.watching(*NEW_IMAGE):
+        timed(
+            f"Rotate the Secret. All {len(TEAMS)} copies follow.",
+            lambda: api.patch(
+                "/api/v1/namespaces/platform/secrets/regcred", {"stringData": {"token": "rotated"}}
+            ),
+            TEAMS,
+        )
+        timed(
+            "Delete a copy. It comes back.",
+            lambda: api.delete("/api/v1/namespaces/team-007/secrets/regcred"),
+            ["team-007"],
+        )
+        timed("Add a namespace. It gets its copies.", lambda: api.add(namespace("team-new")), ["team-new"])
 
 
 def _expect_converged(show):
@@ -116,4 +146,4 @@ def _show_status(show, degraded):
     )
 
 
-STEPS = (converge, damage_audit_and_repair, close_and_open_the_gate)
+STEPS = (converge, damage_audit_and_repair, close_and_open_the_gate, keep_watching)
