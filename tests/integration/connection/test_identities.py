@@ -90,7 +90,8 @@ def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
     given = parcel if way == "module" else {}
     with cluster.requests(account.name) as seen:
         result = sync(env=env, **given)
-    assert works(result) and result["server"] == cluster.url and len(seen.writes) == 1
+    assert works(result) and len(seen.writes) == 1
+    servers = [result.get("server")]
 
     # As for kubectl, a kubeconfig outranks the pod's own account.
     (other,) = spare_clusters(1)
@@ -99,7 +100,9 @@ def test_in_a_pod_the_service_account_is_used_only_without_a_kubeconfig(
     for chosen in ({"KUBECONFIG": other.kubeconfig}, {"HOME": tmp_path}):
         with cluster.requests(account.name) as seen:
             result = sync(env={**env, **chosen}, **given)
-        assert (seen.all, result["server"]) == ([], other.url)
+        assert seen.all == []
+        servers.append(result["server"])
+    assert servers == [cluster.url, other.url, other.url]
 
 
 @pytest.mark.core

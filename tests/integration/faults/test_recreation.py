@@ -66,8 +66,8 @@ def test_the_old_copy_is_put_back_when_the_new_one_is_refused(module, job, proxy
         faults.refuse(403, "not today"), lambda request: is_creation(request) and b"dHdv" in request.body
     )
     result = module("resource_sync", job.arguments())
-    assert actions(result) == [("failed", "Forbidden")] and "put back" in result["msg"]
     assert list(job.copies().values()) == ["one"]
+    assert actions(result) == [("failed", "Forbidden")] and "put back" in result["msg"]
 
 
 @pytest.mark.one_way

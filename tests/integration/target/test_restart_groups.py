@@ -10,6 +10,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils._etcd import lock
 
 from integration.target.helpers import RECORD, outcomes
 from testbed import faults
+from testbed.environment import RELEASE
 from testbed.fault_proxy import FaultProxy
 from testbed.manifests import rule
 
@@ -30,7 +31,7 @@ def roll(target, etcd):
     """Changes the image of some members' ConfigMaps, which all start as `old`."""
     target(configmaps=MEMBERS, image="old")
     return lambda entries, settle=SETTLE, **options: target(
-        configmaps=entries, etcd={**etcd.options, "timeout": 60, "settle": settle}, **options
+        configmaps=entries, etcd=etcd_option(etcd, settle), **options
     )
 
 
@@ -39,6 +40,11 @@ def written_at(proxy):
     moments = []
     proxy.inject(faults.first(lambda _request: moments.append(time.monotonic())), writes_a_member)
     return moments
+
+
+def etcd_option(etcd, settle):
+    """0.1.0 has no `settle`, and would refuse the task before it could show the fault."""
+    return {**etcd.options, "timeout": 60, **({} if RELEASE else {"settle": settle})}
 
 
 def writes_a_member(request):
@@ -57,9 +63,7 @@ def test_the_gate_is_asked_again_after_each_group(proxy, target, etcd):
         proxy.inject(
             faults.first(lambda _request: outage.enter_context(etcd.stopped(0))), writes_a_member, times=1
         )
-        result = target(
-            configmaps=MEMBERS, etcd={**etcd.options, "timeout": 60, "settle": 0}, kubeconfig=proxy.kubeconfig
-        )
+        result = target(configmaps=MEMBERS, etcd=etcd_option(etcd, 0), kubeconfig=proxy.kubeconfig)
 
     assert outcomes(result) == {"member-0": "updated", "member-1": "QuorumUnsafe", "member-2": "QuorumUnsafe"}
 
