@@ -245,6 +245,8 @@ def _of_change(change: Obj) -> Finding:
     if what := _GATED if reason == Reason.QUORUM_UNSAFE else _DRIFT.get(action):
         named = first_few(change.get("changed_keys", []), shown=_MAX_KEYS)
         return Finding(DRIFTED, what, "; ".join(filter(None, (named, message))), **_about(change))
+    if (action, reason) == (actions.SKIPPED, Reason.TERMINATING):  # Deleted, but a finalizer keeps it.
+        return Finding(DRIFTED, _DRIFT[actions.DELETED], message, **_about(change))
     if is_forbidden(change) or (action, reason) == (actions.SKIPPED, Reason.API_MISSING):
         return Finding(NOT_CHECKED, reason, message, **_about(change))
     category = SKIPPED if action == actions.SKIPPED else FAILED

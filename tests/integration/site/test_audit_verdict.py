@@ -42,6 +42,17 @@ def test_stale_copies_that_may_not_be_read_fail_the_audit_until_it_skips_them(cl
     assert [request for request in seen.all if request.resource == "secrets"] == []
 
 
+def test_an_unwanted_copy_that_a_finalizer_keeps_is_drift(api, site):
+    site.keep_only("resource_sync")
+    assert site.converge().rc == 0
+    api.patch(site.copy(0), {"metadata": {"finalizers": ["example.com/hold"]}})
+    api.delete_all(map(site.copy, range(3)))
+    site.variables["resource_sync_rules"][0]["state"] = "absent"
+
+    run = site.audit()
+    assert (run.rc, verdicts(run)) == (2, {"resource_sync": "drifted"})
+
+
 def test_an_audit_that_may_not_look_everywhere_for_unwanted_copies_does_not_pass(cluster, site):
     site.keep_only("resource_sync")
     site.variables.update(resource_sync_sync_set=site.home, resource_sync_prune=True)
