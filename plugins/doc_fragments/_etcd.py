@@ -61,7 +61,10 @@ options:
     PROFILE = r"""
 options:
   profile:
-    description: The release of etcd whose variable names the computed environment uses.
+    description:
+      - The release of etcd whose variable names the computed environment uses.
+      - V(etcd-3.5) is for OpenShift up to 4.20, and follows the release that ClusterVersion states.
+        V(etcd-3.6) is for 4.21 and later.
     type: str
     choices: [etcd-3.5, etcd-3.6]
     default: etcd-3.5

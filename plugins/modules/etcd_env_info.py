@@ -9,8 +9,9 @@ short_description: Compute etcd's environment from an OpenShift cluster
 version_added: 0.1.0
 author: The reconcile.kube maintainers (!UNKNOWN)
 description:
-  - Reads the Etcd, Infrastructure and Network resources, the etcd nodes, and the ConfigMaps C(etcd-endpoints)
-    and C(cluster-config-v1), and returns the variables that cluster-etcd-operator gives its etcd pods.
+  - Reads the Etcd, Infrastructure, Network and ClusterVersion resources, the etcd nodes, and the ConfigMaps
+    C(etcd-endpoints) and C(cluster-config-v1), and returns the variables that cluster-etcd-operator gives its
+    etcd pods.
   - Node names that would share a variable and an empty list of endpoints fail the task.
 extends_documentation_fragment:
   - reconcile.kube._connection

@@ -8,6 +8,22 @@ from pathlib import Path
 
 import yaml
 
+_ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+# The folder of real CRDs need not have this one.
+CLUSTER_VERSIONS = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "clusterversions.config.openshift.io"},
+    "spec": {
+        "group": "config.openshift.io",
+        "scope": "Cluster",
+        "names": {"plural": "clusterversions", "kind": "ClusterVersion"},
+        "versions": [
+            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": _ANY_OBJECT}}
+        ],
+    },
+}
+
 
 @functools.cache
 def _load(name):

@@ -12,6 +12,7 @@ from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
 from .openshift import (
     CLUSTER_CONFIG,
+    CLUSTER_VERSION,
     ENDPOINTS,
     ETCD,
     INFRASTRUCTURE,
@@ -59,6 +60,7 @@ KNOWN_CIPHERS = frozenset(
 )
 _CERTS = "/etc/kubernetes/static-pod-certs"
 _DEFAULT_QUOTA_GIB = 8
+_FIRST_WITH_3_6 = (4, 21)
 _HEARTBEAT_AND_ELECTION = {"Standard": ("100", "1000"), "Slower": ("500", "2500")}
 _TLS_FLOOR = {"": "TLS1.2", **{f"VersionTLS1{minor}": "TLS1.2" for minor in "012"}, "VersionTLS13": "TLS1.3"}
 _UNSUPPORTED_ARCHITECTURES = ("arm64", "s390x")
@@ -71,6 +73,7 @@ class Sources(NamedTuple):
     endpoints: Obj
     cluster_config: Obj
     nodes: list[Obj]  # Those that Etcd lists.
+    release: tuple[int, int] = (0, 0)  # OpenShift's, such as (4, 18), if the cluster states one.
 
 
 class Computed(NamedTuple):
@@ -104,7 +107,13 @@ def read_sources(reader: Reader) -> Sources:
     # Reading a missing or unreadable object again raises the error that names it.
     objects = [obj if isinstance(obj := found[ref], dict) else read(ref) for ref in refs]
     infrastructure, network, endpoints, cluster_config, *nodes = objects
-    return Sources(etcd, infrastructure, network, endpoints, cluster_config, nodes)
+    return Sources(etcd, infrastructure, network, endpoints, cluster_config, nodes, _read_release(reader))
+
+
+def _read_release(reader: Reader) -> tuple[int, int]:
+    status = (reader.find(CLUSTER_VERSION) or {}).get("status") or {}
+    match = re.match(r"(\d+)\.(\d+)", str((status.get("desired") or {}).get("version")))
+    return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
 def compute_env(sources: Sources, image: str, profile: str) -> Computed:
@@ -119,14 +128,13 @@ def compute_env(sources: Sources, image: str, profile: str) -> Computed:
         "WARNING_APPLY_DURATION": "200ms",
         "WATCH_PROGRESS_NOTIFY_INTERVAL": "5s",
     }
+    is_3_5 = profile == "etcd-3.5"
     env = {
         **_node_variables(sources.nodes, cluster_family(sources.network)),
         **_architecture(sources.nodes),
-        **(
-            _profile_3_5(tuning, ciphers)
-            if profile == "etcd-3.5"
-            else _profile_3_6(tuning, ciphers, spec, serving)
-        ),
+        **{f"ETCD_{'EXPERIMENTAL_' if is_3_5 else ''}{name}": value for name, value in tuning.items()},
+        **({"ETCDCTL_API": "3"} if is_3_5 else {}),
+        **_by_release(sources.release if is_3_5 else _FIRST_WITH_3_6, ciphers, spec, serving),
         "ALL_ETCD_ENDPOINTS": ",".join(endpoint_urls(sources.endpoints, with_bootstrap=True)),
         "ETCDCTL_ENDPOINTS": ",".join(endpoint_urls(sources.endpoints, with_bootstrap=False)),
         "ETCDCTL_CERT": f"{_CERTS}/secrets/etcd-all-certs/etcd-peer-NODE_NAME.crt",
@@ -142,28 +150,27 @@ def compute_env(sources: Sources, image: str, profile: str) -> Computed:
     return Computed(dict(sorted(env.items())), dropped)
 
 
-def _profile_3_5(tuning: dict[str, str], ciphers: str) -> dict[str, str]:
-    return {
-        **{f"ETCD_EXPERIMENTAL_{name}": value for name, value in tuning.items()},
-        "ETCDCTL_API": "3",
-        "ETCDCTL_CACERT": f"{_CERTS}/configmaps/etcd-serving-ca/ca-bundle.crt",
-        "ETCD_CIPHER_SUITES": ciphers,
-        "ETCD_QUOTA_BACKEND_BYTES": str(_DEFAULT_QUOTA_GIB << 30),
+def _by_release(release: tuple[int, int], ciphers: str, spec: Obj, serving: Obj) -> dict[str, str]:
+    """The variables that changed between OpenShift 4.15 and 4.18."""
+    quota = spec.get("backendQuotaGiB") if release >= (4, 16) else None
+    bundle = (
+        "etcd-all-bundles/server-ca-bundle.crt" if release >= (4, 17) else "etcd-serving-ca/ca-bundle.crt"
+    )
+    env = {
+        "ETCDCTL_CACERT": f"{_CERTS}/configmaps/{bundle}",
+        "ETCD_QUOTA_BACKEND_BYTES": str((quota or _DEFAULT_QUOTA_GIB) << 30),
     }
-
-
-def _profile_3_6(tuning: dict[str, str], ciphers: str, spec: Obj, serving: Obj) -> dict[str, str]:
+    if release < (4, 18):
+        return {**env, "ETCD_CIPHER_SUITES": ciphers}
     wanted = str(serving.get("minTLSVersion") or "")
     if wanted not in _TLS_FLOOR:
         raise Failure(
             Reason.INVALID_SOURCE, f"Etcd cluster has the unknown servingInfo.minTLSVersion {wanted!r}."
         )
     return {
-        **{f"ETCD_{name}": value for name, value in tuning.items()},
-        "ETCDCTL_CACERT": f"{_CERTS}/configmaps/etcd-all-bundles/server-ca-bundle.crt",
+        **env,
         # etcd does not start if it is given cipher suites together with TLS 1.3.
         "CIPHER_SUITES" if _TLS_FLOOR[wanted] == "TLS1.3" else "ETCD_CIPHER_SUITES": ciphers,
-        "ETCD_QUOTA_BACKEND_BYTES": str((spec.get("backendQuotaGiB") or _DEFAULT_QUOTA_GIB) << 30),
         "ETCD_TLS_MIN_VERSION": _TLS_FLOOR[wanted],
     }
 

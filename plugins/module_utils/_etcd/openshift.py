@@ -16,6 +16,7 @@ OPERATOR_NAMESPACE = "openshift-etcd-operator"
 NODE = Resource("v1", "Node", "nodes")
 ETCD = Ref(Resource("operator.openshift.io/v1", "Etcd", "etcds"), "", "cluster")
 INFRASTRUCTURE = Ref(Resource("config.openshift.io/v1", "Infrastructure", "infrastructures"), "", "cluster")
+CLUSTER_VERSION = Ref(Resource("config.openshift.io/v1", "ClusterVersion", "clusterversions"), "", "version")
 NETWORK = Ref(Resource("config.openshift.io/v1", "Network", "networks"), "", "cluster")
 ENDPOINTS = Ref(CONFIG_MAP, ETCD_NAMESPACE, "etcd-endpoints")
 CLUSTER_CONFIG = Ref(CONFIG_MAP, ETCD_NAMESPACE, "cluster-config-v1")

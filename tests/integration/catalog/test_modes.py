@@ -21,19 +21,6 @@ from testbed.namespaces import Namespaces
 
 pytestmark = pytest.mark.one_way
 FROM_CONTENT = source(configMap="content")
-CLUSTER_VERSIONS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "clusterversions.config.openshift.io"},
-    "spec": {
-        "group": "config.openshift.io",
-        "scope": "Cluster",
-        "names": {"plural": "clusterversions", "kind": "ClusterVersion"},
-        "versions": [
-            {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-        ],
-    },
-}
 
 
 def catalog_operator():
@@ -78,7 +65,7 @@ def test_the_mode_follows_the_cluster_as_olm_arrives(fresh_cluster, module):
     assert "beside_olm" in failures(place.ensure(fails=True))["cat"][1]
     cluster.api.delete(cluster.api.path(operator))
 
-    cluster.api.install_crd(CLUSTER_VERSIONS)
+    cluster.api.install_crd(definitions.CLUSTER_VERSIONS)
     assert mode("new") == "standalone"
     cluster.api.add(
         {"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "metadata": {"name": "version"}}
