@@ -106,6 +106,14 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  revisions:
+    description:
+      - Above 0, each new content of a gated ConfigMap is also stored as the immutable ConfigMap C(NAME-N),
+        and this many are kept. One that a node runs is always kept.
+      - The playbook C(reconcile.kube.rollout) installs them on the nodes.
+    type: int
+    default: 0
+    version_added: 0.2.0
   quorum_gate:
     description:
       - V(auto) turns the gate on if you say how to reach etcd, if the namespace is C(openshift-etcd), or if
@@ -171,6 +179,11 @@ conditions:
   returned: always
   type: list
   elements: dict
+revision:
+  description: The name of each ConfigMap that has revisions, with the latest number.
+  returned: when O(revisions) is above 0
+  type: dict
+  sample: {etcd-pod: 3}
 quorum:
   description:
     - What the gate decided and why, in the fields that M(reconcile.kube.etcd_quorum_info) returns.

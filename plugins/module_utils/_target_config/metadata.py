@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from .._engine.ownership import owner_labels, owning_module
+from .._engine.ownership import PREFIX, owner_labels, owning_module
 from .._kube.resources import Obj
 
 MODULE = "target_config"
 LABELS = owner_labels(MODULE)
-# Every ConfigMap gets these two keys.
-REASON_KEY, VERSION_KEY = "forceRedeploymentReason", "version"
+# Beside a revision's number: the digest of the rendering that was given that number.
+DIGEST = PREFIX + "revision-digest"
 
 
 def is_managed(configmap: Obj) -> bool:

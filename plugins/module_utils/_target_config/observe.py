@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Callable
@@ -12,10 +13,12 @@ from .._engine.parallel import attempt, together
 from .._engine.read import FEW_IN_NAMESPACE, Found, Reader
 from .._etcd.env import compute_env, read_sources
 from .._etcd.openshift import ENDPOINTS, NETWORK, OPERATORS_CONFIG_MAPS, cluster_family
+from .._etcd.revisions import MIRROR, PLACEHOLDER, by_number, pod_template, revision_of, revision_selector
 from .._kube.errors import NAMESPACE_MISSING, NAMESPACE_TERMINATING, Failure
-from .._kube.resources import NAMESPACE, Ref, is_terminating
+from .._kube.resources import CONFIG_MAP, NAMESPACE, POD, Obj, Ref, annotations_of, is_terminating
 from .plan import Snapshot, would_write
 from .plan_configmap import Data
+from .plan_revisions import Revisions
 from .render import LOG_LEVELS, render_all, uses_addresses
 from .spec import Spec, Values
 from .validate import check_usage
@@ -24,11 +27,12 @@ from .validate import check_usage
 def observe(reader: Callable[[], Reader], spec: Spec, *, check_mode: bool) -> Snapshot:
     """The reader is made on demand, so that a mistake in a template is reported before a bad connection."""
     warnings: list[str] = []
-    data, configmaps, (gate_is_on, gate_advice), namespace_error = together(
+    data, configmaps, (gate_is_on, gate_advice), namespace_error, revisions = together(
         lambda: _render(reader, spec, spec.values, warnings) if spec.values else {},
         lambda: _read_configmaps(reader(), spec),
         lambda: _read_gate(reader(), spec),
         lambda: _read_namespace_error(reader(), spec.namespace) if check_mode else None,
+        lambda: _read_revisions(reader(), spec) if spec.revisions else {},
     )
     if not spec.values and (missing := [ref.name for ref, found in configmaps.items() if found is None]):
         warnings.append(
@@ -36,7 +40,9 @@ def observe(reader: Callable[[], Reader], spec: Spec, *, check_mode: bool) -> Sn
         )
     wanted = {ref: data.get(ref.name) for ref in spec.refs}
     gated = spec.restart_groups if gate_is_on else {}
-    snapshot = Snapshot(wanted, configmaps, gated, gate_advice, namespace_error, warnings=warnings)
+    snapshot = Snapshot(
+        wanted, configmaps, gated, gate_advice, namespace_error, warnings=warnings, revisions=revisions
+    )
     if any(ref in wanted and would_write(spec, snapshot, ref) for ref in OPERATORS_CONFIG_MAPS):
         return replace(snapshot, etcd_operator_runs=etcd_operator_runs(reader()))
     return snapshot
@@ -73,6 +79,32 @@ def _read_configmaps(reader: Reader, spec: Spec) -> dict[Ref, Found]:
         if ref := next(owned, None):
             reader.get(ref)
     return found
+
+
+def _read_revisions(reader: Reader, spec: Spec) -> dict[Ref, Revisions]:
+    listed: dict[str, list[Obj]] = {}
+    for revision in reader.list(CONFIG_MAP, spec.namespace, labels=revision_selector()):
+        listed.setdefault(revision["metadata"]["name"].rpartition("-")[0], []).append(revision)
+    return {ref: by_number(ref.name, listed.get(ref.name, ())) for ref in spec.restart_groups}
+
+
+def read_nodes(reader: Reader, ref: Ref, revisions: Revisions) -> list[Obj]:
+    """The revision that each node runs, by its mirror pod. Empty if the ConfigMap holds no pod."""
+    latest = max(revisions, default=0)
+    template = attempt(partial(pod_template, revisions[latest])) if latest else None
+    if not isinstance(template, dict):
+        return []
+    # A per-node value may be part of the pod's name or namespace.
+    name = ".+".join(map(re.escape, PLACEHOLDER.split(template["metadata"]["name"])[::2]))
+    namespace = str(template["metadata"].get("namespace") or "default")
+    pods = reader.list(POD, "" if PLACEHOLDER.search(namespace) else namespace, metadata_only=True)
+    return [
+        {"configmap": ref.name, "node": owner["name"], "revision": revision_of(pod) or None, "latest": latest}
+        for pod in pods
+        for owner in pod["metadata"].get("ownerReferences") or ()
+        if MIRROR in annotations_of(pod)
+        and re.fullmatch(f"{name}-{re.escape(owner['name'])}", pod["metadata"]["name"])
+    ]
 
 
 def _read_gate(reader: Reader, spec: Spec) -> tuple[bool, str]:

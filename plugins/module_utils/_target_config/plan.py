@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Callable, NamedTuple
 
@@ -19,6 +19,7 @@ from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
 from .metadata import is_managed
 from .plan_configmap import Data, has_owners, plan_admission_record, plan_configmap, plan_owner_removal
+from .plan_revisions import Revisions, numbering
 from .spec import Spec
 
 CLOSED_GATE_RETRY_SECONDS = 30
@@ -42,6 +43,7 @@ class Snapshot:
     namespace_error: Failure | None = None  # In check mode, what a real run would get on creating one.
     etcd_operator_runs: bool | None = False  # None if we cannot tell.
     warnings: Sequence[str] = ()
+    revisions: Mapping[Ref, Revisions] = field(default_factory=dict)  # Of each ConfigMap that keeps them.
     # The progress of one batch.
     turn_in: float | Failure = 0  # The seconds to wait for its turn, or why it gets none.
     rounds: Sequence[Sequence[Change]] = ()  # The outcomes of its writes, and then of each follow-up.
@@ -147,7 +149,11 @@ def _plan_guarded(spec: Spec, snapshot: Snapshot, guards: Guards, ref: Ref, obse
 
 
 def _plan_write(spec: Spec, snapshot: Snapshot, ref: Ref, observed: Obj | None) -> Change:
-    change = plan_configmap(ref, snapshot.wanted[ref], spec.on_conflict, observed)
+    data = snapshot.wanted[ref]
+    number = (
+        numbering(data, observed, snapshot.revisions[ref]) if data and ref in snapshot.revisions else None
+    )
+    change = plan_configmap(ref, data, spec.on_conflict, observed, number)
     if not change.writes:
         return change
     if ref in OPERATORS_CONFIG_MAPS and snapshot.etcd_operator_runs:

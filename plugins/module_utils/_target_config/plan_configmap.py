@@ -9,15 +9,18 @@ from .._engine.admission import Admission, must_resend
 from .._engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, changed_keys
 from .._engine.names import first_few
 from .._engine.ownership import conflict, controller_of, owner_of, owning_module, refuse_foreign
+from .._etcd.revisions import REASON_KEY, VERSION_KEY
 from .._kube.reasons import Reason
-from .._kube.resources import Obj, Ref, is_terminating, labels_of
-from .metadata import LABELS, MODULE, REASON_KEY, VERSION_KEY, is_managed
+from .._kube.resources import Obj, Ref, annotations_of, is_terminating, labels_of
+from .metadata import LABELS, MODULE, is_managed
 from .render import quoted_alike
 
 Data = dict[str, str]
 
 
-def plan_configmap(ref: Ref, data: Data | None, on_conflict: str, observed: Obj | None) -> Change:
+def plan_configmap(
+    ref: Ref, data: Data | None, on_conflict: str, observed: Obj | None, annotations: Data | None = None
+) -> Change:
     """`data` is None for a ConfigMap that should not exist."""
     if data is None:
         return _plan_deletion(ref, on_conflict, observed)
@@ -25,19 +28,22 @@ def plan_configmap(ref: Ref, data: Data | None, on_conflict: str, observed: Obj 
         return refusal
     if observed is None:
         metadata = {"namespace": ref.namespace, "name": ref.name, "labels": LABELS}
-        return Change(CREATED, ref, after={"metadata": metadata, "data": data}, whole_answer=True)
+        after = _annotated({"metadata": metadata, "data": data}, annotations)
+        return Change(CREATED, ref, after=after, whole_answer=True)
     if is_terminating(observed):
         message = "It is being deleted; run again once it is gone."
         return Change(FAILED, ref, observed, reason=Reason.TERMINATING, message=message)
 
     keys = _drifted_keys(data, observed)
-    if is_managed(observed) and not keys:
+    if is_managed(observed) and not keys and (annotations or {}).items() <= annotations_of(observed).items():
         return Change(UNCHANGED, ref, observed)
     if keys and observed.get("immutable"):
         message = "It is immutable; delete it, or use another name."
         return Change(FAILED, ref, observed, reason=Reason.IMMUTABLE, message=message)
     after = Admission({"data": data}).to_send(_with_data(data, observed), observed, data_changes=bool(keys))
-    change = Change(UPDATED, ref, observed, after, changed_keys=keys, whole_answer=True)
+    change = Change(
+        UPDATED, ref, observed, _annotated(after, annotations), changed_keys=keys, whole_answer=True
+    )
     renderings = (observed.get("data") or {}).keys() - {REASON_KEY, VERSION_KEY}
     if is_managed(observed) and (not renderings or not renderings.isdisjoint(data)):
         return change
@@ -89,6 +95,15 @@ def _with_data(data: Data, observed: Obj) -> Obj:
             key: stored[key] if key in stored and quoted_alike(stored[key], text) else text
             for key, text in data.items()
         },
+    }
+
+
+def _annotated(configmap: Obj, annotations: Data | None) -> Obj:
+    if not annotations:
+        return configmap
+    return {
+        **configmap,
+        "metadata": {**configmap["metadata"], "annotations": {**annotations_of(configmap), **annotations}},
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from .._engine.change import FAILED, Change
+from .._engine.change import FAILED, SKIPPED, Change
 from .._engine.loop import converge
 from .._engine.operator import follow_operator
 from .._engine.parallel import attempt
@@ -20,8 +20,9 @@ from .._etcd.quorum import not_asked, not_checked
 from .._kube.client import Client
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .observe import observe
+from .observe import observe, read_nodes
 from .plan import Batch, Guards, Snapshot, batches, check_gate_off, plan, through_gate
+from .plan_revisions import latest_revisions, plan_owner_removals, plan_revisions
 from .spec import Spec, env_spec, etcd_spec, target_spec
 
 
@@ -49,6 +50,8 @@ def reconcile(run: Run) -> None:
     finally:
         if gate.last:
             run.result["quorum"] = gate.last.as_result()
+    if spec.revisions:
+        _converge_revisions(run, spec, snapshot)
 
 
 def quorum_info(run: Run) -> None:
@@ -89,6 +92,24 @@ def _converge_batch(
     last, _plan, _outcomes = converge(run, advance, partial(plan, spec, batch, guards))
     if batch.restart_group and last.rounds:
         lock.release(wrote=any(outcome.writes or outcome.touched for outcome in last.rounds[0]))
+
+
+def _converge_revisions(run: Run, spec: Spec, snapshot: Snapshot) -> None:
+    left_alone = {outcome.ref for outcome in run.outcomes if outcome.action in (FAILED, SKIPPED)}
+    configmaps = {outcome.ref: outcome.current for outcome in run.outcomes}
+    changes = [
+        change
+        for ref, revisions in snapshot.revisions.items()
+        if ref not in left_alone
+        for change in plan_revisions(ref, snapshot.wanted[ref] and configmaps[ref], revisions, spec.revisions)
+    ]
+    outcomes = run.apply(changes)
+    run.apply(plan_owner_removals(outcomes))
+    run.result["revision"] = latest_revisions(snapshot.revisions, outcomes)
+    if run.read_only:  # The audit.
+        run.result["nodes"] = [
+            node for ref, known in snapshot.revisions.items() for node in read_nodes(run.reader, ref, known)
+        ]
 
 
 def _access(run: Run, namespace: str, options: EtcdOptions) -> Access:

@@ -7,8 +7,9 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from .._etcd.revisions import PLACEHOLDER
 from .._kube.errors import InvalidInput
-from .spec import OPTION_OF, PLACEHOLDER, Template, Values
+from .spec import OPTION_OF, Template, Values
 from .validate import check_syntax
 
 CONFIG_MAP_BYTES = 1024 * 1024
@@ -146,7 +147,12 @@ def quoted_alike(one: str, other: str) -> bool:
     """Whether two renderings differ only in the recent characters of `env`, which an older Python escapes."""
     if one == other or (one.isascii() and other.isascii()):
         return one == other
-    return _ENV_LINE.sub(_with_recent_escaped, one) == _ENV_LINE.sub(_with_recent_escaped, other)
+    return portable(one) == portable(other)
+
+
+def portable(rendering: str) -> str:
+    """The rendering as every version of Python would give it."""
+    return _ENV_LINE.sub(_with_recent_escaped, rendering)
 
 
 def _with_recent_escaped(line: re.Match[str]) -> str:

@@ -15,12 +15,13 @@ from .._engine.run import NARROWS
 from .._etcd.lock import RECORD_NAME
 from .._etcd.openshift import ETCD_NAMESPACE
 from .._etcd.options import ETCD_OPTION, EtcdOptions, etcd_options
+from .._etcd.revisions import REASON_KEY, VARIABLE_NAME, VERSION_KEY
 from .._kube.errors import InvalidInput
 from .._kube.files import Files
 from .._kube.resources import CONFIG_MAP, Obj, Ref
-from .metadata import REASON_KEY, VERSION_KEY
 
 MAX_ENTRIES = 10_000
+MAX_REVISIONS = 1000
 # The option that gives each placeholder its value.
 OPTION_OF = {
     "IMAGE": "image",
@@ -30,8 +31,6 @@ OPTION_OF = {
     "LOCALHOST_IP": "ip_family",
     "COMPUTED_ENV_VARS": "env",
 }
-VARIABLE_NAME = r"[A-Za-z0-9_.-]+"
-PLACEHOLDER = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
 # The options that default to a field of the operator resource's spec.
 _FROM_OPERATOR = {"log_level": "logLevel", "force_redeployment_reason": "forceRedeploymentReason"}
 _PROFILE = {"type": "str", "choices": ["etcd-3.5", "etcd-3.6"], "default": "etcd-3.5"}
@@ -67,6 +66,7 @@ TARGET_OPTIONS: dict[str, Any] = {
     "force_redeployment_reason": {"type": "str"},
     "ip_family": {"type": "str", "choices": ["auto", "ipv4", "ipv6"], "default": "auto"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "revisions": {"type": "int", "default": 0},
     "quorum_gate": {"type": "str", "choices": ["auto", "always", "never"], "default": "auto"},
     "etcd": {**ETCD_OPTION, **NARROWS},  # A bare `etcd:` must not turn the gate off.
     "on_conflict": ON_CONFLICT_OPTION,
@@ -108,6 +108,7 @@ class Spec:
     etcd_given: bool
     on_conflict: str
     secret: bool  # The renderings hold `env` or `variables`, which no error may quote.
+    revisions: int = 0  # How many to keep of each ConfigMap in `restart_groups`.
     # The rest is left out for `state: absent`.
     values: Values | None = None
     env_profile: str = ""  # Set if the environment is to be computed.
@@ -131,6 +132,7 @@ def target_spec(options: Obj, files: Files, operator_spec: Obj) -> Spec:
         etcd_given=options["etcd"] is not None,
         on_conflict=options["on_conflict"],
         secret=bool(options["env"] or options["variables"]),
+        revisions=_revisions(options["revisions"], templates),
     )
     return _with_values(spec, options, operator_spec) if options["state"] == "present" else spec
 
@@ -197,6 +199,19 @@ def _templates(options: Obj, files: Files) -> list[Template]:
             )
         )
     return templates
+
+
+def _revisions(count: int, templates: Sequence[Template]) -> int:
+    if not 0 <= count <= MAX_REVISIONS:
+        raise InvalidInput("revisions", f"must be between 0 and {MAX_REVISIONS}.")
+    numbered = _restart_groups(templates) if count else {}
+    for template in templates:
+        stem, _, number = template.name.rpartition("-")
+        if stem in numbered and number.isdecimal():
+            raise InvalidInput(f"{template.field}.name", f"is the name of a revision of {stem}; use another.")
+        if template.name in numbered and len(template.name) > 63:  # It becomes the value of a label.
+            raise InvalidInput(f"{template.field}.name", "must have at most 63 characters to have revisions.")
+    return count
 
 
 def _restart_groups(templates: Sequence[Template]) -> dict[str, str]:

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any, NoReturn
 
 from .._engine.names import first_few
+from .._etcd.revisions import PLACEHOLDER
 from .._kube.documents import check_documents
 from .._kube.errors import InvalidInput
-from .spec import OPTION_OF, PLACEHOLDER, Template
+from .spec import OPTION_OF, Template
 
 # $NAME, $(NAME), ${ NAME }, {{ NAME }}, {NAME}, and ${NAME with no closing brace.
 _OTHER_SYNTAX = re.compile(r"(?:\$[({]?|\{\{?) {0,4}([A-Za-z_]\w{0,63})(?: {0,4}[)}]{1,2})?")

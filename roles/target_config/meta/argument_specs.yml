@@ -11,7 +11,7 @@ argument_specs:
         type: str
         required: true
       target_config_configmaps:
-        description: What to render, each entry a C(name) with C(src) or C(template), and maybe C(key), C(gated), C(restart_group).
+        description: What to render, each a C(name) with C(src) or C(template), and maybe C(key), C(gated), C(restart_group).
         type: list
         required: true
       target_config_image:
@@ -47,6 +47,9 @@ argument_specs:
       target_config_state:
         description: V(present) (the default) or V(absent).
         type: str
+      target_config_revisions:
+        description: How many numbered copies of each gated ConfigMap to keep, for C(reconcile.kube.rollout). None by default.
+        type: int
       target_config_quorum_gate:
         description: V(auto) (the default), V(always) or V(never).
         type: str
