@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from ..paths import ROOT
-from ..programs import program
+from ..programs import etcd_program, program
 
 ADDRESS = "10.88.0.1"
 POD_RANGE = "10.88.0.0/16"
@@ -80,6 +80,7 @@ def run(command):
     if obstacle() or inside():
         return subprocess.call(command)
     program("kubelet")  # Nothing can be downloaded inside.
+    etcd_program("3.5")
     search_path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
     init = [sys.executable, "-m", __spec__.name, str(os.getpid()), *command]
     with subprocess.Popen(
