@@ -48,6 +48,7 @@ cluster: setup
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
 	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.catalog_startup)
+	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.rollout)
 	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.watch)
 
 bench-watch: setup

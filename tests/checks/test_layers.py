@@ -132,7 +132,7 @@ def test_the_rules_name_things_that_exist():
 
 def test_every_reconciler_has_the_same_files():
     folders = {module.rpartition(".")[0] for module in SOURCES if is_reconciler(module)}
-    assert len(folders) == 4
+    assert len(folders) == 5
     assert [
         f"{folder}.{kind}" for folder in folders for kind in SHAPE if f"{folder}.{kind}" not in SOURCES
     ] == []

@@ -178,7 +178,8 @@ def test_pep8_passes_with_the_settings_of_ansible_test(from_tarball):
 
 def test_ansible_doc_lists_only_the_public_modules():
     listed = json.loads(run("ansible-doc", "--list", "--json", "reconcile.kube"))
-    assert sorted(listed) == [f"reconcile.kube.{name}" for name in MODULES]
+    # One private module runs on a node, so it must be a Python file. ansible-doc lists all of those.
+    assert sorted(listed) == [f"reconcile.kube.{name}" for name in ("_static_pod_manifest", *MODULES)]
 
 
 def test_antsibull_docs_accepts_the_documentation(from_tarball):

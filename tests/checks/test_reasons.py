@@ -7,9 +7,9 @@ from ansible_collections.reconcile.kube.plugins.module_utils._kube.reasons impor
 
 from testbed.paths import ROOT
 
-# These never reach a result. The first ends requests that outlive a run, the second becomes a member's
-# message, and after the last two a list or a watch starts again.
-INTERNAL = {Reason.INTERRUPTED, Reason.UNHEALTHY, Reason.EXPIRED, Reason.GONE}
+# These never reach a result. The first ends requests that outlive a run, and after the other two a list or a
+# watch starts again.
+INTERNAL = {Reason.INTERRUPTED, Reason.EXPIRED, Reason.GONE}
 SOURCE = "\n".join(path.read_text() for path in ROOT.glob("plugins/**/*.py"))
 
 

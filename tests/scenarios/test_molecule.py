@@ -15,7 +15,8 @@ def test_every_role_has_a_scenario():
     assert {role.name for role in ROOT.glob("roles/*")} <= set(SCENARIOS)
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+# That one needs nodes, so tests/node/target/test_rollout.py runs it.
+@pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name != "static_pod_rollout"])
 def test_scenario(cluster, scenario):
     path = f"{os.environ['PATH']}{os.pathsep}{program('kubectl').parent}"
     done = subprocess.run(

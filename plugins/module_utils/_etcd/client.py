@@ -122,6 +122,22 @@ class EtcdClient:
                 if error.status != HTTPStatus.SERVICE_UNAVAILABLE or attempt == READ_ATTEMPTS:
                     raise
 
+    def minor_versions(self) -> tuple[int, int]:
+        """The member's and the cluster's, such as 5 for 3.5.16. The cluster's is 0 until it is decided."""
+        try:
+            response = self._pool.request(
+                Request("GET", "/version", [], None, MAX_REPLY_BYTES), time_left(self._deadline)
+            )
+        except ApiError as error:
+            raise _connection_error(error) from None
+        except TooLarge:
+            raise EtcdError("what answers there is not etcd") from None
+        found = (
+            re.search(rb'"etcd%s":"3\.(\d{1,4})' % kind, response.body) for kind in (b"server", b"cluster")
+        )
+        own, cluster = (int(match[1]) if match else 0 for match in found)
+        return own, cluster
+
     def _call(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         headers = [("Content-Type", "application/json")]
         request = Request("POST", f"/v3/{path}", headers, json.dumps(body).encode(), MAX_REPLY_BYTES)

@@ -54,6 +54,7 @@ class Access(NamedTuple):
     reader: Callable[[], Reader]
     client: Callable[[], Client]  # Only for port-forwards.
     show_progress: Callable[[str], None]
+    with_version: bool = False  # Also ask for the versions, at one more request to each member.
 
 
 class _Tls(NamedTuple):
@@ -96,7 +97,12 @@ def _ask_endpoints(access: Access) -> tuple[Verdict, _Tls]:
         endpoint = parse_endpoint(url)
         return route(endpoint) if endpoint and (endpoint.scheme == "https") == bool(tls.context) else None
 
-    verdict = probe_members([route(endpoint) for endpoint in endpoints], advertised_route, options.timeout)
+    verdict = probe_members(
+        [route(endpoint) for endpoint in endpoints],
+        advertised_route,
+        options.timeout,
+        with_version=access.with_version,
+    )
     if verdict.reason == Reason.UNREACHABLE and not options.endpoints:
         verdict = replace(verdict, message=f"{verdict.message} From outside the cluster, set etcd.pods.")
     return verdict, tls
@@ -146,7 +152,8 @@ def _ask_pods(access: Access, selection: Pods) -> tuple[Verdict, _Tls]:
         raise Failure(Reason.NO_ENDPOINTS, f"{len(pods)} pods in {namespace} match {selector}; {advice}.")
     tls = _load_tls(access) if any(listener(pod)[0] == "https" for pod in pods) else _Tls()
     routes = [_pod_route(access.client(), pod, tls.context, access.options.http_port) for pod in pods]
-    return probe_members(routes, lambda _url: None, access.options.timeout), tls
+    timeout = access.options.timeout
+    return probe_members(routes, lambda _url: None, timeout, with_version=access.with_version), tls
 
 
 def listener(pod: Obj) -> tuple[str, int]:

@@ -35,14 +35,23 @@ class Turn(NamedTuple):
     group: str
     at: int | None  # Unix time by the API server's clock; None if that could not be read.
     writing: bool  # The group's writes have begun, and have not been seen to end.
+    holder: str = ""  # The run of a rollout. It shares its turn with nobody, not even its own group.
 
 
 class RestartLock:
     """Call `acquire` until it returns 0, `renew` before each write, and then `release`. It never sleeps."""
 
     def __init__(
-        self, client: Callable[[], Client], namespace: str, gate: Gate, settle: float, warnings: list[str]
+        self,
+        client: Callable[[], Client],
+        namespace: str,
+        gate: Gate | None,
+        settle: float,
+        warnings: list[str],
+        holder: str = "",
     ) -> None:
+        """A rollout gives a `holder` and no `gate`. It asks etcd itself, once it has the lock."""
+        self._holder = holder
         self._client, self._gate, self._settle, self._warnings = client, gate, settle, warnings
         self._ref = Ref(CONFIG_MAP, namespace, RECORD_NAME)
         self._started = time.monotonic()
@@ -58,13 +67,15 @@ class RestartLock:
 
     def acquire(self, group: str) -> float:
         """The seconds to wait before calling again, or 0 once the gate has been asked in the group's turn."""
-        if self._gate.is_closed:
+        if self._gate and self._gate.is_closed:
             return 0
         if (wait := self._settled_at - time.monotonic()) > 0:
             return wait
         try:
             return self._take_turn(group)
         except Failure as failure:
+            if self._gate is None:
+                raise self._unusable(failure) from None
             if failure.reason in (Reason.NAMESPACE_MISSING, Reason.NAMESPACE_TERMINATING):
                 return 0  # The group's own writes will report it.
             if not _is_permanent(failure):
@@ -81,7 +92,8 @@ class RestartLock:
     def renew(self) -> None:
         """Extends our turn, or raises `Failure` if it has ended. Safe to call from several threads."""
         with self._mutex:
-            if not (self._group and self._settle) or time.monotonic() - self._renewed_at < RENEW_SECONDS:
+            excludes_others = self._group and (self._settle or self._holder)
+            if not excludes_others or time.monotonic() - self._renewed_at < RENEW_SECONDS:
                 return
             started = time.monotonic()
             try:
@@ -104,22 +116,31 @@ class RestartLock:
         self._group = ""
         self._waited_for.clear()
 
+    def end_rollout(self) -> None:
+        """Ends the turn that any task of the holder's run has taken. If this fails, the turn runs out."""
+        with suppress(Failure):
+            self._read()
+            if (last := turn_in(self._record)) and last.holder == self._holder:
+                self._store(Turn(last.group, self._timestamp(), writing=False))
+
     def _take_turn(self, group: str) -> float:
         for _race in range(_MAX_RACES - len(self._waited_for)):
             self._read()
             last = turn_in(self._record)
             if last and (
-                wait := seconds_to_wait(last, group, self._settle, self._now(), self._unchanged_for())
+                wait := seconds_to_wait(
+                    last, group, self._settle, self._now(), self._unchanged_for(), self._holder
+                )
             ):
                 # A turn in progress counts once, however often its holder renews it.
                 self._waited_for.add(last.group if last.writing else f"{last.group} {last.at}")
                 return min(wait, _POLL_SECONDS) if last.writing else wait
             # The write below succeeds only if the record is as we read it. So no other group can restart
             # between the gate's answer and our turn.
-            if not self._gate.verdict(again=True).safe:
+            if self._gate and not self._gate.verdict(again=True).safe:
                 return 0
             started = time.monotonic()
-            if self._store(Turn(group, self._timestamp(), writing=True)):
+            if self._store(Turn(group, self._timestamp(), True, self._holder)):
                 self._group, self._replaced, self._renewed_at = group, last, started
                 return 0
         raise Failure(Reason.CONTENDED, "Other runs kept taking the turn; run again.")
@@ -129,10 +150,10 @@ class RestartLock:
             raise Failure(
                 Reason.CONTENDED, "Another restart group took the turn while this one was held up; run again."
             )
-        return Turn(self._group, self._timestamp(), writing=True)
+        return Turn(self._group, self._timestamp(), True, self._holder)
 
     def _is_ours(self, found: Turn | None) -> bool:
-        return found is None or found.group == self._group
+        return found is None or (found.group, found.holder) == (self._group, self._holder)
 
     def _update(self, next_turn: Callable[[Turn | None], Turn]) -> None:
         for _race in range(_MAX_RACES):
@@ -197,7 +218,10 @@ def turn_in(record: Obj | None) -> Turn | None:
         return None
     at = data.get("time", "")
     return Turn(
-        data["group"], int(at) if at.isdecimal() and len(at) < 20 else None, data.get("state") != "written"
+        data["group"],
+        int(at) if at.isdecimal() and len(at) < 20 else None,
+        data.get("state") != "written",
+        data.get("holder", ""),
     )
 
 
@@ -211,15 +235,19 @@ def _record_of(ref: Ref, turn: Turn | None, observed: Obj | None) -> Obj:
         "group": turn.group,
         "time": str(turn.at or ""),
         "state": "writing" if turn.writing else "written",
+        **({"holder": turn.holder} if turn.holder else {}),
     }
     return {"metadata": metadata, "data": data}
 
 
 def seconds_to_wait(
-    last: Turn | None, group: str, settle: float, now: float | None, unchanged_for: float
+    last: Turn | None, group: str, settle: float, now: float | None, unchanged_for: float, holder: str = ""
 ) -> float:
     """`now` is by the API server's clock. `unchanged_for` limits the wait if a recorded time is wrong."""
-    if last is None or last.group == group or not settle:
+    if last is None or (holder and last.holder == holder):
+        return 0
+    exclusive = last.writing and (holder or last.holder)
+    if not exclusive and (last.group == group or not settle):
         return 0
     age = unchanged_for if now is None or last.at is None else max(unchanged_for, now - last.at)
     return max(0, settle + (WRITING_SECONDS if last.writing else 0) - age)
@@ -227,6 +255,8 @@ def seconds_to_wait(
 
 def ended(group: str, found: Turn | None, at: int | None) -> Turn:
     """If another group took over while we wrote, both have changed, so every group must wait."""
+    if found and found.holder:
+        return found  # A rollout took over, and its turn ends later than ours.
     if found is None or found.group == group:
         return Turn(group, at, writing=False)
     return Turn("", at, found.writing)

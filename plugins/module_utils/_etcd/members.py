@@ -47,10 +47,17 @@ class Probe:
     healthy: bool = False
     problem: str = NO_ANSWER
     blocked_by: Reason | None = None  # Set if a right or a library was missing, so that etcd was not asked.
+    minor_versions: tuple[int, int] = (0, 0)  # The member's and the cluster's, if they were asked for.
     finished: bool = False
 
 
-def probe_members(routes: Sequence[Route], follow: Callable[[str], Route | None], timeout: float) -> Verdict:
+def probe_members(
+    routes: Sequence[Route],
+    follow: Callable[[str], Route | None],
+    timeout: float,
+    *,
+    with_version: bool = False,
+) -> Verdict:
     """Probes `routes`, and those that `follow` makes of the URLs that the members advertise."""
     deadline = time.monotonic() + timeout
     updates: queue.SimpleQueue[Probe] = queue.SimpleQueue()
@@ -61,7 +68,9 @@ def probe_members(routes: Sequence[Route], follow: Callable[[str], Route | None]
         seen[route.label] = Probe(route.label, route.hints, advertised)
         # A daemon, because a name lookup or a trickling answer can outlast any socket timeout.
         threading.Thread(
-            target=_Prober(seen[route.label], updates.put).run, args=(route, deadline), daemon=True
+            target=_Prober(seen[route.label], updates.put, with_version).run,
+            args=(route, deadline),
+            daemon=True,
         ).start()
 
     for route in {route.label: route for route in routes}.values():
@@ -87,7 +96,8 @@ def _worth_waiting(seen: dict[str, Probe], leads_to: dict[str, str]) -> bool:
 
 
 class _Prober:
-    def __init__(self, probe: Probe, publish: Callable[[Probe], None]) -> None:
+    def __init__(self, probe: Probe, publish: Callable[[Probe], None], with_version: bool) -> None:
+        self._with_version = with_version
         self._probe = probe
         self._publish = publish
 
@@ -122,6 +132,8 @@ class _Prober:
                 self._probe, identity=status.identity, learner=learner, alarms=status.alarms
             )
             self._probe = replace(self._probe, listed=() if learner else etcd.members())
+            if self._with_version:
+                self._probe = replace(self._probe, minor_versions=etcd.minor_versions())
             # Published now, so that the members have names even if the read below never returns.
             self._publish(replace(self._probe, problem="it runs, but completed no read within etcd.timeout"))
             try:
@@ -151,12 +163,21 @@ def judge(probes: Sequence[Probe]) -> Verdict:
         return _unreachable(ours)
     listed = max(lists, key=len)
     members = tuple(replace(_member(entry, ours), client_urls=entry.urls) for entry in listed)
-    verdict = count_voters(members, _alarms(ours, listed))
+    verdict = replace(
+        count_voters(members, _alarms(ours, listed)), cluster_minor=_cluster_minor(ours, listed)
+    )
     if len({frozenset(entry.id for entry in one if not entry.learner) for one in current}) > 1:
         names = ", ".join(member.name for member in verdict.voters)
         message = f"The etcd voters ({names}) changed while we asked."
         return replace(verdict, safe=False, reason=Reason.MEMBERSHIP_CHANGING, message=message)
     return verdict
+
+
+def _cluster_minor(probes: Sequence[Probe], listed: Sequence[ListedMember]) -> int | None:
+    """The cluster follows its last member within seconds, so it counts as moved once all have moved."""
+    versions = {one.identity.member: one.minor_versions for one in probes if one.identity}
+    oldest_member = min(versions.get(entry.id, (0, 0))[0] for entry in listed)
+    return max(oldest_member, *(cluster for _own, cluster in versions.values())) or None
 
 
 def _alarms(probes: Sequence[Probe], listed: Sequence[ListedMember]) -> tuple[Alarm, ...]:

@@ -40,6 +40,7 @@ class Verdict:
     checked: bool = True  # False if we lacked the addresses, certificates or rights to ask.
     alarms: tuple[Alarm, ...] = ()
     failure: Failure | None = None  # What kept us from asking.
+    cluster_minor: int | None = None  # 5 once every member has run etcd 3.5. Only a rollout asks for it.
 
     @property
     def blocking_alarms(self) -> list[Alarm]:

@@ -60,6 +60,7 @@ class Reason(str, Enum):
     NO_ENDPOINTS = "NoEndpoints"
     NO_NODE_ADDRESS = "NoNodeAddress"
     NO_NODES = "NoNodes"
+    NODE_FAILED = "NodeFailed"
     NODE_LOST = "NodeLost"
     NODE_NAMES_COLLIDE = "NodeNamesCollide"
     NOT_ASKED = "NotAsked"
