@@ -47,6 +47,10 @@ class Reader:
         """`options` are those of `Client.list`: labels, fields, metadata_only, item_bytes and keep."""
         return self._client.list(resource, namespace, fresh=True, **options)
 
+    def is_as_new_as(self, ref: Ref, obj: Obj, other: Obj) -> bool:
+        """Whether a cache can vouch that `obj` was not yet outdated when `other`, of its kind, was stored."""
+        return False
+
     def find(self, ref: Ref) -> Obj | None:
         """Like `get`, but also None if the server does not have this kind."""
         try:

@@ -71,6 +71,13 @@ class Cache:
                 self._wanted[informer].add(key)
             return informer
 
+    def was_current_at(self, ref: Ref, version: int, moment: int) -> bool:
+        """Whether a watch has come as far as `moment`, and still has the object at `version`."""
+        key = (ref.namespace, ref.name)
+        with self.lock:
+            informers = self._covering(ref.resource, key)
+            return any(one.position >= moment and one.version_of(key) == version for one in informers)
+
     @contextmanager
     def writing(self, ref: Ref) -> Iterator[None]:
         """Keeps back the object's events, until the answer tells our own write from someone else's."""
@@ -120,7 +127,7 @@ class Cache:
         with self.lock:
             for informer in self._all():
                 refused_lately = time.monotonic() - (informer.refused_at or -float("inf")) < _REFUSAL_SECONDS
-                if informer not in used and not refused_lately:
+                if (informer not in used and not refused_lately) or self._is_redundant(informer, used):
                     self._drop(informer)
 
     def close(self) -> None:
@@ -146,6 +153,16 @@ class Cache:
         informer.close(failure)
         del self._informers[informer.scope.resource][informer.scope]
         self._wanted.pop(informer, None)
+
+    def _is_redundant(self, informer: Informer, used: Collection[Informer]) -> bool:
+        """A source often has its copies' name, so the list of those tells of its changes too."""
+        scope = informer.scope
+        wider = self._informers[scope.resource].get(scope._replace(namespace=""))
+        if not (scope.namespace and scope.fields.startswith(BY_NAME) and wider in used and wider):
+            return False
+        key = (scope.namespace, scope.fields.removeprefix(BY_NAME))
+        is_well = not (wider.failure or wider.refused_at or wider in self._wanted)
+        return is_well and wider.version_of(key) == informer.version_of(key)
 
     def _covering(self, resource: Resource, key: Key) -> list[Informer]:
         return [one for one in self._informers.get(resource, {}).values() if one.covers(key)]

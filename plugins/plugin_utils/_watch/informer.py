@@ -63,7 +63,7 @@ class Informer:
         self.refused_at: float | None = None  # When the server refused the list or the watch. That ends it.
         self._client, self._lock, self._listener, self._item_bytes = client, lock, listener, item_bytes
         self._selector = parse_selector("labels", scope.labels) if scope.labels else None
-        self._position = 0  # The version of the last list or event.
+        self.position = 0  # The version of the last list or event.
         self._deleted: dict[Key, str] = {}  # The uids that we have deleted, until the watch says so too.
         self._written_while_listing: set[Key] | None = set()
         self._last_by_name: dict[str, Obj] = {}
@@ -89,6 +89,10 @@ class Informer:
         """Whether an object of this namespace and name is in the scope, if its labels fit."""
         return self.scope.namespace in ("", key[0]) and self.scope.fields in ("", BY_NAME + key[1])
 
+    def version_of(self, key: Key) -> int:
+        """0 if it has no such object."""
+        return _version(self.items.get(key))
+
     def objects(self, namespace: str) -> list[Obj]:
         """Those of one namespace take no longer to find among 10,000 namespaces than among ten."""
         keys = (
@@ -98,7 +102,7 @@ class Informer:
 
     def record_write(self, stored: Obj) -> None:
         key, version = key_of(stored), version_of(stored)
-        if version <= self._position or not self._is_newer(key, version):
+        if version <= self.position or not self._is_newer(key, version):
             return
         if self._selector and not self._selector.matches(labels_of(stored)):
             if key in self.items or self._written_while_listing is not None:
@@ -174,7 +178,7 @@ class Informer:
                 items[key] = ours
             elif key in items and not ours and items[key].uid == self._deleted.get(key):
                 deleted[key] = items.pop(key).uid
-        old, self.items, self._deleted, self._position = self.items, items, deleted, position
+        old, self.items, self._deleted, self.position = self.items, items, deleted, position
         self._names = {name for _namespace, name in items}
         recovered, self.failure, self._written_while_listing = self.failure is not None, None, None
         if recovered:
@@ -198,7 +202,7 @@ class Informer:
 
     def _apply(self, event: Event) -> None:
         key, obj = key_of(event.object), event.object
-        version = self._position = version_of(obj)
+        version = self.position = version_of(obj)
         if self._deleted.get(key) == obj["metadata"]["uid"]:
             if event.type != "DELETED" and not is_terminating(obj):
                 return  # It happened before our deletion.
@@ -214,7 +218,7 @@ class Informer:
         self._listener(self, [key], version)
 
     def _is_newer(self, key: Key, version: int) -> bool:
-        return version > _version(self.items.get(key))
+        return version > self.version_of(key)
 
     def _item(self, obj: Obj) -> Item:
         metadata, kept = obj["metadata"], None

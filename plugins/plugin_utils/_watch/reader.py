@@ -10,7 +10,7 @@ from ...module_utils._engine.parallel import attempt
 from ...module_utils._engine.read import Found, Reader
 from ...module_utils._kube.client import Client
 from ...module_utils._kube.errors import Failure
-from ...module_utils._kube.resources import Obj, Ref, Resource
+from ...module_utils._kube.resources import Obj, Ref, Resource, version_of
 from .cache import Cache
 from .informer import VERSIONS, Informer, Scope
 
@@ -86,6 +86,10 @@ class WatchingReader(Reader):
             obj = attempt(self.get, ref)
             found[ref] = keep(obj) if isinstance(obj, dict) else obj
         return found
+
+    def is_as_new_as(self, ref: Ref, obj: Obj, other: Obj) -> bool:
+        version, moment = version_of(obj), version_of(other)
+        return bool(self._cached) and (version > moment or self._cache.was_current_at(ref, version, moment))
 
     def _is_in_memory(self, ref: Ref) -> bool:
         informer = self._cache.for_object(ref.resource, (ref.namespace, ref.name), VERSIONS, start=False)

@@ -153,6 +153,22 @@ def test_a_silent_connection_is_noticed_and_a_quiet_one_is_kept(api, proxy, cach
     assert soon(lambda: cached.news) == ["missed"]
 
 
+def test_only_a_watch_that_carries_both_objects_vouches_for_the_older_one(api, namespace, cached):
+    name, elsewhere = namespace.prefix, namespace("elsewhere")
+    source, ref = api.add(secret(cached.namespace, name, {"v": "1"})), cached.ref(name)
+    cached.reader.get(ref)
+    copy = api.add(secret(elsewhere, name, {"v": "1"}))
+    assert not cached.reader.is_as_new_as(ref, source, copy)
+
+    cached.reader.list(SECRET, fields=f"metadata.name={name}")
+    assert cached.reader.is_as_new_as(ref, source, copy)
+
+    api.patch(api.path(source), {"stringData": {"v": "2"}})
+    copy = api.patch(api.path(copy), {"stringData": {"v": "2"}})
+    soon(lambda: len(cached.news) == 3)
+    assert not cached.reader.is_as_new_as(ref, source, copy)
+
+
 def test_equal_copies_share_their_data(api, namespace, cached):
     api.add_all(secret(name, namespace.prefix, {"v": "large"}) for name in namespace.many(2))
 
