@@ -166,10 +166,13 @@ class _Player:
 
     def edit(self, key):
         api = self._lab.site(key.cluster).api
-        has_data = key.resource in ("secrets", "configmaps")
-        patch = {"data": {"added": "YQ=="}} if has_data else {"metadata": {"labels": {_MODULE: None}}}
         with _unless_refused():
-            api.patch(key.path, patch)
+            if key.resource in ("secrets", "configmaps"):
+                api.patch(key.path, {"data": {"added": "YQ=="}})
+            elif key.resource == "clusteroperators":  # Without its label, it would no longer be ours.
+                api.patch(f"{key.path}/status", {"status": {"versions": None}})
+            else:
+                api.patch(key.path, {"metadata": {"labels": {_MODULE: None}}})
 
     def delete(self, key):
         with _unless_refused():
