@@ -221,7 +221,7 @@ WATCH_DEFECTS = {
         moves=(SETTLE, Move("flicker", (TEAMS[0],))),
     ),
     "copies the source that is in its cache": Defect(
-        "_sync.reconcile.reread_sources",
+        "_sync.reconcile_copies.reread_sources",
         lambda _sound, *_arguments: False,
         "never_goes_back",
         sync.SELECTING,

@@ -100,7 +100,7 @@ def observe(
             partial(_read_namespaces, spec, snapshot, readers[name], name, scope[name], familiar)
             for name in scope
         ),
-        lambda: snapshot.objects.update(clusters.get_each(first)),
+        *([lambda: snapshot.objects.update(clusters.get_each(first))] if first else []),
     )
     snapshot.destinations = expand(spec, {**(elsewhere or {}), **snapshot.namespaces}, scope)
 

@@ -16,7 +16,7 @@ from .._engine.read import Found
 from .._engine.run import Run
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import Ref, annotations_of, version_of
+from .._kube.resources import Ref, annotations_of
 from . import diagnostics
 from .destinations import Scope, place_of
 from .metadata import IN_ROLLOUT
@@ -130,7 +130,7 @@ class Worker:
             ref for ref, change in self.plan.changes.items() if change.writes and not self._run.check_mode
         ]
         if self._clusters.any_cached(self.scope):
-            writes = [ref for ref in writes if not self._source_is_newer(ref)]
+            writes = [ref for ref in writes if not self._source_is_new_enough(ref)]
         if reread_sources(self._clusters, self.snapshot, writes, self._copies_read_at):
             self._plan_copies()
         if rotating := rotations(self.snapshot, self.plan.changes):
@@ -200,8 +200,8 @@ class Worker:
             raise Failure(Reason.CONTENDED, f"The source {ref} has changed.")
         return source
 
-    def _source_is_newer(self, ref: Ref) -> bool:
-        """A source that was stored after its copy is newer than the copy's value, however stale our cache."""
+    def _source_is_new_enough(self, ref: Ref) -> bool:
+        """A source that was current when its copy was stored cannot be older than that copy's value."""
         rule_for, objects = self.snapshot.destinations.rule_for, self.snapshot.objects
         if not rule_for[ref].is_plain or rule_for[ref].absent:
             return False
@@ -210,7 +210,9 @@ class Worker:
         if reads in rule_for or (reads.resource, reads.cluster) != (ref.resource, ref.cluster):
             return False
         source, copy = objects[reads], objects.get(ref)
-        return isinstance(source, dict) and isinstance(copy, dict) and version_of(source) > version_of(copy)
+        if not (isinstance(source, dict) and isinstance(copy, dict)):
+            return False
+        return self._clusters.reader_for(ref.cluster).is_as_new_as(reads, source, copy)
 
     def _plan_copies(self) -> None:
         self.plan = plan_copies(self._spec, self.snapshot, self._nonce, self._released)

@@ -8,7 +8,7 @@ import pytest
 from integration.catalog.helpers import IMAGE, source
 from integration.site.helpers import SECRET_VALUE, leaks, rows, stats
 from integration.target.helpers import cluster_object
-from integration.watch.helpers import pause, soon
+from integration.watch.helpers import Copies, pause, soon
 from soak.state import is_stand_in
 from soak.workloads import Workloads
 from testbed import definitions
@@ -69,6 +69,21 @@ def test_its_own_writes_and_unrelated_objects_do_not_wake_it(cluster, api, watch
 
     assert watcher.metric("passes") == passes + 1
     assert [request.verb for request in seen.all if request.verb not in ("watch", "get")] == ["update"] * 3
+
+
+def test_a_repair_is_one_pass_that_reads_nothing_before_its_write(cluster, api, namespace, watch):
+    copies = Copies(api, namespace, count=20)
+    copies.destination["exclude"] = ["kube-*"]
+    watcher = watch(copies.variables()).ready()
+
+    with cluster.requests() as seen:
+        copies.spoil(copies.teams[0])
+        watcher.printed("updated")
+        pause()
+
+    # The last request makes sure that the source has not changed during the write.
+    assert [request.verb for request in seen.all if request.verb != "watch"] == ["update", "get"]
+    assert watcher.metric("passes") == 2
 
 
 def test_all_four_roles_are_repaired_and_the_status_follows(api, watch, site):
