@@ -17,7 +17,7 @@ from functools import partial
 
 from .._kube.errors import Failure, InvalidInput
 from .._kube.reasons import Reason
-from .._kube.resources import DEPLOYMENT, Obj, Ref, Resource
+from .._kube.resources import DEPLOYMENT, EVENT, Obj, Ref, Resource
 from .change import FAILED, UNCHANGED, UPDATED, WRITES, Change, decide
 from .conditions import Condition, is_platform_resource, other_maintainer, stored_conditions, with_conditions
 from .names import check_name, check_namespace, first_few, quoted, suggestion
@@ -37,7 +37,6 @@ OPERATOR_OPTION = {
 }
 
 ETCD_OPERATOR = Ref(DEPLOYMENT, "openshift-etcd-operator", "etcd-operator")
-_EVENT = Resource("v1", "Event", "events")
 _API_VERSION = re.compile(r"(?:[a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*")
 _MAX_EVENT_MESSAGE = 1024
 
@@ -213,7 +212,7 @@ def record_event(
         return
     target, now = operator.ref, format_time(utc_now())
     # The API server accepts Events about cluster-scoped objects in this namespace alone.
-    ref = Ref(_EVENT, target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{time.time_ns():x}")
+    ref = Ref(EVENT, target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{time.time_ns():x}")
     involved = {
         "apiVersion": target.resource.api_version,
         **target.describe(),

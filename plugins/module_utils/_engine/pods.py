@@ -73,6 +73,10 @@ def container_statuses(pod: Obj) -> list[Obj]:
     return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
 
 
+def oldest_first(events: Sequence[Obj]) -> list[Obj]:
+    return sorted(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+
+
 def _last_lines(text: str) -> str:
     return "\n".join(text.strip().splitlines()[-LOG_LINES:])[-_MAX_MESSAGE:]
 

@@ -12,7 +12,7 @@ from .errors import ApiError
 from .http import Pool, Request, Response, Stream, TooLarge
 from .operator_proxy import with_primary
 from .reasons import Reason
-from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path
+from .resources import ADMITTED, SECRET, Obj, Ref, Resource, annotations_of, api_path, json_object
 from .retry import Transport
 
 _JSON = "application/json"
@@ -253,11 +253,8 @@ class Client:
         return self.transport.send(Request(method, target, list(headers.items()), encoded, **options))
 
     def _parse(self, response: Response, required_key: str) -> Obj:
-        try:
-            parsed = json.loads(response.body)
-        except ValueError:
-            parsed = None
-        if not isinstance(parsed, dict) or required_key not in parsed:
+        parsed = json_object(response.body) or {}
+        if required_key not in parsed:
             raise self._unexpected()
         return parsed
 

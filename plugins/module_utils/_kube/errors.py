@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import socket
 import ssl
@@ -11,6 +10,7 @@ from collections.abc import Iterable
 
 from .reasons import Reason
 from .redaction import safe_error, safe_warning, webhook_denied
+from .resources import json_object
 
 # Check mode predicts these errors, and must use the words that the real run would.
 NAMESPACE_MISSING = (Reason.NAMESPACE_MISSING, "The namespace does not exist; create it or correct the name.")
@@ -101,11 +101,8 @@ def status_error(
 
     Its free text is withheld if the request carried `secret` data, or if it quotes one of our `credentials`.
     """
-    try:
-        parsed = json.loads(body)
-    except ValueError:
-        parsed = None
-    if not isinstance(parsed, dict) or parsed.get("kind") != "Status":
+    parsed = json_object(body) or {}
+    if parsed.get("kind") != "Status":
         parsed = {}
     details = parsed.get("details") or {}
     message = str(parsed.get("message") or "").strip()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -60,6 +61,15 @@ def api_path(api_version: str) -> str:
     return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
 
 
+def json_object(text: str | bytes) -> Obj | None:
+    """None unless the text is a JSON object."""
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
 def labels_of(obj: Obj | None) -> dict[str, str]:
     return (obj["metadata"].get("labels") or {}) if obj else {}
 
@@ -79,6 +89,7 @@ def is_terminating(obj: Obj) -> bool:
 
 
 CONFIG_MAP = Resource("v1", "ConfigMap", "configmaps")
+EVENT = Resource("v1", "Event", "events")
 NAMESPACE = Resource("v1", "Namespace", "namespaces")
 POD = Resource("v1", "Pod", "pods")
 SECRET = Resource("v1", "Secret", "secrets")

@@ -65,7 +65,7 @@ class Clusters:
                 reader = self.reader_for(ref.cluster)
                 reader = reader if after == _NEVER else reader.live
                 read_at = self.tick() if reader.live is reader else _NEVER
-                self._reads[ref] = read_at, attempt(partial(reader.get, ref))
+                self._reads[ref] = read_at, attempt(reader.get, ref)
             return self._reads[ref][1]
 
     def get_each(self, refs: Iterable[Ref], after: int = _NEVER) -> dict[Ref, Found]:
@@ -219,7 +219,7 @@ def _read_namespaces(
 
     unlisted = None
     if open_ended or len(names) > FEW_IN_CLUSTER:
-        listed = attempt(lambda: reader.list(NAMESPACE, metadata_only=True, keep=_name_and_labels))
+        listed = attempt(reader.list, NAMESPACE, metadata_only=True, keep=_name_and_labels)
         if not isinstance(listed, Failure):
             by_name = {item["metadata"]["name"]: item for item in listed}
             snapshot.namespaces[cluster] = Namespaces(by_name, complete=True)
@@ -318,7 +318,7 @@ class _CopyList:
         if only is not None:
             namespaces = list(filter(spec.allows, only))
         elif spec.allowed_names is None:
-            listed = attempt(lambda: self._reader.list(self._kind, **options))
+            listed = attempt(self._reader.list, self._kind, **options)
             if not (isinstance(listed, Failure) and _is_forbidden(listed)):
                 self._add(listed)
                 return

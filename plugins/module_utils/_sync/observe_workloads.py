@@ -9,10 +9,11 @@ from functools import partial
 
 from .._engine.mirror import Mirror
 from .._engine.parallel import attempt, parallel, together
+from .._engine.pods import oldest_first
 from .._engine.read import Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import POD, Obj, Ref, Resource, annotations_of, is_terminating, labels_of
+from .._kube.resources import EVENT, POD, Obj, Ref, Resource, annotations_of, is_terminating, labels_of
 from .consumers import OPTIONAL_WORKLOADS, WORKLOADS, inputs_of, may_restart, template_of
 from .metadata import RESTARTED_FOR
 from .observe import Clusters, by_cluster
@@ -20,7 +21,6 @@ from .plan_wait import Suspect, Workloads
 from .readiness import diagnose_pod, suspect, unfinished
 from .snapshot import Snapshot
 
-_EVENT = Resource("v1", "Event", "events")
 # In more namespaces than this, one watch covers the cluster.
 _MAX_NAMESPACE_WATCHES = 2
 _POLL_SECONDS = 1.0
@@ -37,7 +37,7 @@ def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
             return workload if used and may_restart(workload) and not is_terminating(workload) else None
 
         def list_kind(kind: Resource) -> Mapping[str, Sequence[Obj] | Failure]:
-            served = kind not in OPTIONAL_WORKLOADS or attempt(partial(clusters.serves, cluster, kind))
+            served = kind not in OPTIONAL_WORKLOADS or attempt(clusters.serves, cluster, kind)
             if isinstance(served, Failure):
                 return dict.fromkeys(namespaces, served)
             return reader.list_in(kind, namespaces, keep=keep) if served else {}
@@ -164,7 +164,7 @@ def _suspects(
     def read(ref: Ref) -> Suspect | Failure | None:
         reader, template = clusters.reader_for(ref.cluster).live, template_of(workloads[ref])
         selector = ",".join(f"{key}={value}" for key, value in labels_of(template).items())
-        pods = attempt(lambda: reader.list(POD, ref.namespace, labels=selector))
+        pods = attempt(reader.list, POD, ref.namespace, labels=selector)
         if isinstance(pods, Failure):
             return pods
         if not (pod := suspect(workloads[ref], pods)):
@@ -173,12 +173,8 @@ def _suspects(
         if not (events or (fault and not fault.is_starting)):
             return Suspect(pod, [])
         about = f"involvedObject.uid={pod['metadata']['uid']}"
-        listed = attempt(lambda: reader.list(_EVENT, ref.namespace, fields=about))
-        return Suspect(pod, [] if isinstance(listed, Failure) else sorted(listed, key=_time_of))
+        listed = attempt(reader.list, EVENT, ref.namespace, fields=about)
+        return Suspect(pod, [] if isinstance(listed, Failure) else oldest_first(listed))
 
     found = parallel(read, workloads, 8)
     return {ref: one for ref, one in zip(workloads, found) if one}
-
-
-def _time_of(event: Obj) -> str:
-    return str(event.get("lastTimestamp") or event.get("eventTime") or "")

@@ -117,7 +117,7 @@ class RulePlanner(NamedTuple):
         known = {**(self.found or {}), **{ref: newer[ref] for ref in self.rule.reads if ref in newer}}
         if self.rule.absent or known == self.found:
             return self
-        payload = attempt(partial(build_payload, self.rule, known, self.snapshot.now))
+        payload = attempt(build_payload, self.rule, known, self.snapshot.now)
         return self._replace(found=known, payload=payload)
 
     @property
@@ -193,8 +193,8 @@ class RulePlanner(NamedTuple):
     def _digest_would_tell(self, sent: Obj, stored: Obj) -> bool:
         """An inline value has no uid to key its digest, so a reader of the copy could test guesses."""
         secret = any(source.inline and source.resource == SECRET for source in self.rule.sources)
-        ours = (key for part in DATA_FIELDS for key in sent.get(part) or ())
-        return secret and not set(changed_keys(sent, stored)).isdisjoint(ours)
+        sent_keys = (key for part in DATA_FIELDS for key in sent.get(part) or ())
+        return secret and not set(changed_keys(sent, stored)).isdisjoint(sent_keys)
 
     def _wanted_again(self, ref: Ref, payload: Payload, stored: Obj) -> Obj:
         wanted = wanted_copy(ref, self.rule, payload, self.spec.sync_set, stored)

@@ -100,14 +100,16 @@ def account_warnings(outcomes: Iterable[Change], missing: Iterable[Ref]) -> Iter
 
 def _link(ref: Ref, wanted: Mapping[str, Patterns | None], account: Obj | None) -> Change:
     entries = (account or {}).get("imagePullSecrets") or []
-    present, ours = {entry.get("name") for entry in entries}, added_pull_secrets(account)
+    present, added_by_us = {entry.get("name") for entry in entries}, added_pull_secrets(account)
     belongs = {name for name, patterns in wanted.items() if patterns and patterns.matches(ref.name)}
-    add, remove = sorted(belongs - present), sorted((ours & wanted.keys()) - belongs)
+    add, remove = sorted(belongs - present), sorted((added_by_us & wanted.keys()) - belongs)
     if account is None or not (add or remove):
         return Change(UNCHANGED, ref, bookkeeping=True)
     kept = [entry for entry in entries if entry.get("name") not in remove]
     patch = {
-        "metadata": {"annotations": {PULL_SECRETS: ",".join(sorted(ours.union(add) - {*remove})) or None}},
+        "metadata": {
+            "annotations": {PULL_SECRETS: ",".join(sorted(added_by_us.union(add) - {*remove})) or None}
+        },
         "imagePullSecrets": [*kept, *({"name": name} for name in add)] or None,
     }
     effects = [f"{verb} {', '.join(names)}" for verb, names in (("gains", add), ("loses", remove)) if names]

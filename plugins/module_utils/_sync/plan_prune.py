@@ -57,12 +57,8 @@ class _Holds:
     """Each public method after `hold` is one reason to keep an unwanted copy. The properties are indexes."""
 
     def __init__(self, spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> None:
-        self._rules, self._snapshot, self._destinations, self._plan = (
-            spec.rules,
-            snapshot,
-            snapshot.destinations,
-            plan,
-        )
+        self._rules, self._snapshot, self._plan = spec.rules, snapshot, plan
+        self._destinations = snapshot.destinations
         self._awaited: dict[tuple[str, tuple[_Origin, ...]], frozenset[Ref]] = {}
 
     def hold(self, ref: Ref, obj: Obj) -> Change | None:

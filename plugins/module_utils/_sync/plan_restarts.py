@@ -132,8 +132,8 @@ def pending_token(outcome: Change) -> str:
 
 def _keys_changed(outcome: Change) -> frozenset[str] | None:
     keys, earlier = restart_keys(outcome.current), restart_keys(outcome.before)
-    ours = annotations_of(outcome.after).get(RESTART_PENDING) == pending_token(outcome)
-    if keys is None or earlier is None or not (outcome.writes and ours):
+    we_sent_token = annotations_of(outcome.after).get(RESTART_PENDING) == pending_token(outcome)
+    if keys is None or earlier is None or not (outcome.writes and we_sent_token):
         return keys
     mutated = ADMITTED in annotations_of(outcome.current) or changed_keys(outcome.after, outcome.current)
     # A webhook may have turned what we sent into what was there before, or changed other keys with it.

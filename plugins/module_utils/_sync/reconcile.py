@@ -125,8 +125,9 @@ class _Pass:
         self._barrier = threading.Barrier(len(scopes) or 1, timeout=_MAX_WAIT_SECONDS)
         self._workers = [Worker(run, spec, self._clusters, scope, self._barrier) for scope in scopes]
         self.narrowed = not scopes or any(only is not None for scope in scopes for only in scope.values())
-        self._reads = itertools.count(1)
-        self._arrivals = {worker: itertools.count(1) for worker in self._workers}
+        # Threads count with these, because `next` on a counter needs no lock.
+        self._workers_read = itertools.count(1)
+        self._calls_of_finish = {worker: itertools.count(1) for worker in self._workers}
         self._stopped = False
         self.too_narrow = False
         self.pruned_all = True
@@ -189,8 +190,6 @@ class _Pass:
         if self._stopped:
             return
         worker.refresh_plan()
-        if self._spec.rollout:
-            worker.observe_records()
         if self.narrowed:
             if needs_whole_plan(self._spec, worker.snapshot, worker.plan):
                 self.too_narrow = True
@@ -200,7 +199,7 @@ class _Pass:
             return
         # Decided before this worker is counted, because `_plan_prunes` may then make it observe again.
         write = partial(self._write, worker, at_once=not worker.needs_other_clusters())
-        if next(self._reads) < len(self._workers):
+        if next(self._workers_read) < len(self._workers):  # The last worker also plans the prunes.
             write()
         elif len(self._workers) > 1:
             together(write, self._plan_prunes)
@@ -222,8 +221,6 @@ class _Pass:
             if worker.snapshot.destinations.withheld and len(workers) > 1:
                 worker.observe(namespaces)
                 worker.refresh_plan()
-                if spec.rollout:
-                    worker.observe_records()
         snapshot, plan = self.whole()
         self._run.warnings += diagnostics.warnings(spec, snapshot)
         self._run.failures += diagnostics.failures(snapshot, plan)
@@ -246,7 +243,7 @@ class _Pass:
 
         Neither waits for the other, as there may be fewer threads than clusters.
         """
-        if next(self._arrivals[worker]) == 2:
+        if next(self._calls_of_finish[worker]) == 2:
             prunes = [change for change in self._prunes if change.ref.cluster in worker.scope]
             if worker.writes is None:
                 worker.write(over_limit(self._spec, prunes))

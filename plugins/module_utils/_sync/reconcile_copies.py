@@ -79,12 +79,6 @@ class Worker:
             self._clusters = self._clusters.live()
             self.observe(elsewhere)
 
-    def observe_records(self) -> None:
-        """Only where a rollout has been, and only to learn whether one is unfinished."""
-        objects = self.snapshot.objects
-        marked = (ref for ref in governed(self.snapshot) if _is_marked(objects.get(ref)))
-        read_records(self._spec, self._clusters, self.snapshot, marked)
-
     def observe_rollout(self, failures: Iterable[Record]) -> None:
         """Reads the copies, then the records, then the sources, which is the reverse of how they change.
 
@@ -115,7 +109,7 @@ class Worker:
         }
         writes = Writes(self.snapshot, self.plan, self._unchanged_source)
         self._write(
-            writes, self._after_letting_go([self.plan.changes[ref] for ref in sorted({*copies, *beside})])
+            writes, self._after_cleaning_up([self.plan.changes[ref] for ref in sorted({*copies, *beside})])
         )
         self._link_accounts({ref: one for ref, one in writes.outcomes.items() if one.writes})
         return copies.isdisjoint(writes.failed | self.restart_consumers(writes.outcomes, writes))
@@ -125,7 +119,7 @@ class Worker:
             self._barrier.wait()
 
     def refresh_plan(self) -> None:
-        """Reads what only a write needs: its source once more, and the workloads that it would restart."""
+        """Reads what only a write needs: its source again, its consumers, and any rollout's records."""
         writes = [
             ref for ref, change in self.plan.changes.items() if change.writes and not self._run.check_mode
         ]
@@ -136,6 +130,11 @@ class Worker:
         if rotating := rotations(self.snapshot, self.plan.changes):
             self._read_consumers(rotating)
             self._plan_copies()
+        if self._spec.rollout:
+            # They show whether a rollout is unfinished. Only a copy with the annotation can have any.
+            objects = self.snapshot.objects
+            annotated = (ref for ref in governed(self.snapshot) if _is_in_rollout(objects.get(ref)))
+            read_records(self._spec, self._clusters, self.snapshot, annotated)
 
     def needs_other_clusters(self) -> bool:
         """Whether the other clusters' reads decide what may be written here."""
@@ -151,7 +150,7 @@ class Worker:
         )
         writes.refused_clusters.update(over)
         changes = [within_limit(change, over, "Not written") for change in self.plan.changes.values()]
-        self._write(writes, self._after_letting_go(changes))
+        self._write(writes, self._after_cleaning_up(changes))
         if not self._run.check_mode:
             written_at = clusters.tick()
             self.wait_for_others()
@@ -172,7 +171,7 @@ class Worker:
         return self.delete([change for change in changes if change not in waiting])
 
     def delete(self, prunes: list[Change]) -> list[Change]:
-        return self._run.apply(self._after_letting_go(prunes))
+        return self._run.apply(self._after_cleaning_up(prunes))
 
     def restart_consumers(self, outcomes: Mapping[Ref, Change], writes: Writes | None = None) -> set[Ref]:
         """Returns the copies whose consumers have not all rolled."""
@@ -222,8 +221,8 @@ class Worker:
         for batch in writes.batches(changes):
             converge(self._run, writes.record, partial(writes.plan, batch, check_mode=self._run.check_mode))
 
-    def _after_letting_go(self, changes: list[Change]) -> list[Change]:
-        """Removes what lies beside a copy, before the annotations go that tell of it."""
+    def _after_cleaning_up(self, changes: list[Change]) -> list[Change]:
+        """Removes a copy's records and ServiceAccount entries before the annotations that point to them."""
         if leaving := leaving_rollouts(changes):
             beside, rule_for = Snapshot(), self.snapshot.destinations.rule_for
             ungoverned = leaving.union(
@@ -277,5 +276,5 @@ class Worker:
         self._run.warnings += account_warnings([outcomes[ref] for ref in links], lacking)
 
 
-def _is_marked(found: Found) -> bool:
+def _is_in_rollout(found: Found) -> bool:
     return isinstance(found, dict) and IN_ROLLOUT in annotations_of(found)

@@ -64,8 +64,8 @@ def read_record(ref: Ref, obj: Obj | None) -> Record | None:
         )
     except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
         return None
-    ours = obj is not None and owning_module(obj) == metadata.MODULE and record_ref(copy, state) == ref
-    return Record(state, copy, obj, notes) if obj and ours else None
+    is_managed = obj is not None and owning_module(obj) == metadata.MODULE and record_ref(copy, state) == ref
+    return Record(state, copy, obj, notes) if obj and is_managed else None
 
 
 def store(

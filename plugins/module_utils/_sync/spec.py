@@ -238,7 +238,7 @@ def _parse(options: Obj, files: Files) -> Spec:
     allowed = options["allowed_namespaces"]
     allowed = None if allowed is None else namespace_patterns("allowed_namespaces", allowed)
     clusters = _cluster_names(options["clusters"] or [])
-    task = _Task(options, clusters, allowed, files)
+    task = _RuleContext(options, clusters, allowed, files)
     rules = tuple(_rule(f"rules[{index}]", rule, task) for index, rule in enumerate(options["rules"] or []))
     uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
     written = {cluster for rule in rules for cluster in rule.clusters}
@@ -302,7 +302,7 @@ def _known_cluster(place: str, name: str, clusters: tuple[str, ...]) -> str:
     return name
 
 
-class _Task(NamedTuple):
+class _RuleContext(NamedTuple):
     """What a rule is parsed against."""
 
     options: Obj
@@ -311,7 +311,7 @@ class _Task(NamedTuple):
     files: Files
 
 
-def _rule(place: str, rule: Obj, task: _Task) -> Rule:
+def _rule(place: str, rule: Obj, task: _RuleContext) -> Rule:
     options, clusters, allowed, _files = task
     destination, absent = rule["destination"], rule["state"] == "absent"
     sources = _sources(place, rule, task)
@@ -374,7 +374,7 @@ def _rule(place: str, rule: Obj, task: _Task) -> Rule:
     )
 
 
-def _sources(place: str, rule: Obj, task: _Task) -> tuple[Source, ...]:
+def _sources(place: str, rule: Obj, task: _RuleContext) -> tuple[Source, ...]:
     if rule["sources"] is None:
         return (_source(f"{place}.source", rule["source"], place, rule, task),) if rule["source"] else ()
     if rule["source"] is not None:
@@ -387,7 +387,7 @@ def _sources(place: str, rule: Obj, task: _Task) -> tuple[Source, ...]:
     )
 
 
-def _source(place: str, source: Obj, rule_place: str, rule: Obj, task: _Task) -> Source:
+def _source(place: str, source: Obj, rule_place: str, rule: Obj, task: _RuleContext) -> Source:
     resource, absent = KINDS[source.get("kind") or rule["kind"]], rule["state"] == "absent"
     own = {option: source[option] for option in _KEYS if source.get(option) is not None}
     keys = ((), {}) if absent else chosen_keys(place if own else rule_place, {**rule, **own})
@@ -449,5 +449,5 @@ def _check_allowed(place: str, namespace: str, allowed: Patterns | None) -> None
 def _not_reserved(place: str, entries: dict[str, str]) -> dict[str, str]:
     for key in entries:
         if key.startswith(PREFIX) or key == MANAGED_BY_LABEL:
-            raise InvalidInput(place, f"{key!r} is reserved: it marks the copy as ours.")
+            raise InvalidInput(place, f"{key!r} is reserved: it identifies the copy as one that we manage.")
     return entries

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import base64
-import json
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
-from .._kube.resources import Obj
+from .._kube.resources import Obj, json_object
 from .certificates import Unusable, check_chain, check_key, read_certificates
 from .sources import PULL_KEY
 
@@ -82,11 +81,7 @@ def _fault(what: str, entries: tuple[tuple[str, bytes], ...], now: float) -> str
 
 
 def _json_object(value: bytes) -> Obj:
-    try:
-        parsed = json.loads(value)
-    except (ValueError, RecursionError):
-        parsed = None
-    if not isinstance(parsed, dict):
+    if (parsed := json_object(value)) is None:
         raise Unusable("is not a JSON object")
     return parsed
 
