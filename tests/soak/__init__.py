@@ -16,6 +16,7 @@ whose owner it deleted, and workloads beside them may roll again. A terminating 
 fault `unmarked-cache` waives the checks that rest on fresh reads, and an overlap waives the count of rolls.
 
 `make soak ARGS=--watch` plays other schedules, against the playbook watch. `watching.py` describes them.
+`make soak ARGS=--rollouts` kills runs in waves and in rollbacks. `rollouts.py` describes that.
 
 `defects.py` breaks the collection on purpose, to show that each check can fail. To add a world, write a
 `Scenario` and put it in `ROTATION` in `schedule.py`. `make soak SEEDS=83` replays a seed with every request.

@@ -12,7 +12,7 @@ from multiprocessing.pool import ThreadPool
 
 from testbed import environment
 
-from . import schedule, trial, watching
+from . import rollouts, schedule, trial, watching
 from .lab import Lab
 from .schedule import SCENARIOS
 
@@ -21,7 +21,8 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="soak", epilog=f"worlds: {' '.join(SCENARIOS)}")
     parser.add_argument("seeds", nargs="*", type=int, help="replay these, and print every request")
     parser.add_argument("--watch", action="store_true", help="play against watch, and not single runs")
-    parser.add_argument("--count", type=int, help="how many seeds to play: 600, or 300 with --watch")
+    parser.add_argument("--rollouts", action="store_true", help="kill runs in waves and in rollbacks")
+    parser.add_argument("--count", type=int, help="how many seeds to play: 600, or 300 with either of those")
     parser.add_argument("--first", type=int, default=0, help="the seed to start from")
     parser.add_argument(
         "--only", default="*", help="of those seeds, only the ones whose world matches this glob"
@@ -30,14 +31,15 @@ def parse_options():
         "--labs", type=int, default=3, help="schedules played side by side, each on servers of its own"
     )
     options = parser.parse_args()
-    if not fnmatch.filter(SCENARIOS, options.only):
+    if not fnmatch.filter([*SCENARIOS, *(world.name for world in rollouts.ROTATION)], options.only):
         parser.error(f"no world matches {options.only}; there are: {' '.join(SCENARIOS)}")
+    options.mode = rollouts if options.rollouts else watching if options.watch else None
     return options
 
 
 def play_all(seeds, played, options):
     """Takes seeds from an iterator that the labs share."""
-    draw, play = (watching.draw, watching.play) if options.watch else (schedule.draw, trial.play)
+    draw, play = (options.mode.draw, options.mode.play) if options.mode else (schedule.draw, trial.play)
     replay = bool(options.seeds)
     with Lab() as lab:
         for seed in seeds:
@@ -56,9 +58,9 @@ def play_all(seeds, played, options):
 def main():
     options = parse_options()
     environment.isolate()
-    span = range(options.first, options.first + (options.count or (300 if options.watch else 600)))
-    worlds = watching.ROTATION if options.watch else schedule.ROTATION
-    faults = watching.WEIGHTS if options.watch else (*schedule.WEIGHTS, *schedule.OVERLAPS)
+    span = range(options.first, options.first + (options.count or (300 if options.mode else 600)))
+    worlds = (options.mode or schedule).ROTATION
+    faults = options.mode.WEIGHTS if options.mode else (*schedule.WEIGHTS, *schedule.OVERLAPS)
     seeds = options.seeds or [
         seed for seed in span if fnmatch.fnmatch(worlds[seed % len(worlds)].name, options.only)
     ]
@@ -74,7 +76,7 @@ def main():
     )
     print(f"{len(played)} schedules in {time.monotonic() - started:.0f} s; {len(broken)} broke a guarantee.")
     if broken:
-        flag = " ARGS=--watch" if options.watch else ""
+        flag = " ARGS=--rollouts" if options.rollouts else " ARGS=--watch" if options.watch else ""
         sys.exit(f'Replay them with: make soak{flag} SEEDS="{" ".join(map(str, broken))}"')
 
 

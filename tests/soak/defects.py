@@ -8,6 +8,7 @@ from unittest import mock
 
 from testbed.ways import PLUGINS
 
+from . import rollouts
 from .lab import HOME, TEAMS
 from .questions import Doubt
 from .scenarios import catalog, status, sync, target
@@ -201,6 +202,32 @@ DEFECTS = {
         ),
         "then_writes_nothing",
         status.DEGRADED,
+    ),
+}
+
+
+def _wait_only_for_own_writes(sound, rollout, copies, *, is_rollback):
+    sound(rollout, copies, is_rollback=is_rollback)
+    if not (rollout._writes or is_rollback):
+        wait = rollout._memory.wait
+        wait.verdict = replace(wait.verdict, waiting=())
+
+
+CANARY = f"/apis/apps/v1/namespaces/{TEAMS[0]}/deployments/app"
+ROLLOUT_DEFECTS = {
+    "skips the wait of a killed run": Defect(
+        "_sync.reconcile_rollout.Rollout._begin_wait",
+        _wait_only_for_own_writes,
+        "never_skips_a_wait",
+        rollouts.GOOD,
+        _at("kill-after", "PATCH", CANARY),
+    ),
+    "leaves the rollback of a killed run": Defect(
+        "_sync.reconcile_rollout.Rollout._roll_back",
+        lambda sound, rollout, held: bool(rollout._new_failures) and sound(rollout, held),
+        "is_finished",
+        rollouts.CANARY,
+        replace(_at("kill-before", "PATCH", CANARY), spared=1),
     ),
 }
 

@@ -92,7 +92,7 @@ def _be_the_child(directory, module, arguments, time_limit, defect, check, watch
     try:
         if defect:
             defects = importlib.import_module("soak.defects")
-            (defects.WATCH_DEFECTS if watch else defects.DEFECTS)[defect].plant()
+            {**defects.DEFECTS, **defects.WATCH_DEFECTS, **defects.ROLLOUT_DEFECTS}[defect].plant()
         if watch:
             watcher.watch(module, arguments)
         (directory / "draft").write_text(

@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from soak import watching
+from soak import rollouts, watching
 from soak.checks import Judge
-from soak.defects import DEFECTS, WATCH_DEFECTS
+from soak.defects import DEFECTS, ROLLOUT_DEFECTS, WATCH_DEFECTS
 from soak.lab import HOME, RELAY, TEAMS, Lab
 from soak.questions import Doubt
 from soak.scenarios import catalog, sync
@@ -136,6 +136,19 @@ def test_a_defect_planted_in_watch_is_caught(lab, name):
     defect = WATCH_DEFECTS[name]
     trial = watching.play(lab, watching.Schedule(defect.scenario, defect.moves), defect=name, patience=2)
     assert defect.check in {check for _run, check, _words in trial.breaches}, trial.story(requests=True)
+
+
+def test_a_rollout_that_meets_faults_is_finished_by_the_next_run(lab):
+    trial = rollouts.play(lab, rollouts.draw(1, partial(reference_of, lab)))
+    assert trial.struck & rollouts.WEIGHTS.keys() and not trial.breaches, trial.story(requests=True)
+
+
+@pytest.mark.parametrize("name", ROLLOUT_DEFECTS)
+def test_a_killed_rollout_is_finished_unless_a_defect_is_planted(lab, name):
+    defect = ROLLOUT_DEFECTS[name]
+    sound, broken = (rollouts.play(lab, defect.schedule, defect=planted) for planted in (None, name))
+    assert sound.runs["faulty run 1"].ending.killed and not sound.breaches, sound.story(requests=True)
+    assert defect.check in {check for _run, check, _words in broken.breaches}, broken.story(requests=True)
 
 
 def test_each_check_has_a_defect():

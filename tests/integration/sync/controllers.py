@@ -73,8 +73,9 @@ def _passing_errors():
 class Controllers:
     """A workload crashes if a Secret that it reads holds `BAD` when it rolls. `started` logs each start."""
 
-    def __init__(self, api, prefix, kinds=("Deployment",)):
+    def __init__(self, api, prefix, kinds=("Deployment",), *, quotes_values=True):
         self._api, self._prefix, self._kinds = api, prefix, kinds
+        self._quotes_values = quotes_values
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._work)
         self.started = []
@@ -92,6 +93,10 @@ class Controllers:
         self._api.add_all(manifests)
         self.step()
         self.started.clear()
+
+    def is_watched(self, request):
+        """A run looks at pods only once it has waited for a second."""
+        return request.resource == "pods"
 
     def step(self, _request=None):
         with self._lock, _passing_errors():
@@ -116,7 +121,12 @@ class Controllers:
         ]
         crashes = any(BAD in value for value in values)
         if crashes:
-            self._crash(base, f"{name}-{obj['metadata']['generation']}", template, values)
+            self._crash(
+                base,
+                f"{name}-{obj['metadata']['generation']}",
+                template,
+                values if self._quotes_values else [],
+            )
         self.started.append((namespace, name, *values))
         status = status_of(kind, obj["metadata"]["generation"], ready=not crashes)
         path = f"/apis/{GROUPS[kind]}/namespaces/{namespace}/{kind.lower()}s/{name}/status"
