@@ -10,10 +10,18 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch, create, update, patch, delete]
-  # For restart_consumers.
-  # - apiGroups: [apps]
-  #   resources: [daemonsets, deployments, statefulsets]
+  # For service_accounts.
+  # - apiGroups: [""]
+  #   resources: [serviceaccounts]
   #   verbs: [get, list, watch, patch]
+  # For restart_consumers.
+  # - apiGroups: [apps, apps.openshift.io, argoproj.io]
+  #   resources: [daemonsets, deploymentconfigs, deployments, rollouts, statefulsets]
+  #   verbs: [get, list, watch, patch]
+  # For rollout, to say why a wave failed. It also needs the rule for secrets.
+  # - apiGroups: [""]
+  #   resources: [events, pods]
+  #   verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
