@@ -11,8 +11,15 @@
       vars:
         _only_reads: true
 
+    - name: Work through the hosts of an inventory
+      reconcile.kube._audit:
+        ahead: true
+      run_once: true
+      register: _ahead
+
     - name: Compare the cluster with the variables
       reconcile.kube._audit:
+      when: inventory_hostname not in _ahead.quiet
       register: _audit
       # The next task counts a host that left no findings as failed.
       ignore_errors: true  # noqa: ignore-errors

@@ -8,6 +8,11 @@
     - name: Begin
       ansible.builtin.import_tasks: tasks/begin.yml
 
+    - name: Work through the hosts of an inventory
+      reconcile.kube._site_ahead:
+      run_once: true
+      register: _ahead
+
     # Included, so that a role that is not declared costs neither a fork nor its imports. Every host loops
     # over the same roles, because Ansible would mix up the order of lists that differ.
     - name: Run each role, and go on if it fails
@@ -19,7 +24,7 @@
           when: _site_role in _site.hosts[inventory_hostname].roles
           ignore_errors: true
           ignore_unreachable: true
-      loop: "{{ _site.roles }}"
+      loop: "{{ [] if inventory_hostname in _ahead.quiet else _site.roles }}"
       loop_control:
         loop_var: _site_role
 

@@ -28,12 +28,18 @@ from ..plugin_utils._roles import STATUS, entry_of, role_arguments
 from ..plugin_utils._site import VARIABLES, plan_of, role_result, with_other_roles
 from ..plugin_utils._summary import servers_of
 from ..plugin_utils._variables import TaskVariables
+from ..plugin_utils._workers import work_ahead
 
 
 class ActionModule(ModuleRunner):
     read_only = True
 
     def run_modules(self, variables: TaskVariables) -> Obj:
+        if self.task.args.get("ahead"):
+            return work_ahead(self, variables, lambda of_host: iter([("audit", self._audit(of_host))]))
+        return variables.done_ahead().get("audit") or self._audit(variables)
+
+    def _audit(self, variables: TaskVariables) -> Obj:
         try:
             if refusal := plan_of(variables).get("refusal"):
                 raise Failure(Reason.INVALID_INPUT, refusal)

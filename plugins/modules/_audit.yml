@@ -9,6 +9,10 @@ DOCUMENTATION:
     - Private to C(reconcile.kube.audit), and may change in any release.
     - It reads the host's variables, and runs the declared roles' modules in check mode.
   author: The reconcile.kube maintainers (!UNKNOWN)
+  options:
+    ahead:
+      description: Audit every host of an inventory, and save the results for the hosts' own tasks to show.
+      type: bool
 
 EXAMPLES: |
   - name: Audit

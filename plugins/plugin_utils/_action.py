@@ -151,7 +151,7 @@ class ReconcileAction(ModuleRunner):
         for name in [name for name in variables if name.endswith("_result")]:
             if isinstance(variables.raw[name], dict) and variables.raw[name].get(FAILED_IN_SITE):
                 variables.register(name, {**variables.registered(name), "failed": True})
-        result = self._run(variables)
+        result = variables.done_ahead().get(variables.get("_site_role")) or self._run(variables)
         if result.get("failed") and "summary" in result:
             result = {key: value for key, value in result.items() if key not in ("failed", "exception")}
             result[FAILED_IN_SITE] = True

@@ -34,8 +34,9 @@ def plan_of(variables: TaskVariables) -> Obj:
 
 def role_results(variables: TaskVariables) -> dict[str, Obj]:
     """The result of each role that site's plan named. A role that left no result counts as failed."""
+    ahead = variables.done_ahead()
     return {
-        role: role_result(role, variables.registered(f"{role}_result"))
+        role: role_result(role, ahead.get(role) or variables.registered(f"{role}_result"))
         for role in plan_of(variables)["roles"]
     }
 

@@ -6,8 +6,10 @@ limit. Before ansible-core 2.19 it would also turn the number 1.10 into the text
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -77,6 +79,11 @@ class TaskVariables:
         """An earlier task's result, which is never evaluated. Empty if the task did not run."""
         result = self.raw.get(name) or {}
         return {} if result.get("skipped") else plain(result)
+
+    def done_ahead(self) -> dict[str, Obj]:
+        """This host's results that `work_ahead` has saved, by role or task."""
+        file = self.raw.get("_ahead", {}).get("files", {}).get(self.raw["inventory_hostname"])
+        return json.loads(Path(file).read_text()) if file else {}
 
     def _read(self, name: str, *, verbatim: bool) -> Obj:
         """The name with its value, or nothing if it is unset or `omit`."""

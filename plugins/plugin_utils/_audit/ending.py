@@ -33,7 +33,8 @@ def save_audit(audit: Audit) -> str:
 
 
 def _load_audit(variables: TaskVariables) -> Audit:
-    if not (path := variables.raw["_audit"].get("findings_file")):
+    result = variables.done_ahead().get("audit") or variables.raw["_audit"]
+    if not (path := result.get("findings_file")):
         return failed_audit("audit", Reason.ROLE_FAILED, NO_RESULT)
     saved = json.loads(Path(path).read_text())
     checks = [

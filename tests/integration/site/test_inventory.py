@@ -1,12 +1,18 @@
 """site and audit with one inventory host for each cluster."""
 
 import json
+import os
 import re
+import select
+import signal
+import socket
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from integration.site.helpers import SECRET_VALUE, leaks, notes, rows, stats
+from testbed.environment import STACK
 from testbed.manifests import secret
 from testbed.playbooks import to_yaml
 
@@ -73,7 +79,8 @@ def test_a_batch_that_fails_stops_the_later_ones(api, cluster, fleet, site, tmp_
     assert results(stopped) == {"canary": "changed", "east": "failed", "west": "not run"}
 
     api.delete(site.copy(1))
-    whole = fleet.run("site", "-e", "reconcile_kube_serial=1,50%")
+    whole = fleet.run("site", "-e", "reconcile_kube_serial=1,50%", diff=True)
+    assert "changed: [west]" in whole.output and f"Secret {site.teams[2]}/regcred" in whole.output
     assert (whole.rc, results(whole)) == (0, {"canary": "ok", "east": "changed", "west": "changed"}), whole
     assert (whole.output.count("PLAY ["), whole.output.count("UNCHANGED")) == (3, 1)
 
@@ -97,12 +104,13 @@ def test_a_host_that_names_no_cluster_or_has_a_near_miss_sends_no_request(cluste
     assert re.search(r"\[west\] .*did you mean resource_sync_prune\?", notes(run))
 
 
-def test_each_host_runs_its_own_roles_in_order_and_as_ordinary_modules_too(api, fleet, site):
+@pytest.mark.parametrize("in_process", [True, False])
+def test_each_host_runs_its_own_roles_in_order(api, fleet, site, in_process):
     """The first host has only the last role, and a refused one holds nobody up."""
     rules = fleet.shared.pop("resource_sync_rules")
     fleet.hosts["canary"]["cluster_operator_status_name"] = "{{ team }}"
     fleet.hosts["east"] |= {"resource_sync_rules": rules, "cluster_operator_status_name": site.home}
-    run = fleet.run("site", in_process=False)
+    run = fleet.run("site", "--forks", "1", in_process=in_process)
     assert results(run) == {"canary": "changed", "east": "changed", "west": "failed"}, run
     assert (fleet.served, site.status["Degraded"]["status"]) == (["east"], "False")
     assert "[west] Nothing is declared" in notes(run)
@@ -142,3 +150,39 @@ def test_hosts_that_would_prune_each_others_copies_are_refused(cluster, fleet):
     with cluster.requests() as seen:
         run = fleet.run("site", vars={"reconcile_kube_connection": {"context": "east"}})
     assert (run.rc, seen.all) == (2, []) and "would delete the copies of east, west" in notes(run)
+
+
+def test_a_mistake_in_a_later_role_keeps_the_result_of_an_earlier_one(fleet, site):
+    fleet.hosts["east"] |= {
+        "target_config_namespace": "{{ unset }}",
+        "cluster_operator_status_name": site.home,
+    }
+    run = fleet.run("site", "--limit", "east")
+    assert rows(run)["east"].startswith("failed 2 0 0 0 0 1"), run
+    assert "'unset' is undefined" in site.status["Degraded"]["message"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_further_host_is_begun_once_ansible_playbook_is_stopped(fleet, tmp_path, number):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(120)
+        server = f"https://127.0.0.1:{silent.getsockname()[1]}"
+        fleet.hosts["canary"]["reconcile_kube_connection"] = {"host": server, "api_key": "unused"}
+        options = fleet.options("--forks", "1")
+        # Every process of the run inherits this pipe, so it ends when the last of them does.
+        read_end, write_end = os.pipe()
+        process = subprocess.Popen(
+            [STACK / "ansible-playbook", "reconcile.kube.site", *options["args"]],
+            cwd=tmp_path,
+            env={**os.environ, **options["env"]},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[write_end],
+        )
+        os.close(write_end)
+        with silent.accept()[0]:
+            process.send_signal(number)
+            process.wait(120)
+    with open(read_end) as pipe:
+        assert select.select([pipe], [], [], 120)[0]
+    assert fleet.served == []
