@@ -8,7 +8,8 @@ resource_sync_rules:
     source: {namespace: platform, name: settings}
     destination: {namespaces: [team-*]}
 
-catalog_registry_src: catalogs.yaml
+catalog_registry_content:
+  - {name: widgets, src: catalog/}
 catalog_registry_namespace: olm
 
 target_config_namespace: etcd

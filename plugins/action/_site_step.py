@@ -17,6 +17,7 @@ from ..plugin_utils._variables import TaskVariables
 
 _OBJECT_LISTS = (
     "resource_sync_rules",
+    "catalog_registry_content",
     "catalog_registry_definition",
     "catalog_registry_name",
     "catalog_registry_label_selector",

@@ -117,6 +117,8 @@ class _Cluster:
             try:
                 job = self._job(role, unchecked)
                 job.check()
+                if job.options.get("rollback"):
+                    raise InvalidInput("rollback", "would go back one more version in each pass; use site.")
                 if role != STATUS:
                     self._fixed[role] = job
             except Failure as failure:

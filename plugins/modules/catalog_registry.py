@@ -18,7 +18,7 @@ author: The reconcile.kube maintainers (!UNKNOWN)
 options:
   state:
     description:
-      - V(absent) needs O(src), O(definition), O(name) or O(label_selector).
+      - V(absent) needs O(src), O(definition), O(content), O(name) or O(label_selector).
       - A content ConfigMap that this module did not create is never deleted.
       - It warns if there was no such catalog.
     type: str
@@ -32,6 +32,29 @@ options:
       skip: Leave that catalog alone, and do not fail.
       adopt: Make the object ours. An object of another catalog or another module is never adopted.
     default: fail
+  on_stranded:
+    description: What to do when an update takes away the package or channel of a Subscription, or every
+      path from its installed version.
+    type: str
+    choices:
+      fail: Leave that catalog alone, and fail with the reason C(WouldStrand).
+      warn: Update it, and name the Subscription in a warning.
+    default: fail
+    version_added: 0.2.0
+  keep_versions:
+    description:
+      - How many versions of a catalog's content stay stored. One that a pod may need stays in any case.
+      - The default is V(3).
+      - With neither manifests nor O(content), it is what the registry was last given.
+    type: int
+    version_added: 0.2.0
+  rollback:
+    description:
+      - Serve the stored version before the current one. Each run goes back one more.
+      - It needs O(name), and takes no manifests.
+    type: bool
+    default: false
+    version_added: 0.2.0
   configmap_server_image:
     description:
       - The image that serves a ConfigMap source.
@@ -40,7 +63,7 @@ options:
     type: str
   opm_image:
     description:
-      - The image that serves a source with C(extractContent).
+      - The image that serves O(content), and a source with C(extractContent).
       - The default is V(quay.io/operator-framework/opm:v1.73.0).
       - With neither O(src) nor O(definition), it is what the registry was last given.
     type: str
@@ -76,6 +99,12 @@ seealso:
 """
 
 EXAMPLES = r"""
+- name: Serve a file-based catalog from a folder
+  reconcile.kube.catalog_registry:
+    namespace: olm
+    content:
+      - {name: dev, src: catalog/}
+
 - name: Serve the catalogs in a file
   reconcile.kube.catalog_registry:
     src: catalogs.yaml
@@ -125,7 +154,10 @@ changes:
     - {action: failed, kind: CatalogSource, namespace: olm, name: community, reason: ImagePullFailed, message:
       "..."}
 catalogs:
-  description: Each catalog's health after the run, as M(reconcile.kube.catalog_registry_info) returns it.
+  description:
+    - Each catalog's health after the run, as M(reconcile.kube.catalog_registry_info) returns it.
+    - Where the packages are known before and after, an entry also has C(package_changes), with C(added),
+      C(removed) and C(heads). Each of C(heads) has C(package), C(channel), C(before) and C(after).
   returned: unless the options are refused
   type: list
   elements: dict

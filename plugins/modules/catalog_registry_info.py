@@ -23,7 +23,7 @@ options:
       last given.
     type: str
   opm_image:
-    description: Likewise for the image that serves a source with C(extractContent).
+    description: Likewise for the image that serves O(content), and a source with C(extractContent).
     type: str
   util_image:
     description: Likewise for the image that brings C(copy-content).
@@ -65,7 +65,7 @@ healthy:
   returned: unless the options are refused
   type: bool
 catalogs:
-  description: The selected catalogs, sorted by namespace and name.
+  description: The selected catalogs, sorted by namespace and name, with the ClusterCatalogs last.
   returned: unless the options are refused
   type: list
   elements: dict
@@ -73,8 +73,12 @@ catalogs:
     name:
       description: The catalog's name.
       type: str
+    kind:
+      description: C(ClusterCatalog).
+      returned: for a ClusterCatalog
+      type: str
     namespace:
-      description: Its namespace.
+      description: Its namespace; empty for a ClusterCatalog.
       type: str
     healthy:
       description: Whether its objects are as wanted and its wanted version serves.
@@ -87,7 +91,7 @@ catalogs:
       type: str
       sample: widgets.olm.svc:50051
     image:
-      description: The catalog's image, or the server's for a ConfigMap source.
+      description: The catalog's image, or the server's for a ConfigMap source and for O(content).
       type: str
     image_id:
       description: What the kubelet resolved that image to; empty until a pod of the wanted version has

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Callable
 
 import yaml
@@ -12,10 +13,11 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
 from ..module_utils._kube.documents import load_documents
-from ..module_utils._kube.errors import InvalidInput
-from ..module_utils._kube.files import Files, binary_key, decode, read_bytes, read_folder
+from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.files import Files, binary_key, decode, read_bytes, read_folder, tree_key
 from ..module_utils._kube.kubeconfig import paths_in
 from ..module_utils._kube.resources import Obj
+from ..module_utils._kube.tree import MAX_TREE_BYTES, read_tree
 
 Decrypt = Callable[[bytes], bytes]
 
@@ -62,9 +64,8 @@ class FileSearch:
                             path, self._binary_file, f"{field}.{key}", folders[place + name]
                         )
                 elif place + name in folders:
-                    arguments[spelling] = self._each(
-                        value, self._delivered_file, field, folders[place + name]
-                    )
+                    deliver = partial(self._delivered_file, tree=option.get("context", {}).get("tree"))
+                    arguments[spelling] = self._each(value, deliver, field, folders[place + name])
                 elif self._local and name == "kubeconfig" and paths_in(value):
                     arguments[spelling] = self._each(paths_in(value), self._local_file, field, "files")
                 elif self._local and option.get("type") == "path":
@@ -81,15 +82,15 @@ class FileSearch:
         places = (os.path.join(base, inner, path) for base in self._bases for inner in (folder, ""))
         return list(dict.fromkeys(map(os.path.abspath, places)))
 
-    def _delivered_file(self, field: str, folder: str, path: str) -> str:
+    def _delivered_file(self, field: str, folder: str, path: str, tree: Sequence[str] | None) -> str:
         """An error is handed to the module, which raises it only if it needs the file."""
         try:
-            return self._controller_file(field, folder, path)
-        except InvalidInput as error:
-            self.texts[field] = {"cause": error.cause}
+            return self._controller_file(field, folder, path, tree)
+        except Failure as error:
+            self.texts[field] = {"cause": error.cause if isinstance(error, InvalidInput) else error.message}
             return field
 
-    def _controller_file(self, field: str, folder: str, path: str) -> str:
+    def _controller_file(self, field: str, folder: str, path: str, tree: Sequence[str] | None) -> str:
         if "\n" in path:
             raise InvalidInput(field, "must be the path of a file, not its content.")
         candidates = self._candidates(folder, path)
@@ -100,7 +101,12 @@ class FileSearch:
         def read(file: str) -> str:
             return self._text(field, file, read_bytes(field, file))
 
-        if os.path.isdir(found):
+        def read_large(file: str) -> str:
+            return self._text(field, file, read_bytes(field, file, MAX_TREE_BYTES))
+
+        if tree is not None:
+            self.texts[tree_key(found, tree)] = read_tree(field, found, tree, read_large)
+        elif os.path.isdir(found):
             self.texts[found] = {
                 "cause": f"{found} is a folder; name a file.",
                 "manifests": read_folder(field, found, read),

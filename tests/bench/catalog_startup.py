@@ -1,15 +1,20 @@
-"""From creation to serving on a real node: our registry beside the same pod with upstream's probes."""
+"""From creation to serving on a real node: an image beside upstream's probes, and a small folder."""
 
+import contextlib
 import statistics
 import sys
 import time
+from functools import partial
+
+import grpc
 
 from integration.catalog.helpers import Place, source
 from testbed import environment
 from testbed.namespaces import Namespaces
 from testbed.node import sandbox
 from testbed.node.cluster import NodeCluster
-from testbed.paths import COLLECTIONS
+from testbed.node.traffic import list_packages
+from testbed.paths import COLLECTIONS, ROOT
 from testbed.processes import wait_for
 from testbed.ways import run_module
 
@@ -35,11 +40,29 @@ def seconds_until_ready(place, create, label):
     return time.monotonic() - start
 
 
-def one_round(cluster, image):
-    def module(name, args, **options):
-        return run_module("in-process", name, args, **options)
+def new_place(cluster, **options):
+    module = partial(run_module, "in-process")
+    return Place(cluster.api, Namespaces(cluster.api)(), module, kubeconfig=cluster.kubeconfig, **options)
 
-    place = Place(cluster.api, Namespaces(cluster.api)(), module, kubeconfig=cluster.kubeconfig, wait=False)
+
+def folder_round(cluster):
+    """The seconds from the task's start until it has ended and the Service lists the package."""
+    place, content = new_place(cluster), [{"name": "cat", "src": str(ROOT / "examples/catalog")}]
+
+    def answers():
+        with contextlib.suppress(grpc.RpcError):
+            return list_packages(cluster.service_address(place.name, "cat"))
+
+    start = time.monotonic()
+    place.ensure(content=content)
+    wait_for(answers, "the Service to answer", interval=0.05)
+    seconds = time.monotonic() - start
+    place.ensure(content=content, state="absent")
+    return seconds
+
+
+def one_round(cluster, image):
+    place = new_place(cluster, wait=False)
     ours = seconds_until_ready(place, lambda: place.ensure(source(image=image)), "cat")
     spec = place.template()["spec"]
     spec["containers"][0].update(UPSTREAM_PROBES, lifecycle=None)
@@ -65,9 +88,11 @@ def main():
     with NodeCluster() as cluster:
         image, _ = cluster.push_catalog("startup:v1")
         rounds = [one_round(cluster, image) for _ in range(ROUNDS)]
+        folder = statistics.median(folder_round(cluster) for _ in range(ROUNDS))
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(f"\nA catalog from creation to a ready pod, median of {ROUNDS}: {ours:.2f} s.")
     print(f"The same pod with upstream's probes: {theirs:.2f} s, which is {theirs / ours:.1f}x as long.")
+    print(f"A small folder from the task's start to the Service's first answer: {folder:.2f} s.")
 
 
 if __name__ == "__main__":

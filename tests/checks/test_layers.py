@@ -33,6 +33,8 @@ RUN = (f"{UTILS}._engine.run.Run", f"{UTILS}._engine.session.Session", f"{UTILS}
 CLOCK_AND_CHANCE = ("time", "random", "secrets", "uuid", "threading", f"{UTILS}._engine.times.utc_now")
 # Libraries that are optional, or too slow to import for a run that does not need them.
 LATE_IMPORTS = (
+    "pathspec",
+    "semver",
     "cryptography",
     "grpc",
     "kubernetes",

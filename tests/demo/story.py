@@ -27,7 +27,7 @@ def converge(show):
     show.playbook("site")
     _expect_converged(show)
     if show.has_node:
-        show.say("A real pod serves the catalog. Its image is the tests' stand-in for configmap-server.")
+        show.say("A real pod serves the folder catalog/. Its image is the tests' stand-in for opm.")
     _show_status(show, degraded="False")
 
     show.say("Run it again. There is nothing to do.")

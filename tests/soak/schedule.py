@@ -44,6 +44,7 @@ ROTATION = (
     sync.MUTATED,
     catalog.MUTATED,
     target.MUTATED,
+    catalog.FOLDER,
 )
 SCENARIOS = {scenario.name: scenario for scenario in ROTATION}
 

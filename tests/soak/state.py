@@ -16,7 +16,16 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _NAME_SUFFIX = re.compile(r"(?<=-poll-|-made-)[0-9a-f]{6}")
 # The server chooses these anew each time. Only its owner makes a copy immutable, so a copy made from nothing
 # is not.
-_INCIDENTAL = {"uid", "resourceVersion", "managedFields", "clusterIP", "clusterIPs", "immutable", RIVAL_LABEL}
+_INCIDENTAL = {
+    "reconcile.kube/history",  # It is lost with a Deployment that the rival deletes.
+    "uid",
+    "resourceVersion",
+    "managedFields",
+    "clusterIP",
+    "clusterIPs",
+    "immutable",
+    RIVAL_LABEL,
+}
 _RANDOM = {"reconcile.kube/restarted-for", "reconcile.kube/replaced-version", "reconcile.kube/admitted"}
 _POLLS = {"reconcile.kube/restart", "reconcile.kube/polled-at", "latestImageRegistryPoll"}
 _HISTORY = {"generation", "observedGeneration", "deprecated.daemonset.template.generation", *_RANDOM, *_POLLS}

@@ -24,6 +24,7 @@ WORLDS = (
     "sync-chain",
     "catalog-update",
     "catalog-wait",
+    "catalog-folder",
     "target-closed",
     "status-first",
 )

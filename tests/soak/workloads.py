@@ -17,7 +17,7 @@ from .state import STAND_IN, is_foreign, is_ready
 
 class Workloads:
     def __init__(self, api, namespace, digests):
-        """`digests` holds what each tag resolves to, and may be changed. Any other image cannot be pulled."""
+        """`digests` holds what each tag resolves to, and may be changed. Any other tag cannot be pulled."""
         self.digests = digests
         self._api, self._lock = api, threading.Lock()
         self._pods = f"/api/v1/namespaces/{namespace}/pods"
@@ -62,8 +62,9 @@ class Workloads:
     def _start(self, pod):
         (container,) = pod["spec"]["containers"]
         image = container["image"]
-        if digest := self.digests.get(image):
-            state = {"state": {"running": {}}, "imageID": f"{image}@{digest}", "ready": True}
+        name, _, pinned = image.partition("@")
+        if digest := pinned or self.digests.get(image):
+            state = {"state": {"running": {}}, "imageID": f"{name}@{digest}", "ready": True}
         else:
             state = {"state": {"waiting": {"reason": "ErrImagePull", "message": f"{image}: not found"}}}
         status = {

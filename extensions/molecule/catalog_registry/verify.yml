@@ -14,5 +14,5 @@
         service: "{{ (found.stdout | from_json)['items'][1] }}"
       ansible.builtin.assert:
         that:
-          - pod.spec.containers[0].command == ['configmap-server', '-c', 'widgets', '-n', 'catalogs']
+          - pod.spec.containers[0].command | join(' ') is match('configmap-server -c widgets-[0-9a-f]+-0 -n catalogs$')
           - service.spec.selector['olm.catalogSource'] == pod.metadata.labels['olm.catalogSource']

@@ -21,7 +21,7 @@ from .._engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_modul
 from .._kube.reasons import Reason
 from .._kube.resources import CONFIG_MAP, POD, Obj, Ref, annotations_of, is_terminating
 from . import metadata
-from .comparing import differing_paths
+from .comparing import differing_paths, pruned
 from .model import CATALOG_SOURCE
 
 _MAX_PATHS = 10
@@ -110,7 +110,7 @@ def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
             if (entry["kind"], entry["name"]) != (owner["kind"], owner["name"])
         ]
         meta["ownerReferences"] = [*kept, owner]
-    return {key: value for key, value in meta.items() if value != {}}
+    return {key: value for key, value in meta.items() if value not in ({}, "")}
 
 
 def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
@@ -184,3 +184,9 @@ def owner_reference(resource_ref: Ref, owner: Obj | None, *, controller: bool = 
         "uid": metadata.uid_of(owner),
     }
     return {**identity, "controller": controller, "blockOwnerDeletion": False}
+
+
+def manifest_keys(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[str, str]:
+    """Records the manifest's keys, so that a key that is removed from it is removed from the object too."""
+    keys = pruned({"labels": sorted(labels), "annotations": sorted(annotations)})
+    return {metadata.MANIFEST_KEYS: metadata.encode(keys)} if keys else {}

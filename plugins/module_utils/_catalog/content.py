@@ -14,6 +14,7 @@ from .._kube.errors import InvalidInput
 from . import content_schema as schemas
 from .go_yaml import load_like_go
 from .model import CONTENT_KEYS, CRDS_KEY, CSVS_KEY, PACKAGES_KEY
+from .packages import Channel, Package, Packages
 
 MAX_BYTES = 1024 * 1024  # The API server stores no larger ConfigMap.
 MAX_ENTRIES = 10_000
@@ -45,6 +46,35 @@ def check_content(data: Mapping[str, str]) -> ContentReport:
     return ContentReport(
         _shortened(report.errors), _shortened(report.warnings), served, _shortened(report.losses)
     )
+
+
+def packages_in(data: Mapping[str, str]) -> Packages:
+    """What the server would offer. Whatever is wrong in the content is passed over."""
+    errors: list[str] = []
+    csvs, listed = (_read_list(data, key, ContentReport()) for key in (CSVS_KEY, PACKAGES_KEY))
+    entries, versions = {}, {}
+    for entry in filter(lambda one: isinstance(one, dict), csvs):
+        meta = schemas.decode(entry, schemas.CSV, "", errors).get("metadata", {})
+        spec, name = schemas.decode(entry.get("spec"), schemas.CSV_SPEC, "", errors), meta.get("name", "")
+        edges = {"replaces": spec.get("replaces", ""), "skips": spec.get("skips", [])}
+        entries[name] = {"name": name, **edges, "skipRange": meta.get("annotations", {}).get("olm.skipRange")}
+        versions[name] = spec.get("version", "")
+
+    def channel(head: str) -> Channel:
+        chain, name = {}, head
+        while name in entries and name not in chain:
+            chain[name] = entries[name]
+            name = entries[name]["replaces"]
+        return Channel(head, list(chain.values()))
+
+    packages = {}
+    for package in (schemas.decode(entry, schemas.PACKAGE, "", errors) for entry in listed):
+        channels = {
+            one.get("name", ""): channel(one.get("currentCSV", "")) for one in package.get("channels", [])
+        }
+        default = next(iter(channels)) if len(channels) == 1 else package.get("defaultChannel", "")
+        packages[package.get("packageName", "")] = Package(default, channels, versions)
+    return packages
 
 
 def _shortened(messages: list[str]) -> list[str]:

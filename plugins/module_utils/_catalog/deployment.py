@@ -5,16 +5,20 @@ The pod is upstream's, with the kubelet's own gRPC probes and a pause before it 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._kube.resources import Obj, Ref, annotations_of, labels_of
 from . import metadata
 from .changes import Wanted
 from .comparing import admitted_spec, alike
-from .model import CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
+from .model import CONFIGMAP, FILES, IMAGE, PORT, SERVICE_ACCOUNT, Catalog
+from .pinning import pinned
 from .quantities import parse_memory
 from .rollout import our_rollout, template_of
 from .snapshot import Registry
 from .spec import Settings, remembered_settings, settings_from
 from .supporting import pull_secret_names
+from .versions import Version
 
 # Long enough for every node to take the pod out of the Service before it stops answering.
 DRAIN_SECONDS = 3
@@ -23,13 +27,23 @@ ENFORCE_LABEL = "pod-security.kubernetes.io/enforce"
 _UID_RANGE_ANNOTATION = "openshift.io/sa.scc.uid-range"
 _PRIORITY_ANNOTATION = "operatorframework.io/priorityclass"
 _EXTRACTED = "/extracted-catalog"
+_UNPACK_AND_SERVE = (
+    "mkdir -p /tmp/catalog && cat /content/catalog/* | gzip -d > /tmp/catalog/catalog.json"
+    " && exec /bin/opm serve /tmp/catalog"
+)
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KUBECTL_RESTART = "kubectl.kubernetes.io/restartedAt"
 
 
-def wanted_deployment(registry: Registry, live: Obj | None, restart: str) -> Wanted:
+def wanted_deployment(
+    registry: Registry, live: Obj | None, restart: str, pin: str, history: list[str]
+) -> Wanted:
     """`restart` is empty, or a token that replaces the pod although nothing else about it changes."""
-    name = registry.catalog.name
+    catalog, name = registry.catalog, registry.catalog.name
+    pod_annotations = _pod_annotations(registry, template_of(live), restart)
+    if pin:
+        pod_annotations[metadata.PINNED] = f"{catalog.spec['image']}@{pin}"
+        catalog = replace(catalog, spec={**catalog.spec, "image": pinned(catalog.spec["image"], pin)})
     labels = {metadata.OLM_CATALOG: name, metadata.OLM_MANAGED: "true", metadata.CATALOG: name}
     spec = {
         "replicas": 1,
@@ -40,16 +54,18 @@ def wanted_deployment(registry: Registry, live: Obj | None, restart: str) -> Wan
         "template": {
             "metadata": {
                 "labels": labels,
-                "annotations": _pod_annotations(registry, template_of(live), restart),
+                "annotations": pod_annotations,
             },
             "spec": {
-                **_pod_spec(registry.catalog, registry.settings, registry.namespace.obj),
+                **_pod_spec(catalog, registry.settings, registry.namespace.obj, registry.version),
                 **_pull_secrets(registry, live),
             },
         },
     }
     spec, admission = admitted_spec(spec, live)
     annotations = {metadata.MODE: registry.mode, metadata.SETTINGS: registry.settings.annotation}
+    if history:
+        annotations[metadata.HISTORY] = " ".join(history)
     if live and alike(spec, live["spec"]):
         spec = live["spec"]
         if remembered_settings(live) and settings_from({}, registry.deployment) == registry.settings:
@@ -70,10 +86,10 @@ def _pod_annotations(registry: Registry, template: Obj | None, restart: str) -> 
     }
     if restart:
         annotations[metadata.RESTART] = restart
-    if registry.catalog.source_type == CONFIGMAP:
+    if registry.catalog.source_type != IMAGE:
         annotations[metadata.CONTENT] = registry.content_digest
-        for holder in (template, registry.namespace.get(registry.catalog.content)):
-            annotations.update(metadata.annotations_named(holder, metadata.REPLACED_VERSION))
+        if registry.version is None:
+            annotations.update(metadata.annotations_named(template, metadata.REPLACED_VERSION))
     return annotations
 
 
@@ -98,17 +114,21 @@ def is_restricted(namespace: Obj | None) -> bool:
     return labels_of(namespace).get(ENFORCE_LABEL) == "restricted"
 
 
+def _runs_opm(catalog: Catalog) -> bool:
+    return catalog.source_type == FILES or "extractContent" in catalog.pod_config
+
+
 def _server_image(catalog: Catalog, settings: Settings) -> str:
     if catalog.source_type == CONFIGMAP:
         return settings.configmap_server_image
-    return settings.opm_image if "extractContent" in catalog.pod_config else catalog.spec["image"]
+    return settings.opm_image if _runs_opm(catalog) else catalog.spec["image"]
 
 
-def _pod_spec(catalog: Catalog, settings: Settings, namespace: Obj | None) -> Obj:
+def _pod_spec(catalog: Catalog, settings: Settings, namespace: Obj | None, version: Version | None) -> Obj:
     """The API server's defaults are spelt out, so that a stored spec which differs at all has been edited."""
     config = catalog.pod_config
     spec = {
-        "containers": [_server(catalog, settings)],
+        "containers": [_server(catalog, settings, version)],
         "serviceAccountName": catalog.account_name,
         "serviceAccount": catalog.account_name,
         "nodeSelector": config.get("nodeSelector", {"kubernetes.io/os": "linux"}),
@@ -122,9 +142,11 @@ def _pod_spec(catalog: Catalog, settings: Settings, namespace: Obj | None) -> Ob
     }
     if "extractContent" in config:
         _add_extraction(spec, catalog, settings)
+    if catalog.source_type == FILES and version:
+        _add_files(spec, catalog, version)
     if is_restricted(namespace) or config.get("securityContextConfig") == "restricted":
         _restrict(spec, namespace)
-    return {key: value for key, value in spec.items() if value}
+    return {key: value for key, value in spec.items() if value or value is False}
 
 
 def _container(name: str, image: str, *, read_only: bool = False) -> Obj:
@@ -148,13 +170,11 @@ def _probe(period: int, failures: int) -> Obj:
     }
 
 
-def _server(catalog: Catalog, settings: Settings) -> Obj:
+def _server(catalog: Catalog, settings: Settings, version: Version | None) -> Obj:
     name = "configmap-registry-server" if catalog.source_type == CONFIGMAP else "registry-server"
     requests = {"cpu": "10m", "memory": "50Mi"}
     server = {
-        **_container(
-            name, _server_image(catalog, settings), read_only="extractContent" in catalog.pod_config
-        ),
+        **_container(name, _server_image(catalog, settings), read_only=_runs_opm(catalog)),
         "ports": [{"name": "grpc", "containerPort": PORT, "protocol": "TCP"}],
         "resources": {"requests": requests},
         "startupProbe": _probe(1, settings.startup_timeout),
@@ -162,7 +182,12 @@ def _server(catalog: Catalog, settings: Settings) -> Obj:
         "livenessProbe": _probe(10, 3),
     }
     if catalog.source_type == CONFIGMAP:
-        server["command"] = ["configmap-server", "-c", catalog.config_map, "-n", catalog.namespace]
+        content = version.refs(catalog)[0] if version else catalog.content
+        server["command"] = ["configmap-server", "-c", content.name, "-n", catalog.namespace]
+    elif version:
+        # opm took 105 MiB for 13 MB of JSON. The API server would respell a multiple of 1024Mi.
+        mebibytes = 50 + (5 * version.size >> 20)
+        requests["memory"] = f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes >> 10}Gi"
     if "memoryTarget" in catalog.pod_config:
         memory = parse_memory(catalog.pod_config["memoryTarget"])
         requests["memory"] = memory.quantity
@@ -174,6 +199,26 @@ def _server(catalog: Catalog, settings: Settings) -> Obj:
         "preStop": {"sleep": {"seconds": DRAIN_SECONDS}} if settings.drain else {"exec": {"command": pause}}
     }
     return server
+
+
+def _add_files(spec: Obj, catalog: Catalog, version: Version) -> None:
+    """The keys are mounted in a subfolder, because opm fails on the link ..data at the top of a volume."""
+    keys = map(version.key, range(version.parts))
+    sources = [
+        {"configMap": {"name": ref.name, "items": [{"key": key, "path": f"catalog/{key}"}]}}
+        for ref, key in zip(version.refs(catalog), keys)
+    ]
+    spec["volumes"] = [
+        {"name": "content", "projected": {"sources": sources, "defaultMode": 0o644}},
+        {"name": "tmpdir", "emptyDir": {}},
+    ]
+    spec["automountServiceAccountToken"] = False
+    spec["containers"][0].update(
+        command=["sh", "-c", _UNPACK_AND_SERVE]
+        if version.checksum
+        else ["/bin/opm", "serve", "/content/catalog"],
+        volumeMounts=[{"name": "content", "mountPath": "/content"}, {"name": "tmpdir", "mountPath": "/tmp"}],
+    )
 
 
 def _add_extraction(spec: Obj, catalog: Catalog, settings: Settings) -> None:

@@ -94,3 +94,17 @@ CONFIG_MAP = schema_of(
         "immutable": bool,
     }
 )
+_IMAGE_SOURCE = {"type!": ("Image",), "image!": {"ref!": str, "pollIntervalMinutes": int}}
+CLUSTER_CATALOG = schema_of(
+    {
+        "apiVersion": ("olm.operatorframework.io/v1",),
+        "kind": str,
+        "metadata!": _METADATA,
+        "spec!": {
+            "source!": _IMAGE_SOURCE,
+            "priority": int,
+            "availabilityMode": ("Available", "Unavailable"),
+        },
+        "status": object,
+    }
+)

@@ -26,6 +26,7 @@ from .._kube.errors import Failure, InvalidInput
 from .._kube.reasons import Reason
 from .._kube.resources import CONFIG_MAP, Obj, Ref, Resource, annotations_of, labels_of
 from . import manifest_schema as schema
+from .fbc_rules import is_image
 from .metadata import (
     HIDDEN_IMAGE_TEMPLATE,
     MANIFEST_KEYS,
@@ -37,8 +38,11 @@ from .metadata import (
 from .model import (
     ADDRESS,
     CATALOG_SOURCE,
+    CLUSTER_CATALOG,
     CONFIGMAP,
+    CONTENT_VERSION,
     EMPTY_ICON,
+    IMAGE,
     IMAGE_TEMPLATE,
     Catalog,
 )
@@ -47,7 +51,10 @@ from .quantities import parse_memory
 MAX_MANIFESTS = 10_000
 # What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
 KEPT_BESIDE_OLM = ("displayName", "description", "publisher", "icon", "priority", "secrets")
-_RESOURCES = {resource.kind.lower(): resource for resource in (CATALOG_SOURCE, CONFIG_MAP)}
+_RESOURCES = {resource.kind.lower(): resource for resource in (CATALOG_SOURCE, CONFIG_MAP, CLUSTER_CATALOG)}
+# The option `content` takes the place of these.
+_SOURCE_FIELDS = ("sourceType", "image", "address", "configMap", "updateStrategy")
+_HOST_AND_VERSION = re.compile(r"[^/]+/.*[:@].*")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9][-A-Za-z0-9_.]{0,253}):([0-9]{1,5})")
 _HOLDS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?secret""", re.IGNORECASE)
 
@@ -55,6 +62,7 @@ _HOLDS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?secret""", re.IGNORECASE)
 @dataclass
 class Manifests:
     catalogs: dict[Ref, Catalog] = field(default_factory=dict)
+    cluster_catalogs: dict[Ref, Catalog] = field(default_factory=dict)
     contents: dict[Ref, Obj | Failure] = field(default_factory=dict)
     rejected: list[Change] = field(default_factory=list)  # Documents that cannot be tied to a catalog.
     # The kind and name of each manifest of another kind.
@@ -65,8 +73,13 @@ class Folder(NamedTuple):
     texts: Mapping[str, str]  # By path.
 
 
-def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
-    """`value` is a mapping, YAML text, a list of those or a `Folder`. A bad manifest fails alone."""
+def read_manifests(
+    option: str, value: Any, namespace: str, versions: Mapping[str, str] | None = None
+) -> Manifests:
+    """`value` is a mapping, YAML text, a list of those or a `Folder`. A bad manifest fails alone.
+
+    `versions` has the digest of each entry of the option `content`, by name.
+    """
     manifests = Manifests()
     parts = (
         {f"{option} {path}": text for path, text in value.texts.items()}
@@ -87,7 +100,7 @@ def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
             manifests.passed_over.append(f"{kind[:63]} {name}")
             continue
         try:
-            _add(manifests, _identify(document, namespace), document)
+            _add(manifests, _identify(document, namespace), document, versions or {})
         except InvalidInput as error:
             ref = Ref(_resembles_ours(str(kind)) or CATALOG_SOURCE, "", name)
             manifests.rejected.append(
@@ -95,7 +108,7 @@ def read_manifests(option: str, value: Any, namespace: str) -> Manifests:
                     ref, Failure(Reason.SPEC_INVALID_ERROR, f"Manifest {number} of {origin}: {error.message}")
                 )
             )
-    if not manifests.catalogs and not manifests.rejected:
+    if not (manifests.catalogs or manifests.cluster_catalogs or manifests.rejected):
         others = f" It has {first_few(manifests.passed_over)}." if manifests.passed_over else ""
         searched = (
             " Only .yaml, .yml and .json files directly in the folder are read."
@@ -137,17 +150,18 @@ def _documents(option: str, value: Any, kind: str, depth: int) -> Iterator[Obj]:
 
 
 def _identify(document: Obj, namespace: str) -> Ref:
-    resource = next(
-        (known for known in (CATALOG_SOURCE, CONFIG_MAP) if known.kind == document.get("kind")), None
-    )
+    resource = next((known for known in _RESOURCES.values() if known.kind == document.get("kind")), None)
     if resource is None:
         found = f"is {quoted(document['kind'])}" if "kind" in document else "is missing"
-        raise InvalidInput("kind", f"{found}; it must be CatalogSource or ConfigMap.")
+        raise InvalidInput("kind", f"{found}; it must be CatalogSource, ConfigMap or ClusterCatalog.")
     metadata = document.get("metadata")
-    walker = Walker(schema.CATALOG_SOURCE if resource == CATALOG_SOURCE else schema.CONFIG_MAP)
+    schemas = {CATALOG_SOURCE: schema.CATALOG_SOURCE, CLUSTER_CATALOG: schema.CLUSTER_CATALOG}
+    walker = Walker(schemas.get(resource, schema.CONFIG_MAP))
     if not isinstance(metadata, dict) or metadata.get("name") is None:
         walker.check(document)  # Names a misspelt field, if that is the cause.
         raise InvalidInput("metadata.name", "is required.")
+    if resource == CLUSTER_CATALOG:
+        return Ref(resource, "", check_name("metadata.name", check_text("metadata.name", metadata["name"])))
     if not (metadata.get("namespace") or namespace):
         walker.check(document)
         raise InvalidInput("metadata.namespace", "is missing, and the option namespace is not set.")
@@ -164,14 +178,18 @@ def _identify(document: Obj, namespace: str) -> Ref:
     )
 
 
-def _add(manifests: Manifests, ref: Ref, document: Obj) -> None:
+def _add(manifests: Manifests, ref: Ref, document: Obj, versions: Mapping[str, str]) -> None:
     twice = "is given twice, in different forms; keep one."
-    if ref.resource == CATALOG_SOURCE:
-        catalog = _catalog(ref, document, given=True)
-        if manifests.catalogs.setdefault(ref, catalog) != catalog:
-            manifests.catalogs[ref] = replace(
-                catalog, problem=catalog.problem or Failure(Reason.SPEC_INVALID_ERROR, f"It {twice}")
-            )
+    if ref.resource != CONFIG_MAP:
+        if ref.resource == CLUSTER_CATALOG:
+            catalogs, catalog = manifests.cluster_catalogs, cluster_catalog(document, given=True)
+        elif ref.name in versions:
+            catalogs, catalog = manifests.catalogs, file_catalog(ref, versions[ref.name], document)
+        else:
+            catalogs, catalog = manifests.catalogs, _catalog(ref, document, given=True)
+        if catalogs.setdefault(ref, catalog) != catalog:
+            problem = catalog.problem or Failure(Reason.SPEC_INVALID_ERROR, f"It {twice}")
+            catalogs[ref] = replace(catalog, problem=problem)
     else:
         content = _content(ref, document)
         if manifests.contents.setdefault(ref, content) != content:
@@ -196,11 +214,52 @@ def _content(ref: Ref, document: Obj) -> Obj | Failure:
         return Failure(Reason.CONFIG_MAP_ERROR, f"{ref}: {error.message}")
 
 
-def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
+def given_metadata(stored: Obj) -> Obj:
+    """The labels and annotations of a stored object that came from its manifest."""
+    keys = json_annotation(stored, MANIFEST_KEYS)
+    return {
+        part: {key: value for key, value in entries.items() if key in keys.get(part, ())}
+        for part, entries in (("labels", labels_of(stored)), ("annotations", annotations_of(stored)))
+    }
+
+
+def cluster_catalog(document: Obj, *, given: bool) -> Catalog:
+    """Its namespace is empty. The spec has the defaults of catalogd's CRD, so that they are not drift."""
+    catalog = Catalog("", document["metadata"]["name"], given=given)
+    if not given:
+        return replace(catalog, spec=document["spec"])
+    try:
+        document = Walker(schema.CLUSTER_CATALOG).check(document)
+        spec = {"availabilityMode": "Available", "priority": 0, **document["spec"]}
+        image = spec["source"]["image"]
+        if not (is_image(image["ref"]) and _HOST_AND_VERSION.fullmatch(image["ref"])):
+            cause = "needs a host, and a tag or a digest, as in quay.io/team/catalog:v1."
+            raise InvalidInput("spec.source.image.ref", f"{quoted(image['ref'])} {cause}")
+        if "pollIntervalMinutes" in image and ("@" in image["ref"] or image["pollIntervalMinutes"] < 1):
+            cause = "must be at least 1, and needs an image with a tag, because a digest never moves."
+            raise InvalidInput("spec.source.image.pollIntervalMinutes", cause)
+        return replace(catalog, spec=spec, **_users_metadata(document))
+    except InvalidInput as error:
+        return replace(catalog, problem=Failure(Reason.SPEC_INVALID_ERROR, error.message))
+
+
+def file_catalog(ref: Ref, version: str, document: Obj | None = None) -> Catalog:
+    """A catalog from the option `content`. `document` is the CatalogSource that gives its other fields."""
+    document = document or {"metadata": {"name": ref.name}}
+    spec = document.get("spec") or {}
+    if isinstance(spec, dict):
+        spec = {
+            **{key: value for key, value in spec.items() if key not in _SOURCE_FIELDS},
+            "sourceType": "grpc",
+        }
+    return _catalog(ref, {**document, "spec": spec}, given=True, version=version)
+
+
+def _catalog(ref: Ref, document: Obj, *, given: bool, version: str | None = None) -> Catalog:
     catalog = Catalog(ref.namespace, ref.name, given=given)
     try:
         document = Walker(schema.CATALOG_SOURCE, strict=given).check(document)
-        spec = _original_spec(document)
+        spec = _original_spec(document) if version is None else {**document["spec"], CONTENT_VERSION: version}
         if "registryPoll" not in spec.get("updateStrategy", {}):
             spec.pop("updateStrategy", None)  # An empty one puts OLM in a crash loop.
         if spec.get("icon") == EMPTY_ICON:
@@ -209,6 +268,8 @@ def _catalog(ref: Ref, document: Obj, *, given: bool) -> Catalog:
         if template := annotations_of(document).get(HIDDEN_IMAGE_TEMPLATE):
             metadata["annotations"].setdefault(IMAGE_TEMPLATE, template)
         catalog = replace(catalog, spec=spec, **metadata)
+        if version is not None:
+            catalog.annotations.pop(IMAGE_TEMPLATE, None)
         if catalog.image_template and not spec.get("image"):
             spec["image"] = catalog.image_template  # It is filled in once the cluster's version is known.
         check_catalog(catalog)
@@ -236,12 +297,11 @@ def stored_catalog(ref: Ref, source: Obj) -> Catalog:
     catalog = _catalog(ref, {"metadata": source["metadata"], "spec": source.get("spec")}, given=False)
     if not is_managed(source):
         return catalog
-    keys = json_annotation(source, MANIFEST_KEYS)
-    labels = {key: value for key, value in catalog.labels.items() if key in keys.get("labels", ())}
-    annotations = {
-        key: value for key, value in catalog.annotations.items() if key in keys.get("annotations", ())
-    }
-    return replace(catalog, labels=labels, annotations=annotations)
+    # The catalog's annotations may have the image template, which the stored object hides.
+    annotations = {**annotations_of(source), **catalog.annotations}
+    return replace(
+        catalog, **given_metadata({"metadata": {**source["metadata"], "annotations": annotations}})
+    )
 
 
 def as_manifest(catalog: Catalog) -> Obj:
@@ -292,7 +352,7 @@ def check_catalog(catalog: Catalog) -> None:
         if not catalog.config_map:
             raise InvalidInput("spec.configMap", f"is required for sourceType {catalog.spec['sourceType']}.")
         check_name("spec.configMap", catalog.config_map)
-    elif re.search(r"\s|://", catalog.spec["image"]):
+    elif re.search(r"\s|://", catalog.spec.get("image", "")):
         raise InvalidInput(
             "spec.image", f"{quoted(catalog.spec['image'])} is not an image such as quay.io/team/catalog:v1."
         )
@@ -304,10 +364,10 @@ def check_catalog(catalog: Catalog) -> None:
 def _check_pod_config(catalog: Catalog) -> None:
     config = catalog.pod_config
     check_labels("spec.grpcPodConfig.nodeSelector", config.get("nodeSelector", {}))
-    if "extractContent" in config and catalog.source_type == CONFIGMAP:
+    if "extractContent" in config and catalog.source_type != IMAGE:
         raise InvalidInput(
             "spec.grpcPodConfig.extractContent",
-            "needs an image to extract from; remove it from a ConfigMap source.",
+            "needs an image to extract from; remove it from a ConfigMap source or from content.",
         )
     if "memoryTarget" in config:
         try:

@@ -28,9 +28,13 @@ RETRIED_AT = PREFIX + "retried-at"
 PULL_SECRETS = PREFIX + "pull-secrets"
 CREATED_FOR = PREFIX + "created-for"
 KEPT_FROM = PREFIX + "kept-from"
-REPLACED_VERSION = PREFIX + "replaced-version"
+REPLACED_VERSION = PREFIX + "replaced-version"  # Release 0.1.0 wrote it.
 CONTENT = PREFIX + "content"
 RESTART = PREFIX + "restart"
+VERSION = PREFIX + "version"
+PACKING = PREFIX + "packing"
+HISTORY = PREFIX + "history"
+PINNED = PREFIX + "pinned"
 
 # Tools use these to track one object, so they must not be copied to another.
 _BOOKKEEPING = (
@@ -62,7 +66,9 @@ def is_managed(obj: Obj | None) -> bool:
         return False
     if PLACE in annotations_of(obj):
         # A copy that someone made under another name has all our labels, but is theirs.
-        return annotations_of(obj)[PLACE] == place(obj["metadata"]["namespace"], obj["metadata"]["name"])
+        return annotations_of(obj)[PLACE] == place(
+            obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+        )
     return owning_module(obj) == MODULE or CATALOG in labels or CATALOG in annotations_of(obj)
 
 

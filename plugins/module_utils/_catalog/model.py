@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from .._engine.times import parse_duration
@@ -11,6 +12,7 @@ from .._kube.resources import CONFIG_MAP, DEPLOYMENT, Obj, Ref, Resource
 from .._kube.resources import SERVICE_ACCOUNT as SERVICE_ACCOUNT
 
 CATALOG_SOURCE = Resource("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources")
+CLUSTER_CATALOG = Resource("olm.operatorframework.io/v1", "ClusterCatalog", "clustercatalogs")
 ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 EVENT = Resource("v1", "Event", "events")
 NETWORK_POLICY = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
@@ -25,7 +27,10 @@ AUTO = "auto"
 # How long a pass of OLM that has begun may go on writing for a CatalogSource that we have changed or deleted.
 OLM_PASS_SECONDS = 2
 
-CONFIGMAP, IMAGE, ADDRESS = "configmap", "image", "address"
+CONFIGMAP, IMAGE, ADDRESS, FILES = "configmap", "image", "address", "files"
+# Our own field in the spec of a catalog from the option `content`: the digest of its files. It is stored only
+# in annotations, behind a CatalogSource that has our Service's address.
+CONTENT_VERSION = "contentVersion"
 CRDS_KEY, CSVS_KEY, PACKAGES_KEY = CONTENT_KEYS = (
     "customResourceDefinitions",
     "clusterServiceVersions",
@@ -54,13 +59,15 @@ class Catalog:
     given: bool = False  # It comes from the task's manifests, not from the cluster.
     problem: Failure | None = None
 
-    @property
+    @cached_property
     def source_type(self) -> str:
         if self.spec.get("sourceType") in ("configmap", "internal"):
             return CONFIGMAP
-        return IMAGE if self.spec.get("image") else ADDRESS
+        if self.spec.get("image"):
+            return IMAGE
+        return FILES if isinstance(self.spec.get(CONTENT_VERSION), str) else ADDRESS
 
-    @property
+    @cached_property
     def config_map(self) -> str:
         return self.spec.get("configMap", "") if self.source_type == CONFIGMAP else ""
 
@@ -76,7 +83,7 @@ class Catalog:
     def pull_secrets(self) -> list[str]:
         return (
             list(dict.fromkeys(filter(None, self.spec.get("secrets", []))))
-            if self.source_type == IMAGE
+            if self.source_type in (IMAGE, FILES)
             else []
         )
 
@@ -92,7 +99,7 @@ class Catalog:
             else f"{self.service.name}.{self.namespace}.svc:{PORT}"
         )
 
-    @property
+    @cached_property
     def poll(self) -> Poll:
         if self.source_type != IMAGE or "updateStrategy" not in self.spec:
             return Poll()
@@ -110,19 +117,19 @@ class Catalog:
     def sibling(self, resource: Resource, suffix: str = "") -> Ref:
         return Ref(resource, self.namespace, self.name + suffix)
 
-    @property
+    @cached_property
     def ref(self) -> Ref:
         return self.sibling(CATALOG_SOURCE)
 
-    @property
+    @cached_property
     def content(self) -> Ref:
         return Ref(CONFIG_MAP, self.namespace, self.config_map)
 
-    @property
+    @cached_property
     def deployment(self) -> Ref:
         return self.sibling(DEPLOYMENT)
 
-    @property
+    @cached_property
     def service(self) -> Ref:
         return Ref(SERVICE, self.namespace, self.name.replace(".", "-"))
 

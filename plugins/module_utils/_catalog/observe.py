@@ -13,20 +13,21 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, Callable
 
 from .._engine.parallel import attempt, parallel, together
 from .._engine.pods import log_query
 from .._engine.read import FEW_IN_CLUSTER, Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Obj, Ref, Resource
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Obj, Ref, Resource, labels_of
 from . import metadata
 from .health import assess_address, service_at
-from .manifests import split_address
+from .manifests import cluster_catalog, split_address
 from .model import (
     ADDRESS,
     CATALOG_SOURCE,
+    CLUSTER_CATALOG,
     ENDPOINT_SLICE,
     EVENT,
     OLM,
@@ -35,7 +36,10 @@ from .model import (
     STANDALONE,
     Catalog,
 )
+from .packages import SUBSCRIPTION
+from .plan_cluster_catalogs import ClusterCatalogs
 from .resolve import Cluster, Resolver, existing_catalogs, known_mode, select_stored
+from .resolve_update import Subscriptions, UpdateReads
 from .snapshot import KINDS, OPTIONAL_KINDS, Inspection, Namespace, Read, Registry, Snapshot
 from .spec import Spec
 
@@ -54,7 +58,11 @@ _LIST_OPTIONS = {
 }
 
 
-def observe(reader: Reader, spec: Spec, previous: Snapshot | None) -> Snapshot:
+# Asks a pod for its packages. It takes a namespace, a pod and a port.
+AskPod = Callable[[tuple[str, str, int]], list[str]]
+
+
+def observe(reader: Reader, spec: Spec, previous: Snapshot | None, ask_pod: AskPod) -> Snapshot:
     if previous is None:
         return _first_snapshot(reader, spec)
     if previous.resume_at is not None and time.time() < previous.resume_at:
@@ -63,7 +71,7 @@ def observe(reader: Reader, spec: Spec, previous: Snapshot | None) -> Snapshot:
     reader = reader.live
     changed = _read(reader, spec, previous.namespaces, previous.to_read, cluster_wide=previous.cluster_wide)
     snapshot = previous.with_namespaces(changed)
-    registries = _inspect(reader, spec, snapshot) if snapshot.to_inspect else snapshot.registries
+    registries = _inspect(reader, spec, snapshot, ask_pod) if snapshot.to_inspect else snapshot.registries
     return replace(
         snapshot, registries=registries, resume_at=None, to_read=frozenset(), to_inspect=frozenset()
     )
@@ -88,8 +96,11 @@ def _first_snapshot(reader: Reader, spec: Spec) -> Snapshot:
         namespaces = _read(reader, spec, namespaces, {(spec.namespace, CONFIG_MAP)}, catalogs)
 
     catalogs.sort(key=lambda catalog: catalog.ref)
-    resolver = Resolver(spec, _read_cluster(reader, spec, catalogs, namespaces))
-    registries = [resolver.resolve(catalog, namespaces[catalog.namespace]) for catalog in catalogs]
+    resolver = Resolver(spec, _read_cluster(reader, spec, catalogs, namespaces), _update_reads(reader, spec))
+    registries = [
+        resolver.resolve(one, namespaces[one.namespace], existing[one.namespace].get(one.name))
+        for one in catalogs
+    ]
     snapshot = Snapshot(namespaces, registries, existing, cluster_wide, warnings=resolver.warnings)
     # Without ReplicaSets, a check cannot tell which of our pods runs the wanted version.
     unjudgeable = {
@@ -137,9 +148,16 @@ def _read(
         if kind == NAMESPACE:
             return {name: attempt(partial(reader.get, Ref(NAMESPACE, "", name))) for name in names}
         options: Obj = _LIST_OPTIONS.get(kind, {})
-        if kind == CONFIG_MAP:
-            options = {"keep": shrink, "metadata_only": with_content.isdisjoint(names)}
-        return reader.list_in(kind, names, **options)
+        if kind != CONFIG_MAP:
+            return reader.list_in(kind, names, **options)
+        if with_content.isdisjoint(names):
+            return reader.list_in(kind, names, keep=shrink, metadata_only=True)
+        # Two lists, so that the stored versions are not downloaded along with the users' ConfigMaps.
+        users, parts = together(
+            lambda: reader.list_in(kind, names, keep=shrink, labels=f"!{metadata.VERSION}"),
+            lambda: reader.list_in(kind, names, metadata_only=True, labels=metadata.VERSION),
+        )
+        return {name: _joined(users[name], parts[name]) for name in names}
 
     groups = _group_reads(reads, cluster_wide)
     changed: dict[str, Namespace] = {}
@@ -147,6 +165,53 @@ def _read(
         for name, answer in answers.items():
             changed[name] = _with_answer(changed.get(name, namespaces[name]), kind, answer)
     return changed
+
+
+def _joined(one: Sequence[Obj] | Failure, other: Sequence[Obj] | Failure) -> Sequence[Obj] | Failure:
+    if isinstance(one, Failure):
+        return one
+    return other if isinstance(other, Failure) else [*one, *other]
+
+
+def _update_reads(reader: Reader, spec: Spec) -> UpdateReads:
+    def config_maps(refs: Sequence[Ref]) -> list[Obj]:
+        return [found or {} for found in parallel(reader.get, refs, spec.concurrency)]
+
+    @cache
+    def subscriptions(namespace: str) -> Sequence[Obj] | None:
+        """None without the right to list them."""
+        found = attempt(partial(reader.list, SUBSCRIPTION, namespace))
+        if not isinstance(found, Failure):
+            return found
+        if found.reason not in (Reason.FORBIDDEN, Reason.API_MISSING):
+            raise found
+        return None if found.reason == Reason.FORBIDDEN and reader.serves(SUBSCRIPTION) else []
+
+    def subscribers(namespace: str) -> Subscriptions:
+        # A catalog in OLM's global namespace has Subscriptions anywhere.
+        if (found := subscriptions("")) is not None:
+            return Subscriptions(found)
+        found = subscriptions(namespace)
+        return Subscriptions(found or (), "in any namespace" if found is None else f"outside {namespace}")
+
+    return UpdateReads(config_maps, subscribers)
+
+
+def observe_cluster_catalogs(reader: Reader, spec: Spec, started_at: float) -> ClusterCatalogs:
+    """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
+    listed = attempt(partial(reader.list, CLUSTER_CATALOG))
+    failure = listed if isinstance(listed, Failure) else None
+    live = {obj["metadata"]["name"]: obj for obj in (() if isinstance(listed, Failure) else listed)}
+    if spec.has_manifests:
+        catalogs = sorted(spec.manifests.cluster_catalogs.values(), key=lambda catalog: catalog.name)
+        return ClusterCatalogs(catalogs, live, started_at, failure)
+    catalogs = [
+        cluster_catalog(obj, given=False)
+        for name, obj in sorted(live.items())
+        if spec.name in ("", name) and (not spec.selector or spec.selector.matches(labels_of(obj)))
+        if spec.name or not spec.namespace or metadata.is_managed(obj)
+    ]
+    return ClusterCatalogs(catalogs, live, started_at, failure)
 
 
 def _group_reads(reads: Set[Read], cluster_wide: bool) -> list[tuple[Resource, list[str]]]:
@@ -217,7 +282,7 @@ def can_sleep_before_stop(version: Obj) -> bool:
     return minor is None or int(minor[0]) >= _FIRST_MINOR_WITH_SLEEP_ACTION
 
 
-def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot) -> list[Registry]:
+def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) -> list[Registry]:
     """All registries, with an `Inspection` on those that asked for one."""
     asking = [one for one in snapshot.registries if one.catalog.ref in snapshot.to_inspect]
     services = {one: service_at(one.catalog.address) for one in asking if one.catalog.source_type == ADDRESS}
@@ -226,6 +291,9 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot) -> list[Registry]:
     silent = [one for one in asking if (found := one.progress.health.diagnosis) and found.unread_log]
 
     def inspect(registry: Registry) -> Inspection:
+        health = registry.progress.health
+        if registry not in services and health.endpoint and not health.diagnosis:
+            return Inspection(packages=attempt(partial(ask_pod, health.endpoint)))
         if registry not in services:
             return _inspect_pod(reader, registry, read_log=registry in silent[:MAX_LOG_READS])
         service = services[registry]

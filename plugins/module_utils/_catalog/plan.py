@@ -12,7 +12,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable
 
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
-from . import plan_check, plan_poll, plan_registry, plan_removal, plan_sources, plan_status, plan_wait
+from . import (
+    plan_check,
+    plan_migration,
+    plan_packages,
+    plan_poll,
+    plan_registry,
+    plan_removal,
+    plan_sources,
+    plan_status,
+    plan_wait,
+)
 from .changes import annotate, with_olm_reason
 from .comparing import admission_annotation
 from .model import CATALOG_SOURCE, OLM
@@ -42,18 +52,24 @@ ENSURE: Sequence[StepFunction] = (
     reject_manifests,
     refuse_invalid,
     plan_registry.preflight,
+    plan_poll.remove_stale_poll_pods,
+    plan_poll.start_trial,
+    plan_poll.await_poll,
+    plan_migration.move_to_stored_content,
     plan_sources.take_from_olm,
     plan_sources.write_sources,
     plan_sources.follow_admitted_content,
     plan_registry.write_registry,
-    plan_poll.remove_stale_poll_pods,
     plan_poll.start_poll,
     plan_poll.await_poll,
     plan_registry.write_registry,  # Rolls the pod where the tag has moved.
     plan_poll.record_poll,
     plan_wait.cut_back_off,
     plan_wait.await_rollout,
-    plan_registry.write_registry,  # Retires the old version where the new one serves.
+    plan_packages.refuse_empty,
+    plan_registry.write_registry,  # Retires the old version where the new one serves, and pins its tag.
+    plan_wait.await_rollout,
+    plan_registry.write_registry,  # Retires what had to wait for the pinned pod.
     plan_wait.await_rollout,
     plan_status.report_health,
     plan_status.write_status,
@@ -102,7 +118,7 @@ def _record_admission(at: Context) -> Iterator[Step]:
         records = [
             annotate(outcome.ref, outcome.stored, annotation)
             for outcome in registry.progress.outcomes
-            if outcome.writes and outcome.after and outcome.stored
+            if outcome.writes and outcome.after and outcome.stored and outcome.whole_answer
             if outcome.ref.resource in (DEPLOYMENT, CATALOG_SOURCE, CONFIG_MAP)
             if (annotation := admission_annotation(outcome.after, outcome.stored))
         ]

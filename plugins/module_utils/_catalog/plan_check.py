@@ -15,6 +15,7 @@ from . import metadata
 from .changes import is_kept
 from .comparing import alike
 from .health import assess
+from .plan_packages import EMPTY_ADVICE
 from .plan_registry import plan_registry
 from .plan_sources import plan_sources
 from .plan_wait import judge
@@ -69,9 +70,7 @@ def with_packages(registry: Registry, answer: list[str] | Failure | None) -> Reg
     if isinstance(answer, Failure) and not health.diagnosis:
         found = Diagnosis(Reason.NOT_SERVING, answer.message)
     elif isinstance(answer, list) and not any(answer):
-        words = (
-            "The registry answers, but serves no package. In a file-based catalog, check each entry's schema."
-        )
+        words = f"The registry answers, but serves no package. {EMPTY_ADVICE}"
         found = _also(Diagnosis(Reason.EMPTY, words, final=True), health.diagnosis)
     else:
         return registry
@@ -118,12 +117,15 @@ def _drift(at: Context, registry: Registry) -> Diagnosis | None:
         if _is_drift(registry, change)
     ]
     deployment = registry.deployment if registry.runs_here else None
-    if missing := [f"{change.ref} is missing." for change in changes if change.action == CREATED]:
-        return Diagnosis(Reason.OBJECT_MISSING, first_few(missing, " "))
-    if catalog.config_map and served_content(deployment) not in ("", registry.content_digest):
+    missing = [change.ref for change in changes if change.action == CREATED]
+    is_stale = registry.content_digest and served_content(deployment) not in ("", registry.content_digest)
+    if is_stale and all(ref.resource == CONFIG_MAP and ref != catalog.content for ref in missing):
+        content = catalog.content if catalog.config_map else "its files"
         return Diagnosis(
-            Reason.STALE_CONTENT, f"The registry does not serve the current content of {catalog.content}."
+            Reason.STALE_CONTENT, f"The registry does not serve the current content of {content}."
         )
+    if missing:
+        return Diagnosis(Reason.OBJECT_MISSING, first_few([f"{ref} is missing." for ref in missing], " "))
     if was_edited(our_rollout(registry, deployment)):
         return Diagnosis(Reason.DRIFTED, "The image of the running pod has been edited.")
     return (

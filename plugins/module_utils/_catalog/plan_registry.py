@@ -10,18 +10,21 @@ from typing import NamedTuple
 from .._engine.change import DELETED, UNCHANGED, UPDATED, Change, decide
 from .._engine.ownership import conflict, owner_labels
 from .._engine.pods import is_ready
-from .._kube.resources import DEPLOYMENT, POD, Obj, Ref, annotations_of, labels_of
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, Ref, annotations_of, labels_of
 from . import metadata
 from .changes import Wanted, ensure, is_obstacle, owner_reference, refuse_unmanaged, removal
 from .deployment import DRAIN_SECONDS, wanted_deployment
 from .health import BACKS_OFF, judge_rollout
 from .manifests import as_manifest
-from .model import ADDRESS, OLM, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
+from .model import ADDRESS, IMAGE, OLM, ROLE, ROLE_BINDING, SERVICE, SERVICE_ACCOUNT
+from .pinning import pinned, stored_pin, wanted_pin
 from .plan_sources import plan_sources, release_config_maps
-from .rollout import Rollout, config_map_of, olm_rollout, our_rollout, was_edited
+from .plan_versions import old_versions, remove_part, store_part, with_packages_diff
+from .rollout import Rollout, config_map_of, earlier_versions, olm_rollout, our_rollout, was_edited
 from .snapshot import Registry
 from .step import Context, Step
 from .supporting import Builder, supporting_objects
+from .versions import part_ref
 
 
 class RegistryPlan(NamedTuple):
@@ -63,7 +66,7 @@ def write_registry(at: Context) -> Iterator[Step]:
             continue
         just_written = {outcome.ref for outcome in progress.outcomes if outcome.writes}
         yield Step(
-            registry.advance(outdated=False, tag_moved=False, held=held, settled=False, awaited=None),
+            registry.advance(outdated=False, pulled="", held=held, settled=False, awaited=None),
             changes,
             confirm=[ref for ref in registry.sources if ref not in just_written],
             reads=registry.reads(POD) if at.spec.waits and (olm_pods or progress.settled) else (),
@@ -89,11 +92,20 @@ def _detach(deletion: Change) -> Change:
 
 def plan_registry(at: Context, registry: Registry, *, assume_serving: bool = False) -> RegistryPlan:
     catalog = registry.catalog
-    reads = [catalog.config_map] if catalog.config_map else []
-    support, workload = _support(registry, reads), []
+    # To a check, a tag that is not pinned yet is no drift.
+    pin = stored_pin(registry) if at.spec.checking else wanted_pin(registry)
+    version = pinned(catalog.spec["image"], pin) if catalog.source_type == IMAGE else registry.content_digest
+    history = earlier_versions(registry, version)
+    unused, in_use = old_versions(at, registry)
+    if assume_serving:
+        unused, in_use = unused + in_use, []
+    reads = _readable(registry, unused)
+    parts, support, workload = _parts(registry), _support(registry, reads), []
     if registry.runs_here:
-        deployment = _deployment(registry, support)
-        workload = [deployment]
+        deployment = _deployment(registry, parts + support, pin, history)
+        workload = [
+            deployment if any(part.writes for part in parts) else with_packages_diff(registry, deployment)
+        ]
         rollout = our_rollout(registry, deployment.current)
     else:
         rollout = Rollout([], []) if catalog.source_type == ADDRESS else olm_rollout(registry)
@@ -101,15 +113,37 @@ def plan_registry(at: Context, registry: Registry, *, assume_serving: bool = Fal
     leftovers = _leftovers(registry, wanted) + release_config_maps(
         at, registry, stage=2, needs=frozenset(wanted)
     )
-    if assume_serving or rollout.serving or not rollout.old_answering:
-        return RegistryPlan(support + workload + leftovers, [])
+    removals = [remove_part(part, stage=2, needs=frozenset(wanted)) for part in unused]
+    held = [remove_part(part, bookkeeping=True) for part in in_use]
+    if not registry.runs_here:  # The stored versions go after our Deployment.
+        needs = frozenset([*wanted, catalog.deployment])
+        leftovers += [remove_part(part, stage=3, needs=needs) for part in registry.stored_parts]
+    if assume_serving or rollout.serving or not rollout.old_running:
+        return RegistryPlan(parts + support + workload + leftovers + removals, held)
     # The old pod reads its ConfigMap again if its container restarts.
-    old_reads = sorted({config_map_of(pod) for pod in rollout.old_answering} - {"", *reads})
+    old_reads = sorted({config_map_of(pod) for pod in rollout.old_running} - {"", *reads})
     interim = _support(registry, reads + old_reads) if old_reads else support
     narrowed = [
         change for change in support if old_reads and change.ref in (catalog.role, catalog.server_policy)
     ]
-    return RegistryPlan(interim + workload, leftovers + narrowed)
+    return RegistryPlan(parts + interim + workload + removals, leftovers + narrowed + held)
+
+
+def _readable(registry: Registry, unused: list[Obj]) -> list[str]:
+    """The ConfigMaps that a ConfigMap source's server may read: every version that stays stored."""
+    catalog = registry.catalog
+    if not (catalog.config_map and registry.version):
+        return [catalog.config_map] if catalog.config_map else []
+    staying = {part["metadata"]["name"] for part in registry.stored_parts if part not in unused}
+    return sorted({*staying, part_ref(catalog, registry.version.digest).name})
+
+
+def _parts(registry: Registry) -> list[Change]:
+    version, changes = registry.version, []
+    for number, ref in enumerate(version.refs(registry.catalog) if version else ()):
+        planner = partial(store_part, registry, number, partial(_ensure, registry, ref))
+        changes.append(decide(planner, registry.namespace.get(ref)))
+    return changes
 
 
 def _is_ours(registry: Registry, obj: Obj) -> bool:
@@ -135,12 +169,13 @@ def _support(registry: Registry, config_maps: list[str]) -> list[Change]:
             for ref, build in ours
         ]
     return [
-        decide(partial(_ensure, registry, ref, build, frozenset()), registry.namespace.get(ref))
-        for ref, build in builders
+        decide(partial(_ensure, registry, ref, build), registry.namespace.get(ref)) for ref, build in builders
     ]
 
 
-def _ensure(registry: Registry, ref: Ref, build: Builder, needs: frozenset[Ref], live: Obj | None) -> Change:
+def _ensure(
+    registry: Registry, ref: Ref, build: Builder, live: Obj | None, needs: frozenset[Ref] = frozenset()
+) -> Change:
     catalog = registry.catalog
     if live and not _is_ours(registry, live):
         if other := metadata.catalog_of(live):
@@ -174,7 +209,7 @@ def _hand_over(registry: Registry, ref: Ref, build: Builder, live: Obj | None) -
     return ensure(ref, live, Wanted(wanted.fields, labels, {}, owner, wanted.recreate), registry.on_conflict)
 
 
-def _deployment(registry: Registry, support: list[Change]) -> Change:
+def _deployment(registry: Registry, support: list[Change], pin: str, history: list[str]) -> Change:
     ref, observed = registry.catalog.deployment, registry.deployment
     restart = (
         str(observed["metadata"].get("generation", ""))
@@ -183,20 +218,25 @@ def _deployment(registry: Registry, support: list[Change]) -> Change:
     )
     needs = frozenset(change.ref for change in support)
     return decide(
-        partial(_ensure, registry, ref, lambda live: wanted_deployment(registry, live, restart), needs),
+        partial(
+            _ensure,
+            registry,
+            ref,
+            lambda live: wanted_deployment(registry, live, restart, pin, history),
+            needs=needs,
+        ),
         observed,
     )
 
 
 def _needs_new_pod(registry: Registry, deployment: Obj, support: list[Change]) -> bool:
     rollout = our_rollout(registry, deployment)
-    if registry.progress.tag_moved or was_edited(rollout):
+    # Where the runtime gives no digest to pin, a new pod is what pulls a tag that has moved.
+    if (registry.progress.pulled and "@" not in registry.progress.pulled) or was_edited(rollout):
         return True
     # This run may have fixed what made the pod fail, and Kubernetes would back off for up to five minutes.
-    rights = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING)
-    mended = registry.catalog.content in registry.progress.written or any(
-        change.writes and change.ref.resource in rights for change in support
-    )
+    needed = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, CONFIG_MAP)
+    mended = any(change.writes and change.ref.resource in needed for change in support)
     diagnosis = judge_rollout(rollout, registry.namespace, 0) if mended else None
     return diagnosis is not None and diagnosis.reason in BACKS_OFF
 

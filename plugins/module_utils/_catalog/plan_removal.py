@@ -19,9 +19,11 @@ from .changes import owner_reference, refuse_controlled, refuse_unmanaged, remov
 from .model import CATALOG_SOURCE, OLM_PASS_SECONDS, SERVICE, STANDALONE
 from .plan_sources import release_config_maps
 from .plan_status import plan_status
+from .plan_versions import remove_part
 from .rollout import is_our_pod
 from .snapshot import Health, Namespace, Registry
 from .step import Context, Step, fail, fail_unread, look_again
+from .versions import digest_of
 
 
 def refuse_foreign_sources(at: Context) -> Iterator[Step]:
@@ -46,7 +48,7 @@ def protect_config_maps(at: Context) -> Iterator[Step]:
         owned = {
             Ref.of(CONFIG_MAP, obj): obj for obj in registry.namespace.config_maps_owned_by(registry.source)
         }
-        if kept := [ref for ref in owned if ref not in deleted]:
+        if kept := [ref for ref in owned if ref not in deleted and not digest_of(owned[ref])]:
             yield Step(registry, [decide(partial(_protect, registry, ref), owned[ref]) for ref in kept])
 
 
@@ -140,8 +142,9 @@ def _plan_removal(at: Context, registry: Registry) -> list[Change]:
         if (live := registry.namespace.get(ref)) and is_ours(live)
     }
     changes = [removal(ref, live, is_ours) for ref, live in found.items() if ref.resource != SERVICE]
+    needs = frozenset(ref for ref in found if ref.resource == DEPLOYMENT)
+    changes += [remove_part(part, stage=1, needs=needs) for part in registry.stored_parts]
     if not refusal:
-        needs = frozenset(ref for ref in found if ref.resource == DEPLOYMENT)
         changes += release_config_maps(at, registry, stage=1, needs=needs)
     needs = frozenset(change.ref for change in changes)
     if catalog.service in found:

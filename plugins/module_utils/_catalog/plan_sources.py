@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,23 @@ from .._engine.change import UNCHANGED, Change, decide
 from .._engine.ownership import owner_labels
 from .._kube.resources import CONFIG_MAP, Obj, Ref, annotations_of
 from . import metadata
-from .changes import Wanted, annotate, ensure, refuse_unmanaged, removal
-from .comparing import admitted_content, admitted_spec, as_olm_writes, content_digest, olms_image, pruned
+from .changes import Wanted, annotate, ensure, manifest_keys, refuse_unmanaged, removal
+from .comparing import admitted_content, admitted_spec, as_olm_writes, content_digest, olms_image
 from .health import olm_status
 from .manifests import KEPT_BESIDE_OLM, as_manifest
-from .model import ADDRESS, BESIDE_OLM, EMPTY_ICON, IMAGE_TEMPLATE, OLM, OLM_PASS_SECONDS, Catalog
+from .model import (
+    ADDRESS,
+    BESIDE_OLM,
+    EMPTY_ICON,
+    FILES,
+    IMAGE_TEMPLATE,
+    OLM,
+    OLM_PASS_SECONDS,
+    Catalog,
+)
 from .snapshot import KINDS, Registry
 from .step import Context, Step
+from .versions import copy_of
 
 
 def take_from_olm(at: Context) -> Iterator[Step]:
@@ -45,7 +55,8 @@ def follow_admitted_content(at: Context) -> Iterator[Step]:
     for registry in at.outdated:
         stored = registry.namespace.get(registry.catalog.content) if registry.content else None
         if stored and (digest := content_digest(stored)) != registry.content_digest:
-            yield Step(replace(registry, content_digest=digest))
+            version = copy_of(digest, stored.get("data") or {}) if registry.version else None
+            yield Step(replace(registry, content_digest=digest, version=version))
 
 
 def plan_sources(registry: Registry) -> list[Change]:
@@ -68,15 +79,12 @@ def _config_map(registry: Registry, manifest: Obj, live: Obj | None) -> Change:
         return refusal
     manifest, admission = admitted_content(manifest, live)
     given_labels = {key: value for key, value in meta["labels"].items() if key != metadata.OLM_MANAGED}
-    annotations = {**meta["annotations"], **_manifest_keys(given_labels, meta["annotations"]), **admission}
+    annotations = {**meta["annotations"], **manifest_keys(given_labels, meta["annotations"]), **admission}
     annotations[metadata.PLACE] = metadata.place(ref.namespace, ref.name)
     if metadata.is_managed(live):
         annotations.update(metadata.annotations_named(live, metadata.CREATED_FOR, metadata.REPLACED_VERSION))
     if live is None:
         annotations[metadata.CREATED_FOR] = registry.catalog.name
-    elif content_digest(live) != registry.content_digest:
-        # This rolls the pod even if the manifest has not changed, because it may have loaded a hand edit.
-        annotations[metadata.REPLACED_VERSION] = live["metadata"].get("resourceVersion", "")
     # OLM sees edits at once only in a ConfigMap with this label.
     labels = {**given_labels, **owner_labels(metadata.MODULE), metadata.OLM_MANAGED: "true"}
     fields = {key: value for key, value in manifest.items() if key != "metadata"}
@@ -88,7 +96,9 @@ def _config_map(registry: Registry, manifest: Obj, live: Obj | None) -> Change:
 
 def _catalog_source(registry: Registry, live: Obj | None) -> Change:
     catalog = registry.catalog
-    address_only = registry.mode == BESIDE_OLM and catalog.source_type != ADDRESS
+    address_only = catalog.source_type == FILES or (
+        registry.mode == BESIDE_OLM and catalog.source_type != ADDRESS
+    )
     if live and not metadata.is_managed(live):
         if not (catalog.given or address_only or registry.on_conflict == "adopt"):
             return Change(UNCHANGED, catalog.ref, live)
@@ -97,7 +107,7 @@ def _catalog_source(registry: Registry, live: Obj | None) -> Change:
     spec, admission = admitted_spec(_address_only(catalog) if address_only else catalog.spec, live)
     if live:
         spec = _with_olms_edits(registry, spec, live)
-    annotations = {**catalog.annotations, **_manifest_keys(catalog.labels, catalog.annotations), **admission}
+    annotations = {**catalog.annotations, **manifest_keys(catalog.labels, catalog.annotations), **admission}
     annotations.update(
         {metadata.PLACE: metadata.place(catalog.namespace, catalog.name), metadata.MODE: registry.mode}
     )
@@ -129,12 +139,6 @@ def _with_olms_edits(registry: Registry, spec: Obj, live: Obj) -> Obj:
 def _address_only(catalog: Catalog) -> Obj:
     kept = {key: value for key, value in catalog.spec.items() if key in KEPT_BESIDE_OLM}
     return {"sourceType": "grpc", "address": catalog.address, **kept}
-
-
-def _manifest_keys(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[str, str]:
-    """Records the manifest's keys, so that a key that is removed from it is removed from the object too."""
-    keys = pruned({"labels": sorted(labels), "annotations": sorted(annotations)})
-    return {metadata.MANIFEST_KEYS: metadata.encode(keys)} if keys else {}
 
 
 def release_config_maps(at: Context, registry: Registry, **order: Any) -> list[Change]:

@@ -36,8 +36,10 @@ def report_health(at: Context) -> Iterator[Step]:
         if held := [change for change in progress.held if change.writes and not change.bookkeeping]:
             yield Step(notices=[change.instead(SKIPPED, Reason.STARTING, _HELD) for change in held])
         if registry.problem:
-            # An earlier version may still serve.
-            yield Step(registry.advance(health=assess(registry, at.now)))
+            # An earlier version may still serve, unless the pod that has replaced it was found empty.
+            health, is_empty = assess(registry, at.now), progress.queried and progress.settled
+            answering = health.answering and not (is_empty and registry.problem.reason == Reason.EMPTY)
+            yield Step(registry.advance(health=health._replace(answering=answering)))
         elif registry.namespace.failure:
             yield fail_unread(registry, registry.namespace.failure)
         elif found and found.final and at.spec.wait and not (at.spec.check_mode and progress.written):
@@ -50,7 +52,9 @@ def write_status(at: Context) -> Iterator[Step]:
     for registry in at.registries:
         # A CatalogSource that the task gives and could not adopt is someone else's.
         is_ours = metadata.is_managed(registry.source) or not registry.catalog.given
-        if registry.writes_status and is_ours and not registry.namespace.failure:
+        # A refused update or rollback says nothing about the catalog that serves.
+        refused = registry.problem and registry.problem.reason in (Reason.WOULD_STRAND, Reason.INVALID_INPUT)
+        if registry.writes_status and is_ours and not (registry.namespace.failure or refused):
             change = plan_status(registry, at.timestamp)
             if change.writes:
                 yield Step(registry, [change])

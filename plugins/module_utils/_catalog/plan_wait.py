@@ -12,6 +12,7 @@ from .changes import annotate, removal
 from .comparing import alike
 from .health import BACKS_OFF, assess, explained, judge_rollout
 from .model import ADDRESS, CATALOG_SOURCE, OLM, REPLICA_SET, SERVICE, STANDALONE
+from .pinning import awaits_pin
 from .rollout import our_rollout, served_content, template_of
 from .snapshot import Health, Registry
 from .step import Context, Step, inspect, look_again
@@ -75,8 +76,8 @@ def judge(at: Context, registry: Registry) -> Step:
 
 
 def _settle(at: Context, registry: Registry, health: Health) -> Step:
-    """Once the new version serves, the writes that were held for the old one are due."""
-    retire = at.spec.waits and bool(registry.progress.held) and not health.diagnosis
+    """Once the new version serves, its tag is pinned, and the writes held for the old one are due."""
+    retire = at.spec.waits and bool(registry.progress.held or awaits_pin(registry)) and not health.diagnosis
     return Step(registry.advance(health=health, settled=True, outdated=retire))
 
 

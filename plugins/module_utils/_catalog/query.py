@@ -36,10 +36,15 @@ def query_packages(client: Client, registry: Registry) -> list[str] | Failure | 
     try:
         if not health.endpoint:
             return list_packages(registry.catalog.address, timeout)
-        with forward(client, *health.endpoint, timeout) as port:
-            return list_packages(f"127.0.0.1:{port}", timeout)
+        return packages_of_pod(client, health.endpoint)
     except Failure as failure:
         return failure
+
+
+def packages_of_pod(client: Client, endpoint: tuple[str, str, int]) -> list[str]:
+    """`endpoint` is a namespace, a pod and a port."""
+    with forward(client, *endpoint, client.connection.timeout) as port:
+        return list_packages(f"127.0.0.1:{port}", client.connection.timeout)
 
 
 def list_packages(address: str, timeout: float) -> list[str]:
@@ -61,7 +66,7 @@ def _channel(address: str, timeout: float) -> Iterator[Any]:
     try:
         import grpc
     except ImportError:
-        raise library_missing("query", "grpcio") from None
+        raise library_missing("Asking a registry for its packages", "grpcio") from None
     # Naming the resolver keeps a host called "unix" from being taken for a scheme.
     with grpc.insecure_channel(f"dns:///{address}", _OPTIONS) as channel:
         try:

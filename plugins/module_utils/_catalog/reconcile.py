@@ -5,24 +5,27 @@ Both run the engine's loop over `observe` and `plan`. To follow a run, read the 
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from .._engine.change import Change
 from .._engine.loop import converge
 from .._engine.parallel import parallel
 from .._engine.run import Run
-from .._kube.errors import Failure
+from .._kube.errors import Failure, InvalidInput
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
-from .observe import observe
+from .observe import observe, observe_cluster_catalogs
 from .overlap import guard_plan
 from .plan import plan
 from .plan_check import cannot_query, healthy_only_if_seen, with_packages
-from .query import query_packages
+from .plan_cluster_catalogs import ClusterCatalogPlan, ClusterCatalogs, plan_cluster_catalogs
+from .query import packages_of_pod, query_packages
 from .results import catalog_entries, conditions
 from .snapshot import Registry, Snapshot
-from .spec import Spec, info_spec, registry_spec
+from .spec import NAMESPACE_REQUIRED, Spec, info_spec, registry_spec
 from .step import StepPlan, remember
 
 
@@ -50,9 +53,10 @@ def info(run: Run) -> None:
     registries = _converge(run, spec)
     if spec.query:
         run.progress.start("querying catalogs")
-        answers = parallel(partial(query_packages, run.client), registries, spec.concurrency)
+        sources = [one for one in registries if not one.entry]  # A ClusterCatalog has no gRPC server to ask.
+        answers = parallel(partial(query_packages, run.client), sources, spec.concurrency)
         run.failures += [answer for answer in answers if isinstance(answer, Failure) and cannot_query(answer)]
-        registries = list(map(with_packages, registries, answers))
+        registries = [*map(with_packages, sources, answers), *registries[len(sources) :]]
     registries = list(map(healthy_only_if_seen, registries))
     catalogs = catalog_entries(registries, spec.manifests.rejected)
     judged = registries or None
@@ -67,11 +71,61 @@ def info(run: Run) -> None:
 
 
 def _converge(run: Run, spec: Spec) -> Sequence[Registry]:
+    """The CatalogSources first, and then the ClusterCatalogs."""
     run.warnings += spec.warnings
+    started_at, manifests = time.time(), spec.manifests
+    has_sources = manifests.catalogs or manifests.rejected if spec.has_manifests else spec.namespace
+    registries, empty = _converge_sources(run, spec) if has_sources else ([], [])
+    # A name means the CatalogSource, if there is one.
+    missing = [one for one in registries if spec.name and not (one.source or one.deployment)]
+    looks_further = spec.checking and not spec.has_manifests and (missing or not spec.name)
+    found: Sequence[Registry] = []
+    if manifests.cluster_catalogs or not has_sources or looks_further:
+        found = _converge_cluster_catalogs(run, spec, started_at)
+    if not found:
+        run.warnings += empty
+    return [*(one for one in registries if not (found and one in missing)), *found]
+
+
+def _converge_cluster_catalogs(run: Run, spec: Spec, started_at: float) -> Sequence[Registry]:
+    def next_snapshot(previous: ClusterCatalogs | None, outcomes: Sequence[Change]) -> ClusterCatalogs:
+        if previous is None:
+            first = observe_cluster_catalogs(run.reader, spec, started_at)
+            # Where the task has not asked for them, a cluster may lack the API, and a user the right.
+            optional = (Reason.API_MISSING, Reason.FORBIDDEN) if spec.namespace else (Reason.API_MISSING,)
+            if first.failure and first.failure.reason not in optional and not first.catalogs:
+                raise first.failure
+            if not (first.catalogs or spec.namespace or (spec.removing and not first.failure)):
+                raise InvalidInput("namespace", f"{NAMESPACE_REQUIRED} No ClusterCatalog matches either.")
+            if (
+                first.failure
+                and spec.checking
+                and first.catalogs
+                and first.failure.reason != Reason.API_MISSING
+            ):
+                run.failures.append(first.failure)
+            return first
+        if previous.outcomes is None:
+            previous = replace(previous, outcomes={outcome.ref.name: outcome for outcome in outcomes})
+            if spec.check_mode or not any(outcome.writes for outcome in outcomes):
+                return previous
+        now = observe_cluster_catalogs(run.reader.live, spec, started_at)
+        return replace(previous, live=now.live, failure=now.failure)
+
+    def next_plan(snapshot: ClusterCatalogs, now: float) -> ClusterCatalogPlan:
+        planned = plan_cluster_catalogs(spec, snapshot, now)
+        run.warnings += planned.warnings
+        return planned
+
+    return converge(run, next_snapshot, next_plan)[1].judged
+
+
+def _converge_sources(run: Run, spec: Spec) -> tuple[Sequence[Registry], list[str]]:
+    """Also returns the warnings for a task that has selected none."""
     reader = run.reader
 
     def next_snapshot(previous: Snapshot | None, _outcomes: Sequence[Change]) -> Snapshot:
-        return observe(reader, spec, previous)
+        return observe(reader, spec, previous, partial(packages_of_pod, run.client))
 
     def next_plan(snapshot: Snapshot, now: float) -> StepPlan:
         return guard_plan(reader, spec, plan(spec, snapshot, now))
@@ -79,8 +133,5 @@ def _converge(run: Run, spec: Spec) -> Sequence[Registry]:
     snapshot, _plan, _outcomes = converge(run, next_snapshot, next_plan, remember)
     run.warnings += snapshot.warnings
     run.failures += snapshot.failures
-    if not snapshot.registries:
-        run.warnings += [
-            f"No catalog was selected. {snapshot.what_exists(name)}" for name in snapshot.namespaces
-        ]
-    return snapshot.registries
+    hints = [] if snapshot.registries else [snapshot.what_exists(name) for name in snapshot.namespaces]
+    return snapshot.registries, [f"No catalog was selected. {hint}" for hint in hints]

@@ -23,8 +23,10 @@ from .manifests import remembered_catalog, stored_catalog
 from .model import (
     ADDRESS,
     AUTO,
+    BESIDE_OLM,
     CATALOG_SOURCE,
     CONFIGMAP,
+    FILES,
     IMAGE,
     IMAGE_TEMPLATE,
     OLM,
@@ -34,9 +36,11 @@ from .model import (
     Catalog,
 )
 from .quantities import parse_memory
-from .rollout import served_content
+from .resolve_update import UpdateReads, check_subscriptions, rolled_back, with_files, with_update
+from .rollout import reads_users_config_map, served_content, template_of
 from .snapshot import Namespace, Registry
 from .spec import Settings, Spec, settings_from
+from .versions import copy_of
 
 # A packageName outside a comment.
 _NAMES_A_PACKAGE = re.compile(r"^[^#\n]*packagename", re.IGNORECASE | re.MULTILINE)
@@ -95,25 +99,33 @@ def known_mode(spec: Spec, catalog: Catalog, namespace: Namespace) -> str:
     if spec.mode != AUTO:
         return spec.mode
     mode = namespace.last_mode(catalog)
+    if catalog.source_type == FILES and mode == OLM:
+        return BESIDE_OLM
     if spec.checking and not mode:
         # A CatalogSource that shows no sign of us is OLM's to run, so a check needs no right to look for OLM.
-        return OLM if namespace.get(catalog.ref) else STANDALONE
+        return _mode_with_olm(catalog) if namespace.get(catalog.ref) else STANDALONE
     return mode
+
+
+def _mode_with_olm(catalog: Catalog) -> str:
+    return BESIDE_OLM if catalog.source_type == FILES else OLM
 
 
 class Resolver:
     """Turns catalogs into registries, and collects the warnings about them."""
 
-    def __init__(self, spec: Spec, cluster: Cluster) -> None:
+    def __init__(self, spec: Spec, cluster: Cluster, reads: UpdateReads) -> None:
+        self._reads = reads
         self._spec = spec
         self._cluster = cluster
         self._reports: dict[str, ContentReport] = {}
         self.warnings: list[str] = []
 
-    def resolve(self, catalog: Catalog, namespace: Namespace) -> Registry:
+    def resolve(self, catalog: Catalog, namespace: Namespace, existing: Catalog | None) -> Registry:
         """A catalog that must be refused becomes a registry with a `problem`."""
         spec = self._spec
-        registry = Registry(catalog, namespace, on_conflict=spec.on_conflict)
+        former = existing.content if existing and existing.config_map else None
+        registry = Registry(catalog, namespace, on_conflict=spec.on_conflict, former_content=former)
         if spec.removing:
             return replace(registry, mode=namespace.last_mode(catalog))
         if namespace.failure and not spec.checking:
@@ -126,13 +138,22 @@ class Resolver:
             registry = replace(registry, mode=self._choose_mode(catalog, namespace))
             if namespace.failure:
                 return registry
+            if spec.rollback and not catalog.problem:
+                registry = rolled_back(registry, self._reads)
+                catalog = registry.catalog
             registry = self._with_image(registry)
             _validate(registry, catalog)
             if catalog.poll.error:
                 self.warnings.append(f"{catalog.ref}: {catalog.poll.error}")
+            data: dict[str, str] = {}
             if catalog.config_map:
                 registry, data = self._with_content(registry)
                 self._validate_content(registry, data)
+            elif catalog.source_type == FILES:
+                registry = with_files(registry, spec)
+            if registry.content_digest and not spec.checking:
+                registry = with_update(registry, spec, data, self._reads)
+                self.warnings += check_subscriptions(registry, spec.on_stranded, self._reads)
         except Failure as failure:
             return registry.advance(problem=catalog.problem or failure)
         return registry
@@ -140,12 +161,14 @@ class Resolver:
     def _choose_mode(self, catalog: Catalog, namespace: Namespace) -> str:
         known = known_mode(self._spec, catalog, namespace)
         sign, unknown = self._cluster.olm_sign, self._cluster.olm_unknown
-        mode = known or (OLM if sign else STANDALONE)
+        mode = known or (_mode_with_olm(catalog) if sign else STANDALONE)
         if not known and unknown and not sign:
             cause = f"set it, because this user cannot see whether OLM runs here. {unknown}"
         elif mode == STANDALONE and sign:
             advice = "Set mode to beside_olm or olm."
             cause = f"standalone would fight with OLM, and the cluster has {sign}. {advice}"
+        elif mode == OLM and catalog.source_type == FILES:
+            cause = "OLM cannot serve content from files. Set beside_olm, or leave mode out."
         elif mode != STANDALONE and not (namespace.has_crd or self._spec.checking):
             cause = f"{mode} needs OLM, and the cluster has no CatalogSource API."
         else:
@@ -166,7 +189,10 @@ class Resolver:
 
     def _with_content(self, registry: Registry) -> tuple[Registry, dict[str, str]]:
         ref = registry.catalog.content
-        given, stored = self._spec.manifests.contents.get(ref), registry.namespace.get(ref)
+        given, stored = (
+            registry.content or self._spec.manifests.contents.get(ref),
+            registry.namespace.get(ref),
+        )
         if isinstance(given, Failure):
             raise given
         config_map = admitted_content(given, stored)[0] if given else stored
@@ -174,8 +200,11 @@ class Resolver:
             raise Failure(
                 Reason.CONFIG_MAP_ERROR, f"{ref} was not found; create it, or add it to the manifests."
             )
-        digest = content_digest(config_map)
-        return replace(registry, content=given, content_digest=digest), config_map.get("data") or {}
+        digest, data = content_digest(config_map), config_map.get("data") or {}
+        # To a check, a registry that still reads the ConfigMap itself is no drift.
+        as_it_is = self._spec.checking and reads_users_config_map(template_of(registry.deployment))
+        version = copy_of(digest, data) if registry.runs_here and not as_it_is else None
+        return replace(registry, content=given, content_digest=digest, version=version), data
 
     def _validate_content(self, registry: Registry, data: dict[str, str]) -> None:
         ref, digest = registry.catalog.content, registry.content_digest
@@ -245,7 +274,7 @@ def _check_images(catalog: Catalog, settings: Settings) -> None:
         if extracts
         else []
     )
-    for option in needed:
+    for option in ["opm_image"] if catalog.source_type == FILES else needed:
         if not getattr(settings, option).strip():
             raise Failure(
                 Reason.REGISTRY_SERVER_ERROR, f"{option}: is empty, so there is no image for the registry."

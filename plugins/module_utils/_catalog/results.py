@@ -9,7 +9,8 @@ from .._engine.conditions import Condition, condition
 from .._engine.names import first_few
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
-from .model import ADDRESS, CONFIGMAP
+from .model import ADDRESS, CONFIGMAP, FILES
+from .packages import package_changes
 from .rollout import image_id
 from .snapshot import Registry
 
@@ -52,10 +53,14 @@ def _entry(registry: Registry) -> Obj:
         "reason": reason,
         "message": message,
         **({} if registry.packages is None else {"packages": registry.packages}),
+        **({"package_changes": package_changes(*registry.update)} if registry.update else {}),
+        **registry.entry,
     }
 
 
 def _image(registry: Registry) -> str:
+    if registry.catalog.source_type == FILES:
+        return registry.settings.opm_image
     if registry.catalog.source_type != CONFIGMAP:
         return "" if registry.catalog.source_type == ADDRESS else registry.catalog.spec["image"]
     if registry.runs_here:
@@ -87,10 +92,7 @@ def conditions(
         for registry in judged
         if (not registry.progress.health.answering if registry.problem else _shows_fault(registry))
     ]
-    faults = {
-        f"CatalogSource {one['namespace']}/{one['name']}: {one['reason']}: {one['message']}": one
-        for one in [*stuck, *unhealthy]
-    }
+    faults = {_fault_line(one): one for one in [*stuck, *unhealthy]}
 
     if result.get("failed"):
         reason = result.get("reason") or next(
@@ -119,8 +121,17 @@ def conditions(
     return [progressing, degraded] if registries == [] else [available, progressing, degraded]
 
 
+def _fault_line(entry: Obj) -> str:
+    subject = f"{entry.get('kind', 'CatalogSource')} {_place(entry['namespace'], entry['name'])}"
+    return f"{subject}: {entry['reason']}: {entry['message']}"
+
+
+def _place(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
 def _names(registries: Sequence[Registry]) -> str:
-    return first_few([f"{registry.catalog.namespace}/{registry.catalog.name}" for registry in registries])
+    return first_few([_place(registry.catalog.namespace, registry.catalog.name) for registry in registries])
 
 
 def _shows_fault(registry: Registry) -> bool:

@@ -8,7 +8,7 @@ from .._engine.pods import condition_of, container_statuses, is_leaving, is_read
 from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
 from .comparing import alike, olms_image, pruned
-from .model import CONFIGMAP, Catalog
+from .model import CONFIGMAP, FILES, IMAGE, Catalog
 from .snapshot import Namespace, Registry
 
 OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
@@ -42,6 +42,13 @@ class Rollout(NamedTuple):
     @property
     def old_answering(self) -> list[Obj]:
         return [pod for pod in self.others if is_ready(pod)]
+
+    @property
+    def old_running(self) -> list[Obj]:
+        """Also those that are starting again, as after a drain."""
+        return [
+            pod for pod in self.others if is_ready(pod) or (container_statuses(pod) and not is_leaving(pod))
+        ]
 
 
 def our_rollout(registry: Registry, deployment: Obj | None) -> Rollout:
@@ -131,3 +138,43 @@ def image_id(pod: Obj | None) -> str:
     by_name = {status["name"]: status.get("imageID", "") for status in container_statuses(pod or {})}
     names = ("extract-content", "registry-server", "configmap-registry-server")
     return next((by_name[name] for name in names if name in by_name), "")
+
+
+def source_type_of(pod: Obj) -> str:
+    """For a pod or a pod template of ours."""
+    if config_map_of(pod):
+        return CONFIGMAP
+    return FILES if metadata.CONTENT in annotations_of(pod) else IMAGE
+
+
+def reads_users_config_map(pod: Obj | None) -> bool:
+    """As the pods of release 0.1.0 do. Later ones read a copy that is named by its digest."""
+    name = config_map_of(pod) if pod else ""
+    return bool(name) and not name.endswith(f"-{annotations_of(pod).get(metadata.CONTENT)}-0")
+
+
+def catalog_image(template: Obj) -> str:
+    """The image with the content, also if it is extracted."""
+    spec = template["spec"]
+    extracting = [one for one in spec.get("initContainers", []) if one["name"] == "extract-content"]
+    return (extracting or spec["containers"])[0]["image"]
+
+
+def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
+    """What there is to go back to once `wanted` is rolled out, oldest first: digests of content, or images.
+
+    A version that failed while an older one served is left out, and so is one that a rollback leaves.
+    With None for `wanted`, the Deployment's own version stays the wanted one.
+    """
+    template, kind = template_of(registry.deployment), registry.catalog.source_type
+    if template is None or source_type_of(template) != kind:
+        return []
+    history = annotations_of(registry.deployment).get(metadata.HISTORY, "").split()
+    current = catalog_image(template) if kind == IMAGE else served_content(registry.deployment)
+    rollout = our_rollout(registry, registry.deployment)
+    has_failed = not rollout.serving and bool(rollout.old_running)
+    is_fixed = "@" in current if kind == IMAGE else not reads_users_config_map(template)
+    if wanted is not None and is_fixed and not (has_failed or registry.rolls_back):
+        history = [*(one for one in history if one != current), current]
+    # Even with keep_versions at 1, the last good version is needed until the wanted one serves.
+    return [one for one in history if one != wanted][-max(1, registry.settings.keep_versions - 1) :]

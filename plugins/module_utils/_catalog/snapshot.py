@@ -39,7 +39,9 @@ from .model import (
     STANDALONE,
     Catalog,
 )
+from .packages import Packages
 from .spec import Settings
+from .versions import Version, digest_of
 
 # A catalog that OLM runs can do without the right to list these.
 OPTIONAL_KINDS = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, NETWORK_POLICY, REPLICA_SET)
@@ -83,6 +85,10 @@ class Namespace:
     def config_maps_created_for(self, catalog: str) -> Sequence[Obj]:
         return self._index.get(("created for", catalog), ())
 
+    def stored_parts(self, catalog: str) -> Sequence[Obj]:
+        """The metadata of the ConfigMaps that hold the catalog's versions."""
+        return self._index.get(("parts", catalog), ())
+
     def config_maps_owned_by(self, owner: Obj | None) -> Sequence[Obj]:
         return self._index.get(("owned by", metadata.uid_of(owner)), ())
 
@@ -100,6 +106,8 @@ class Namespace:
         ):
             index["events", event["involvedObject"].get("uid", "")].append(event)
         for config_map in self.all(CONFIG_MAP):
+            if digest_of(config_map):
+                index["parts", metadata.catalog_of(config_map)].append(config_map)
             index["created for", metadata.created_for(config_map)].append(config_map)
             for owner in metadata.owners(config_map):
                 index["owned by", owner["uid"]].append(config_map)
@@ -145,11 +153,12 @@ class Inspection(NamedTuple):
     secret_types: Mapping[Ref, str | Failure | None] = {}  # Of the pull secrets; None for a missing one.
     target: Namespace | None = None  # Where the Service is that the address names.
     connect_error: str | None = None  # Empty if the address took a connection, None if it was not tried.
+    packages: list[str] | Failure | None = None  # What a pod that serves has answered.
 
 
 class RunningPoll(NamedTuple):
     pod: Ref
-    running_digest: str
+    running_digest: str  # Empty in the trial of a new image.
     started_at: str
 
 
@@ -166,7 +175,8 @@ class Progress(NamedTuple):
 
     poll: RunningPoll | None = None
     polled_at: str = ""
-    tag_moved: bool = False
+    pulled: str = ""  # The imageID that a poll has found, if the tag has moved.
+    queried: bool = False  # The wanted image has been asked for its packages.
 
     awaited: Obj | None = None  # The version of the Deployment that is being waited for.
     health: Health = Health()
@@ -187,6 +197,13 @@ class Registry:
     on_conflict: str = "fail"
     content: Obj | None = None  # The ConfigMap's manifest, if the task gives one.
     content_digest: str = ""
+    version: Version | None = None  # What our pod reads, unless the content is in an image.
+    former_content: Ref | None = None  # The ConfigMap that the stored CatalogSource names.
+    update: tuple[Packages, Packages] | None = None  # Before and after; both empty if the content stays.
+    rolls_back: bool = False
+    entry: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # For a ClusterCatalog, its own part of the result.
 
     progress: Progress = field(default_factory=Progress)
     inspection: Inspection | None = None  # Only in the round after a step has asked for it.
@@ -217,6 +234,10 @@ class Registry:
     @property
     def replica_sets(self) -> Sequence[Obj]:
         return self.namespace.replica_sets(self.catalog.name)
+
+    @property
+    def stored_parts(self) -> Sequence[Obj]:
+        return self.namespace.stored_parts(self.catalog.name)
 
     @property
     def sources(self) -> list[Ref]:

@@ -6,25 +6,38 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from .._engine.names import check_name, check_namespace, first_few
+from .._engine.names import check_name, check_namespace, first_few, quoted
 from .._engine.ownership import ON_CONFLICT_OPTION
 from .._engine.run import NARROWS
 from .._engine.selectors import Selector, parse_selector
 from .._kube.errors import InvalidInput
 from .._kube.files import Files
-from .._kube.resources import Obj
+from .._kube.resources import Obj, Ref
 from . import metadata
-from .manifests import Folder, Manifests, read_manifests
-from .model import AUTO, MODES
+from .bundles import SUBFOLDERS
+from .fbc import FileCatalog, load_catalog
+from .manifests import Folder, Manifests, file_catalog, read_manifests
+from .model import AUTO, CATALOG_SOURCE, MODES, OLM
 
 IMAGE_OPTIONS = ("configmap_server_image", "opm_image", "util_image")
-CONTROLLER_FILES = {"src": "files"}
+CONTROLLER_FILES = {"src": "files", "content.src": "files", "content.bundles": "files"}
 EXCLUSIVE = [
     ("src", "definition"),
-    *((given, filter_) for given in ("src", "definition") for filter_ in ("name", "label_selector")),
+    *(
+        (given, filter_)
+        for given in ("src", "definition", "content")
+        for filter_ in ("name", "label_selector")
+    ),
 ]
 
+# `tree` has the action plugin read a folder to any depth, or only these subfolders of it.
+_CONTENT = {
+    "name": {"type": "str", "required": True},
+    "src": {"type": "path", "context": {"tree": ()}},
+    "bundles": {"type": "list", "elements": "path", "context": {"tree": SUBFOLDERS}},
+}
 _SHARED: dict[str, Any] = {
+    "content": {"type": "list", "elements": "dict", "options": _CONTENT, **NARROWS},
     "src": {"type": "path", **NARROWS},
     "definition": {"type": "raw", **NARROWS},
     "namespace": {"type": "str"},
@@ -38,6 +51,9 @@ REGISTRY_OPTIONS = {
     **_SHARED,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "on_conflict": ON_CONFLICT_OPTION,
+    "on_stranded": {"type": "str", "choices": ["fail", "warn"], "default": "fail"},
+    "keep_versions": {"type": "int"},
+    "rollback": {"type": "bool", "default": False},
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "int", "default": 300},
 }
@@ -45,18 +61,21 @@ INFO_OPTIONS = {
     **_SHARED,
     "query": {"type": "bool", "default": False},
 }
+MAX_VERSIONS = 100
+NAMESPACE_REQUIRED = "is required when neither src nor definition is given."
 _MAX_SECONDS = 24 * 3600
 _UPSTREAM_IMAGES = ("configmap-operator-registry", "opm", "olm")
 
 
 class Settings(NamedTuple):
-    """What shapes a pod besides its catalog and its namespace."""
+    """What shapes a registry besides its catalog and its namespace."""
 
     # The images of OLM v0.46.0. operator-registry v1.73.0 is the last release that has configmap-server.
     configmap_server_image: str = "quay.io/operator-framework/configmap-operator-registry:v1.73.0"
     opm_image: str = "quay.io/operator-framework/opm:v1.73.0"
     util_image: str = "quay.io/operator-framework/olm:v0.46.0"
     startup_timeout: int = 600
+    keep_versions: int = 3
     drain: bool = True  # Whether the cluster has the preStop sleep action.
 
     @property
@@ -88,6 +107,7 @@ def settings_from(given: Mapping[str, Any], deployment: Obj | None) -> Settings:
 class Spec:
     # What the task selects: its manifests, or else the stored catalogs of one namespace.
     manifests: Manifests = field(default_factory=Manifests)
+    contents: Mapping[str, FileCatalog] = field(default_factory=dict)  # The option `content`, by name.
     has_manifests: bool = False
     namespace: str = ""
     name: str = ""
@@ -96,7 +116,9 @@ class Spec:
     mode: str = AUTO
     settings: Mapping[str, Any] = field(default_factory=dict)  # None for each that the task does not give.
     on_conflict: str = "fail"
+    on_stranded: str = "fail"
     removing: bool = False
+    rollback: bool = False
     checking: bool = False  # The task is catalog_registry_info.
     query: bool = False
     check_mode: bool = False
@@ -112,11 +134,19 @@ class Spec:
 
 def registry_spec(options: Obj, files: Files, *, check_mode: bool) -> Spec:
     removing = options["state"] == "absent"
-    if removing and all(
-        options[option] is None for option in ("src", "definition", "name", "label_selector")
-    ):
-        raise InvalidInput("state", "absent needs src, definition, name or label_selector.")
-    own = {option: options[option] for option in ("on_conflict", "wait", "wait_timeout")}
+    given = [option for option in ("src", "definition", "content") if options[option] is not None]
+    if removing and not given and options["name"] is None and options["label_selector"] is None:
+        raise InvalidInput("state", "absent needs src, definition, content, name or label_selector.")
+    if options["rollback"] and (given or removing or options["name"] is None):
+        raise InvalidInput("rollback", "needs name, and takes no src, definition, content or state: absent.")
+    if not (given or options["namespace"] or removing):
+        raise InvalidInput("namespace", NAMESPACE_REQUIRED)
+    if options["keep_versions"] is not None and not 1 <= options["keep_versions"] <= MAX_VERSIONS:
+        raise InvalidInput("keep_versions", f"must be between 1 and {MAX_VERSIONS}.")
+    own = {
+        option: options[option]
+        for option in ("on_conflict", "on_stranded", "rollback", "wait", "wait_timeout")
+    }
     return replace(_shared_spec(options, files), removing=removing, check_mode=check_mode, **own)
 
 
@@ -136,22 +166,58 @@ def _shared_spec(options: Obj, files: Files) -> Spec:
         name="" if name is None else check_name("name", name),
         selector=None if selector is None else parse_selector("label_selector", selector),
         mode=options["mode"],
-        settings={option: options[option] for option in (*IMAGE_OPTIONS, "startup_timeout")},
+        settings={
+            option: options.get(option) for option in (*IMAGE_OPTIONS, "startup_timeout", "keep_versions")
+        },
         concurrency=options["concurrency"],
     )
     src, value = options["src"], options["definition"]
-    if src is None and value is None:
-        if not spec.namespace:
-            raise InvalidInput("namespace", "is required when neither src nor definition is given.")
+    if src is None and value is None and options["content"] is None:
         return spec
     if src == "":
         raise InvalidInput("src", "is empty, and empty never means all. Give a file or leave it out.")
-    option = "definition" if src is None else "src"
-    if src is not None:
-        texts = files.read_manifests("src", src)
-        value = Folder(texts) if isinstance(texts, dict) else texts
-    manifests = read_manifests(option, value, spec.namespace)
-    return replace(spec, manifests=manifests, has_manifests=True, warnings=list(_unused(option, manifests)))
+    contents = _read_contents(options, files)
+    versions = {name: content.digest for name, content in contents.items()}
+    manifests, warnings = Manifests(), [text for content in contents.values() for text in content.warnings]
+    if src is not None or value is not None:
+        option = "definition" if src is None else "src"
+        if src is not None:
+            texts = files.read_manifests("src", src)
+            value = Folder(texts) if isinstance(texts, dict) else texts
+        manifests = read_manifests(option, value, spec.namespace, versions)
+        warnings += _unused(option, manifests)
+    # A manifest that could not be read may be the one with a catalog's other fields.
+    described = {ref.name for ref in [*manifests.catalogs, *(change.ref for change in manifests.rejected)]}
+    for ref in (Ref(CATALOG_SOURCE, spec.namespace, name) for name in versions if name not in described):
+        if not ref.namespace:
+            raise InvalidInput(
+                "namespace", f"is required, because no CatalogSource gives one for {ref.name}."
+            )
+        manifests.catalogs[ref] = file_catalog(ref, versions[ref.name])
+    return replace(spec, manifests=manifests, contents=contents, has_manifests=True, warnings=warnings)
+
+
+def _read_contents(options: Obj, files: Files) -> dict[str, FileCatalog]:
+    """A removal needs only the names, so the files may be gone."""
+    if options["content"] == []:
+        raise InvalidInput("content", "is empty, and empty never means all. Give a catalog or leave it out.")
+    removing = options.get("state") == "absent"
+    if options["content"] and options["mode"] == OLM and not removing:
+        raise InvalidInput("mode", "OLM cannot serve content from files. Set beside_olm, or leave mode out.")
+    contents: dict[str, FileCatalog] = {}
+    for index, entry in enumerate(options["content"] or ()):
+        place, src, folders = f"content[{index}]", entry["src"], entry["bundles"] or ()
+        if check_name(f"{place}.name", entry["name"]) in contents:
+            raise InvalidInput(f"{place}.name", f"{quoted(entry['name'])} is given twice.")
+        if removing:
+            contents[entry["name"]] = FileCatalog(b"", "", {}, ())
+            continue
+        if not (src or folders) or "" in (src, *folders):
+            raise InvalidInput(place, "needs src or bundles, and no path may be empty.")
+        texts = files.read_tree(f"{place}.src", src) if src else {}
+        bundles = {folder: files.read_tree(f"{place}.bundles", folder, SUBFOLDERS) for folder in folders}
+        contents[entry["name"]] = load_catalog(place, texts, bundles)
+    return contents
 
 
 def _unused(option: str, manifests: Manifests) -> Iterator[str]:

@@ -40,6 +40,7 @@ class Change:
     needs: Set[Ref] = frozenset()  # Not written if one of these has failed in an earlier stage.
     secret: bool = False  # Its data stays out of diffs and messages. Always so for a Secret.
     public_diff: bool = False  # With `secret`: messages leave the data out, but the diff shows it.
+    diff: tuple[str, str] | None = field(default=None, repr=False)  # Shown in place of the object.
     whole_answer: bool = False  # `stored` has the data of a Secret or ConfigMap too, as admission left it.
     bookkeeping: bool = False  # Reported only if it fails, and never counts as `changed`.
     # The reason to report if the write fails. The request's own reason then becomes the `cause`.

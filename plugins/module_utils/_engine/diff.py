@@ -26,7 +26,7 @@ def diffs(changes: Iterable[Change]) -> list[dict[str, str]]:
     groups: dict[tuple[str, str], list[Change]] = {}
     room, left_out = MAX_DIFF_BYTES, 0
     for change in changes:
-        if not change.writes:
+        if not change.writes or (change.diff and change.diff[0] == change.diff[1]):
             continue
         sides = _sides(change) if room > 0 else None
         if sides and (sides in groups or len(sides[0]) + len(sides[1]) <= room):
@@ -45,6 +45,8 @@ def diffs(changes: Iterable[Change]) -> list[dict[str, str]]:
 
 
 def _sides(change: Change) -> tuple[str, str]:
+    if change.diff:
+        return change.diff
     before, after = change.before, None if change.action == DELETED else change.after or change.patch
     if change.after is None and change.patch is not None:
         before = _patched_part(before, change.patch)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
 from .errors import InvalidInput
+from .tree import MAX_TREE_BYTES, read_tree
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 _MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
@@ -18,6 +19,7 @@ class Files:
 
     A file that the plugin could not read arrives as `{"cause": ...}`, and fails only a task that needs it.
     A folder has `manifests` beside its cause: the text of each of its manifest files, by path.
+    What was read to any depth is under `tree_key`.
     """
 
     def __init__(self, delivered: Mapping[str, Any] | None = None) -> None:
@@ -34,14 +36,14 @@ class Files:
         """Whether the text came from the controller. If so, the file may be vaulted or on another machine."""
         return path in self._delivered
 
-    def read(self, field: str, path: str) -> str:
+    def read(self, field: str, path: str, limit: int = MAX_FILE_BYTES) -> str:
         """The file's text without a BOM. Line ends stay as they are."""
         delivered = self._delivered.get(path)
         if isinstance(delivered, str):
             return delivered
         if delivered:
             raise InvalidInput(field, delivered["cause"])
-        text = decode(field, path, read_bytes(field, path))
+        text = decode(field, path, read_bytes(field, path, limit))
         if text.startswith("$ANSIBLE_VAULT;"):
             raise InvalidInput(
                 field, f"{path} is vaulted. Only a file that an option names on the controller is decrypted."
@@ -64,6 +66,17 @@ class Files:
         if delivered is None and os.path.isdir(path):
             return read_folder(field, path, lambda file: self.read(field, file))
         return self.read(field, path)
+
+    def read_tree(self, field: str, path: str, subfolders: Sequence[str] = ()) -> dict[str, str]:
+        """The text of each file under a folder, or of one file, by path."""
+        if (delivered := self._delivered.get(tree_key(path, subfolders))) is not None:
+            return dict(delivered)
+        return read_tree(field, path, subfolders, lambda file: self.read(field, file, MAX_TREE_BYTES))
+
+
+def tree_key(path: str, subfolders: Sequence[str]) -> str:
+    """Differs from the path, which another option may name too."""
+    return f"{path}//{','.join(subfolders)}"
 
 
 def binary_key(path: str) -> str:
@@ -90,16 +103,16 @@ def read_folder(field: str, folder: str, read: Callable[[str], str]) -> dict[str
     return texts
 
 
-def read_bytes(field: str, path: str) -> bytes:
+def read_bytes(field: str, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         with open(path, "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = file.read(limit + 1)
     except OSError as error:
         raise InvalidInput(field, f"cannot read {path}: {error.strerror}.") from None
     except ValueError:
         raise InvalidInput(field, "is not a path: it holds a NUL character.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InvalidInput(field, f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
+    if len(content) > limit:
+        raise InvalidInput(field, f"{path} is larger than the limit of {limit >> 20} MiB.")
     return content
 
 

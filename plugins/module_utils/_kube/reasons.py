@@ -118,3 +118,4 @@ class Reason(str, Enum):
     UNSCHEDULABLE = "Unschedulable"
     WEBHOOK_CONFLICT = "WebhookConflict"
     WITHIN_INERTIA = "WithinInertia"
+    WOULD_STRAND = "WouldStrand"

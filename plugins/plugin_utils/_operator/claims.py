@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from ...module_utils._catalog.metadata import catalog_of
 from ...module_utils._catalog.model import CATALOG_SOURCE
+from ...module_utils._catalog.versions import digest_of
 from ...module_utils._kube.errors import Failure
 from ...module_utils._kube.operator_proxy import primary_of
 from ...module_utils._kube.reasons import Reason
@@ -40,7 +41,8 @@ def ungated_names(resource: CustomResource) -> set[str]:
 
 def _subject(ref: Ref, obj: Obj) -> Ref:
     """What a resource declares to get this object."""
-    return ref if ref.resource == CONFIG_MAP else Ref(CATALOG_SOURCE, ref.namespace, catalog_of(obj))
+    is_declared = ref.resource == CONFIG_MAP and not digest_of(obj)
+    return ref if is_declared else Ref(CATALOG_SOURCE, ref.namespace, catalog_of(obj))
 
 
 class Claims:

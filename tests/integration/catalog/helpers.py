@@ -1,6 +1,7 @@
 """Manifests and look-ups that the catalog tests share."""
 
 import json
+import re
 
 from testbed.manifests import configmap
 from testbed.paths import ROOT
@@ -32,6 +33,8 @@ CONFIGMAP_OBJECTS = {
     "Role/cat-configmap-reader",
     "RoleBinding/cat-server-configmap-reader",
 }
+# How `Place.objects` names the ConfigMaps that hold the versions of the catalog cat.
+VERSIONS = "ConfigMap/cat-VERSION"
 
 
 def recorded():
@@ -128,12 +131,26 @@ class Place:
 
     def objects(self):
         lists = {kind: self.api.find(self.path(kind)) or {"items": []} for kind in ROOTS if kind != "Pod"}
-        return {
-            f"{kind}/{item['metadata']['name']}" for kind, found in lists.items() for item in found["items"]
-        } - IN_EVERY_NAMESPACE
+        names = (
+            f"{kind}/{one['metadata']['name']}" for kind, found in lists.items() for one in found["items"]
+        )
+        return {re.sub(r"-[0-9a-f]{20}-[0-9]+$", "-VERSION", name) for name in names} - IN_EVERY_NAMESPACE
+
+    def read_by_pod(self, catalog="cat"):
+        """The name of the ConfigMap that a ConfigMap source's server reads."""
+        return self.template(catalog)["spec"]["containers"][0]["command"][2]
 
     def pods(self, catalog="cat"):
         return self.api.list(self.path("Pod"), labelSelector=f"olm.catalogSource={catalog}")
+
+    def serving_pods(self, catalog="cat"):
+        return [
+            pod["metadata"]["name"]
+            for pod in self.pods(catalog)
+            if "deletionTimestamp" not in pod["metadata"]
+            if ("Ready", "True")
+            in [(one["type"], one["status"]) for one in pod["status"].get("conditions", ())]
+        ]
 
     def template(self, catalog="cat"):
         return self[f"Deployment/{catalog}"]["spec"]["template"]

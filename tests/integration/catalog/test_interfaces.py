@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.server
 import json
+import shutil
 import ssl
 import threading
 from pathlib import Path
@@ -109,9 +110,10 @@ def test_the_examples_and_the_role_run(place, playbook, tmp_path):
     ]
     tasks = yaml.safe_load(yaml.safe_dump(tasks).replace("namespace: olm", f"namespace: {place.name}"))
     role = {"ansible.builtin.import_role": {"name": "reconcile.kube.catalog_registry"}}
-    unchanged = {"ansible.builtin.assert": {"that": "catalog_registry_result.summary.unchanged == 9"}}
+    unchanged = {"ansible.builtin.assert": {"that": "catalog_registry_result.summary.unchanged == 10"}}
     defaults = {"reconcile.kube.catalog_registry": {"wait": False}}
     (tmp_path / "catalogs.yaml").write_text(EXAMPLE.read_text())
+    shutil.copytree(ROOT / "examples/catalog", tmp_path / "catalog")
     play = {
         "hosts": "localhost",
         "gather_facts": False,

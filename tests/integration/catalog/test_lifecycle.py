@@ -5,6 +5,7 @@ import pytest
 from integration.catalog.helpers import (
     CONFIGMAP_OBJECTS,
     IMAGE_OBJECTS,
+    VERSIONS,
     actions,
     conditions,
     content,
@@ -22,13 +23,15 @@ STORED = {"CatalogSource/cat", "ConfigMap/content"}
 @pytest.mark.core
 def test_a_catalog_gets_its_registry_and_a_second_run_writes_nothing(cluster, place):
     result = place.ensure(FROM_CONTENT, content())
-    assert actions(result) == dict.fromkeys(CONFIGMAP_OBJECTS | STORED, "created")
-    assert place.objects() == CONFIGMAP_OBJECTS | STORED
+    assert actions(result) == dict.fromkeys(
+        {*CONFIGMAP_OBJECTS, *STORED, f"ConfigMap/{place.read_by_pod()}"}, "created"
+    )
+    assert place.objects() == CONFIGMAP_OBJECTS | STORED | {VERSIONS}
     assert conditions(result) == {"Available": "False", "Progressing": "True", "Degraded": "False"}
     assert result["catalogs"][0]["address"] == f"cat.{place.name}.svc:50051"
     with cluster.requests() as seen:
         again = place.ensure(FROM_CONTENT, content())
-    assert (again["changed"], again["summary"]["unchanged"], seen.writes) == (False, 9, [])
+    assert (again["changed"], again["summary"]["unchanged"], seen.writes) == (False, 10, [])
 
 
 @pytest.mark.main_job
@@ -109,7 +112,7 @@ def test_every_edit_is_found_and_repaired(place):
 @pytest.mark.one_way
 def test_every_deletion_is_found_and_repaired(place):
     place.ensure(FROM_CONTENT, content())
-    for target in sorted(CONFIGMAP_OBJECTS | {"ConfigMap/content"}):
+    for target in sorted(CONFIGMAP_OBJECTS | {"ConfigMap/content", f"ConfigMap/{place.read_by_pod()}"}):
         place.delete(target)
         for verdict in (place.verdict(FROM_CONTENT, content()), place.verdict()):
             assert (
@@ -119,7 +122,7 @@ def test_every_deletion_is_found_and_repaired(place):
         assert actions(place.ensure(FROM_CONTENT, content())) == {target: "created"}
     place.delete("CatalogSource/cat")
     wait_for(lambda: place.objects() == {"ConfigMap/content"}, "garbage collection")
-    assert place.ensure(FROM_CONTENT, content())["summary"]["created"] == 8
+    assert place.ensure(FROM_CONTENT, content())["summary"]["created"] == 9
 
 
 @pytest.mark.one_way
@@ -153,22 +156,21 @@ def test_only_a_change_of_content_rolls_the_pod(place):
 
     edited = place.patch("ConfigMap/content", {"data": content_data("gadget")})
     assert place.verdict()["reason"] == "StaleContent"
-    assert actions(place.ensure()) == {"Deployment/cat": "updated"}
+    assert actions(place.ensure()) == {
+        "Deployment/cat": "updated",
+        "Role/cat-configmap-reader": "updated",
+        f"ConfigMap/{place.read_by_pod()}": "created",
+    }
     assert place["ConfigMap/content"] == edited
 
 
 @pytest.mark.one_way
-def test_restoring_edited_content_rolls_a_pod_that_may_have_loaded_it(place):
+def test_an_edit_of_the_content_never_reaches_the_pod_before_a_run(place):
     place.ensure(FROM_CONTENT, content())
     place.patch("ConfigMap/content", {"data": content_data("by-hand")})
-    assert actions(place.ensure(FROM_CONTENT, content())) == {
-        "ConfigMap/content": "updated",
-        "Deployment/cat": "updated",
-    }
-    template = place.template()
-    place.patch("ConfigMap/content", {"metadata": {"annotations": None}})
-    place.ensure(FROM_CONTENT, content())
-    assert place.template() == template
+    copy = place[f"ConfigMap/{place.read_by_pod()}"]
+    assert (copy["data"], copy["immutable"]) == (content()["data"], True)
+    assert actions(place.ensure(FROM_CONTENT, content())) == {"ConfigMap/content": "updated"}
 
 
 @pytest.mark.one_way
@@ -189,9 +191,13 @@ def test_bad_content_is_named_and_changes_only_the_status(cluster, place):
 def test_changing_the_source_type_leaves_nothing_behind(place):
     by_address = source(address=f"elsewhere.{place.name}.svc:50051")
     steps = [
-        ([FROM_CONTENT, content()], CONFIGMAP_OBJECTS | STORED),
-        ([source()], IMAGE_OBJECTS | {"CatalogSource/cat"}),
-        ([source(configMap="content", sourceType="internal"), content()], CONFIGMAP_OBJECTS | STORED),
+        ([FROM_CONTENT, content()], CONFIGMAP_OBJECTS | STORED | {VERSIONS}),
+        # With no kubelet here, the first pod is never replaced, and keeps its stored version.
+        ([source()], IMAGE_OBJECTS | {"CatalogSource/cat", VERSIONS}),
+        (
+            [source(configMap="content", sourceType="internal"), content()],
+            CONFIGMAP_OBJECTS | STORED | {VERSIONS},
+        ),
         ([by_address], {"CatalogSource/cat"}),
     ]
     for definition, objects in steps:
@@ -205,15 +211,17 @@ def test_changing_the_source_type_leaves_nothing_behind(place):
 def test_the_old_version_keeps_what_it_needs_until_the_new_one_serves(place):
     place.ensure(FROM_CONTENT, content())
     place.report_ready()
-    moved = [source(configMap="next"), content("gadget", name="next")]
-    assert actions(place.ensure(*moved))["ConfigMap/content"] == "skipped"
-    assert place["Role/cat-configmap-reader"]["rules"][0]["resourceNames"] == ["next", "content"]
+    moved, old = [source(configMap="next"), content("gadget", name="next")], place.read_by_pod()
+    assert actions(place.ensure(*moved, keep_versions=1))["ConfigMap/content"] == "skipped"
+    assert set(place["Role/cat-configmap-reader"]["rules"][0]["resourceNames"]) == {old, place.read_by_pod()}
+    assert place[f"ConfigMap/{old}"]["data"] == content()["data"]
     place.report_ready()
-    assert actions(place.ensure(*moved)) == {
+    wait_for(lambda: len(place.pods()) == 1, "the old pod to go")
+    assert actions(place.ensure(*moved, keep_versions=1)) == {
         "ConfigMap/content": "deleted",
+        f"ConfigMap/{old}": "deleted",
         "Role/cat-configmap-reader": "updated",
     }
-    assert place["Role/cat-configmap-reader"]["rules"][0]["resourceNames"] == ["next"]
 
 
 @pytest.mark.one_way
@@ -330,7 +338,7 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
         for n in range(100)
         for item in (source(f"c{n}", configMap=f"c{n}"), content(f"p{n}", name=f"c{n}"))
     ]
-    assert place.ensure(*manifests)["summary"]["created"] == 900
+    assert place.ensure(*manifests)["summary"]["created"] == 1000
     wait_for(lambda: len(place["Pod"]["items"]) == 100, "a pod for each")
     for call in (place.info, place.ensure):
         with cluster.requests() as seen:

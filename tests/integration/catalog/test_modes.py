@@ -8,6 +8,7 @@ import pytest
 from integration.catalog.helpers import (
     CONFIGMAP_OBJECTS,
     IMAGE_OBJECTS,
+    VERSIONS,
     Place,
     actions,
     content,
@@ -46,7 +47,8 @@ def test_the_mode_follows_the_cluster_as_olm_arrives(fresh_cluster, module):
     labelled = source(configMap="content", labels={"tier": "a"})
     place.ensure(labelled, content(), source("dog"))
     assert {name for name in place.objects() if "dog" not in name} == CONFIGMAP_OBJECTS | {
-        "ConfigMap/content"
+        "ConfigMap/content",
+        VERSIONS,
     }
     place.delete("Deployment/cat")
     assert place.verdict(label_selector="tier=a")["reason"] == "ObjectMissing"

@@ -84,13 +84,14 @@ def test_stored_catalogs_are_served_without_touching_them(place):
 @pytest.mark.core
 def test_absent_removes_what_we_made_and_then_has_nothing_to_do(cluster, place):
     place.ensure(FROM_CONTENT, content(), source("stays"))
-    assert place.ensure(FROM_CONTENT, state="absent")["summary"]["deleted"] == 9
+    assert place.ensure(FROM_CONTENT, state="absent")["summary"]["deleted"] == 10
     assert {name.partition("/")[2].partition("-")[0] for name in place.objects()} == {"stays"}
     with cluster.requests() as seen:
         assert not place.ensure(FROM_CONTENT, state="absent")["changed"]
         assert not place.ensure(name="cat", namespace="never-existed", state="absent")["changed"]
         assert (
-            "needs src, definition, name or label_selector" in place.ensure(state="absent", fails=True)["msg"]
+            "needs src, definition, content, name or label_selector"
+            in place.ensure(state="absent", fails=True)["msg"]
         )
     assert seen.writes == []
 

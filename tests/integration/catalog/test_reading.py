@@ -66,7 +66,7 @@ def test_many_namespaces_are_read_together_where_that_pays(module):
     def requests_of_a_quiet_run(kubeconfig):
         with cluster.requests() as seen:
             result = place.ensure(*catalogs, kubeconfig=kubeconfig)
-        assert (result["summary"]["unchanged"], seen.writes) == (9 * len(TENANTS), [])
+        assert (result["summary"]["unchanged"], seen.writes) == (10 * len(TENANTS), [])
         return len(seen.all)
 
     with Cluster(controllers=()) as cluster:
@@ -75,7 +75,7 @@ def test_many_namespaces_are_read_together_where_that_pays(module):
         cluster.api.add(source(namespace="default"))
         place = Place(cluster.api, "default", module, wait=False, kubeconfig=cluster.kubeconfig)
         first = place.ensure(*catalogs, source(namespace="no-such-namespace"), fails=True)
-        assert (first["summary"]["created"], first["summary"]["failed"]) == (9 * len(TENANTS), 1)
+        assert (first["summary"]["created"], first["summary"]["failed"]) == (10 * len(TENANTS), 1)
         assert requests_of_a_quiet_run(cluster.kubeconfig) <= 15
 
         sees_namespaces = [{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list"]}]

@@ -24,13 +24,18 @@ OLM_ONLY_LABELS = {"olm.pod-spec-hash", "olm.service-spec-hash", "olm.configMapR
 OUR_CONTAINER_FIELDS = {"startupProbe", "readinessProbe", "livenessProbe", "lifecycle"}
 
 
-def as_we_differ(case, objects, status):
+def as_we_differ(case, objects, status, copy):
     """Applies the remaining named differences to the recording."""
     pod = objects.get("Pod", {})
     # Another tool's record of the CatalogSource does not reach the pod.
     pod.get("metadata", {}).get("annotations", {}).pop(
         "kubectl.kubernetes.io/last-applied-configuration", None
     )
+    if copy:  # The server reads an immutable copy of the ConfigMap.
+        pod["spec"]["containers"][0]["command"][2] = copy
+        next(one for key, one in objects.items() if key.startswith("Role/"))["rules"][0]["resourceNames"] = [
+            copy
+        ]
     if case == "grpc-memory-decimal":  # Go aborts on 100MB.
         pod["spec"]["containers"][0]["env"][0]["value"] = "100000000B"
     if (
@@ -135,7 +140,8 @@ def test_a_recorded_case(name, api, namespace, module):
     if name in OTHER_OUTCOME:
         assert wait_for(lambda: place.pods(catalog)) and "reason" not in place.status(catalog)
         return
-    as_we_differ(name, case["objects"], status)
+    has_role = any(key.startswith("Role/") for key in case["objects"])
+    as_we_differ(name, case["objects"], status, has_role and place.read_by_pod(catalog))
     assert matches(place.status(catalog), status, (name, place.name)), place.status(catalog)
     made = {key for key in place.objects() if not key.startswith(("CatalogSource", "ConfigMap"))}
     assert made == {f"Deployment/{catalog}" if key == "Pod" else key for key in case["objects"]}

@@ -31,7 +31,7 @@ WITHHELD = {
         "rules.sources.files",
         *(f"clusters.{name}" for name in CONNECTION_OPTIONS if name != "context"),
     },
-    "catalog_registry": {"state", "src", "name", "label_selector"},
+    "catalog_registry": {"state", "src", "name", "label_selector", "rollback", "content"},
     "target_config": {
         "state",
         "operator",

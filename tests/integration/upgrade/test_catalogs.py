@@ -19,7 +19,7 @@ LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 @pytest.mark.parametrize("mode", ["standalone", "beside_olm"])
-def test_serving_registries_keep_their_pods_and_can_be_removed(
+def test_serving_registries_move_to_fixed_versions_once_and_can_be_removed(
     cluster, api, namespace, release, module, mode
 ):
     name = namespace()
@@ -73,6 +73,13 @@ def test_serving_registries_keep_their_pods_and_can_be_removed(
 
         # With no manifests and no options, all that the run knows is what the release stored.
         remembering = Place(api, name, module, kubeconfig=proxy.kubeconfig)
+        assert actions(remembering.ensure()) == {
+            **{f"Deployment/{catalog}": "updated" for catalog in ("cat", "polled", "extracted")},
+            f"ConfigMap/{place.read_by_pod()}": "created",
+            "Role/cat-configmap-reader": "updated",
+        }
+        assert place[f"ConfigMap/{place.read_by_pod()}"]["data"] == content("gadget")["data"]
+        assert place.template("polled")["spec"]["containers"][0]["image"].endswith("@sha256:new")
         for run in (lambda: place.ensure(*definition), remembering.ensure):
             with cluster.requests() as seen:
                 result = run()
@@ -112,9 +119,7 @@ def test_default_images_change_only_the_deployments_that_use_them_and_only_once(
     plain = place.template("plain")
 
     changed = actions(place.ensure(*definition))
-    assert set(changed.values()) <= {"updated"} and all(name.startswith("Deployment/") for name in changed), (
-        changed
-    )
+    assert {name for name in changed if name.startswith("Dep")} == {"Deployment/cat", "Deployment/extracted"}
     assert place.template("plain") == plain
     with cluster.requests() as seen:
         result = place.ensure(*definition)
@@ -144,6 +149,8 @@ def test_a_catalog_is_remembered_where_there_is_no_catalog_source_api(
     release.module(MODULE, {"namespace": place.name, "definition": definition, **options, **IMAGES})
     assert "manifest" in marks_in(place["Deployment/cat"])
 
+    assert actions(place.ensure(label_selector="tier=a"))["Deployment/cat"] == "updated"
+    assert place[f"ConfigMap/{place.read_by_pod()}"]["data"] == content()["data"]
     with bare.requests() as seen:
         result = place.ensure(label_selector="tier=a")
     assert_nothing_to_do(result, seen)

@@ -89,7 +89,12 @@ def test_resources_keep_their_objects_and_their_finalizers_remove_them(cluster, 
 
     with deployed_operator(cluster) as reconcile:
         upgraded = [reconcile(path) for path in paths]
-        assert stored(api, namespace.prefix, *COLLECTIONS) == before
+        after = stored(api, namespace.prefix, *COLLECTIONS)
+        # Only the registry changes: it moves to an immutable copy of its content.
+        (copy,) = after.keys() - before.keys()
+        assert after[copy]["data"] == content()["data"]
+        moved = {f"deployments/{team}/cat", f"roles/{team}/cat-configmap-reader"}
+        assert {key for key in before if after.get(key) != before[key]} == moved
         for old, new in zip(released, upgraded, strict=True):
             assert (new["spec"], condition(new, "Ready")["status"]) == (
                 old["spec"],

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from integration.catalog.file_catalogs import bundle, write
 from integration.catalog.helpers import content, failures, source
 from testbed import manifests
 from testbed.node.traffic import Traffic, list_packages
+from testbed.paths import ROOT
 from testbed.processes import Server, wait_for
 
 BINARY, CRDS = (os.environ.get(f"RECONCILE_KUBE_OLM_{name}") for name in ("CATALOG", "CRDS"))
@@ -97,3 +99,48 @@ def test_neither_side_rewrites_the_others_objects(cluster, olm, place):
     place.ensure(source("dog"), source("img"), FROM_CONTENT, state="absent")
     wait_for(lambda: place.objects() == {"ConfigMap/theirs"}, "garbage collection")
     assert "ownerReferences" not in place["ConfigMap/theirs"]["metadata"]
+
+
+@pytest.mark.skipif(
+    "RECONCILE_KUBE_OPM" not in os.environ, reason="the stand-in cannot answer OLM's resolver"
+)
+def test_olm_installs_and_upgrades_from_bundle_folders(cluster, api, olm, place, tmp_path):
+    root = f"/apis/operators.coreos.com/v1alpha1/namespaces/{place.name}"
+    groups = f"/apis/operators.coreos.com/v1/namespaces/{place.name}/operatorgroups"
+    first = str(ROOT / "examples/bundles/widget-1.2.0")
+    install = {"strategy": "deployment", "spec": {"deployments": []}}
+    second = write(tmp_path / "second", bundle("1.3.0", replaces="widget.v1.2.0", install=install))
+
+    def serve(*bundles, **options):
+        return place.ensure(content=[{"name": "cat", "bundles": bundles}], mode="beside_olm", **options)
+
+    def installed(csv):
+        plans = api.list(f"{root}/installplans")
+        done = [plan for plan in plans if plan.get("status", {}).get("phase") == "Complete"]
+        status = api.get(f"{root}/subscriptions/widget").get("status", {})
+        named = any(csv in plan["spec"]["clusterServiceVersionNames"] for plan in done)
+        return named and status.get("installedCSV") == csv
+
+    serve(first)
+    cluster.service_address(place.name, "cat")
+    meta = {"metadata": {"name": "widget"}}
+    api.create(groups, {"apiVersion": "operators.coreos.com/v1", "kind": "OperatorGroup", **meta, "spec": {}})
+    # OLM's other operator, which does not run here, would write this status.
+    api.patch(
+        f"{groups}/widget/status", {"status": {"namespaces": [""], "lastUpdated": "2020-01-01T00:00:00Z"}}
+    )
+    spec = {"name": "widget", "channel": "stable", "source": "cat", "sourceNamespace": place.name}
+    subscription = {
+        "apiVersion": "operators.coreos.com/v1alpha1",
+        "kind": "Subscription",
+        **meta,
+        "spec": spec,
+    }
+    api.create(f"{root}/subscriptions", subscription)
+    wait_for(lambda: installed("widget.v1.2.0"), "OLM to install the bundle", timeout=240, interval=0.5)
+    assert api.find("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com")
+
+    unrelated = write(tmp_path / "unrelated", bundle("2.0.0"))
+    assert failures(serve(unrelated, fails=True))["cat"][0] == "WouldStrand"
+    serve(first, second)
+    wait_for(lambda: installed("widget.v1.3.0"), "OLM to upgrade", timeout=420, interval=0.5)

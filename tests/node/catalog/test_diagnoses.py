@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog import plan_wait
 
-from integration.catalog.helpers import conditions, failures, source
+from integration.catalog.helpers import actions, conditions, failures, source
 from testbed.examples import page_examples
 from testbed.manifests import secret
 from testbed.node import images, registry
@@ -78,7 +78,8 @@ def test_a_run_after_the_fix_does_not_report_the_old_cause(cluster, api, place, 
     cluster.push_catalog(f"{place.name}:late")
     api.create("/apis/scheduling.k8s.io/v1/priorityclasses", {"metadata": {"name": place.name}, "value": 1})
     monkeypatch.setattr(plan_wait, "RETRY_SECONDS", 0)
-    assert not place.ensure(*manifests)["changed"]
+    # Its only writes pin the two tags.
+    assert actions(place.ensure(*manifests)) == {"Deployment/cat": "updated", "Deployment/class": "updated"}
 
 
 def test_a_lost_node_is_named(cluster, place):
@@ -91,7 +92,8 @@ def test_a_lost_node_is_named(cluster, place):
 
 
 def test_a_registry_without_a_package_is_not_healthy(cluster, place):
-    place.ensure(source(image=cluster.push_catalog(f"{place.name}:v1", [])[0]))
+    result = place.ensure(source(image=cluster.push_catalog(f"{place.name}:v1", [])[0]), fails=True)
+    assert (failures(result)["cat"][0], conditions(result)["Available"]) == ("Empty", "False")
     verdict = place.verdict(query=True)
     assert (verdict["healthy"], verdict["reason"], verdict["packages"]) == (False, "Empty", [])
 

@@ -121,7 +121,7 @@ def test_a_damaged_pod_is_replaced_without_waiting_out_its_back_off(cluster, pla
     place.delete("Role/cat-configmap-reader")
     place.delete(f"Pod/{place.pods()[0]['metadata']['name']}")
     edit = [{"op": "replace", "path": "/spec/containers/0/image", "value": other}]
-    place.patch(f"Pod/{place.pods('img')[0]['metadata']['name']}", edit)
+    place.patch(f"Pod/{place.serving_pods('img')[0]}", edit)
     wait_for(
         lambda: "CrashLooping" in place.verdict(name="cat")["message"],
         "the new pod to be refused its content",

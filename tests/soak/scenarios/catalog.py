@@ -1,9 +1,11 @@
 """Worlds for catalog_registry. Only those with `Workloads` have pods, and wait."""
 
+from integration.catalog.file_catalogs import entry, noise, package
 from integration.catalog.helpers import IMAGE, ROOTS, content, source
 from soak.lab import HOOKED, TEAMS
 from soak.workloads import Workloads
 from testbed.manifests import configmap
+from testbed.processes import scratch_dir
 
 from .scenario import Scenario
 
@@ -16,7 +18,8 @@ LONG_AGO = "2020-01-01T00:00:00Z"
 
 
 def arguments(*definition, **options):
-    return {"namespace": NAMESPACE, "definition": definition, "wait": False, **options}
+    """No earlier version is kept, because one that a rival deletes cannot be made again."""
+    return {"namespace": NAMESPACE, "definition": definition, "wait": False, "keep_versions": 1, **options}
 
 
 def add_neighbours(lab):
@@ -45,6 +48,17 @@ def update(lab, remember):
     remember()
     lab.site().api.delete(f"/api/v1/namespaces/{NAMESPACE}/services/cat")
     return arguments(source(configMap="content"), content("widget", "gadget"), source("mover"))
+
+
+def folder(lab, remember):
+    """A catalog in two parts replaces a small one, which is not kept."""
+    add_neighbours(lab)
+    remember()
+    large, options = package("gadget"), {"namespace": NAMESPACE, "wait": False, "keep_versions": 1}
+    large[0]["description"] = noise(1_300_000)
+    lab.prepare(MODULE, {**options, "content": entry(scratch_dir("small"), package("widget"))})
+    remember()
+    return {**options, "content": entry(scratch_dir("large"), large)}
 
 
 def mutated(lab, remember):
@@ -146,17 +160,18 @@ def world(name, build, summary, **options):
     )
 
 
-FIRST = world("catalog-first", first, {"created": 9}, may_terminate=(NAMESPACE,))
+FIRST = world("catalog-first", first, {"created": 10}, may_terminate=(NAMESPACE,))
 UPDATE = world(
     "catalog-update",
     update,
-    {"created": 2, "updated": 6, "deleted": 4, "unchanged": 7},
+    {"created": 3, "updated": 7, "deleted": 6, "unchanged": 6},
     may_terminate=(NAMESPACE,),
 )
-MUTATED = world("catalog-webhook", mutated, {"created": 9})
+FOLDER = world("catalog-folder", folder, {"created": 2, "updated": 2, "deleted": 1, "unchanged": 4})
+MUTATED = world("catalog-webhook", mutated, {"created": 10})
 BESIDE_OLM = world("catalog-beside", beside_olm, {"created": 5, "updated": 1}, has_rivals=False)
-REMOVAL = world("catalog-remove", removal, {"deleted": 9}, may_terminate=(NAMESPACE,))
-WAITING = world_with_pods("catalog-wait", waiting, {"created": 7, "updated": 3, "deleted": 1, "unchanged": 5})
+REMOVAL = world("catalog-remove", removal, {"deleted": 10}, may_terminate=(NAMESPACE,))
+WAITING = world_with_pods("catalog-wait", waiting, {"created": 8, "updated": 3, "deleted": 2, "unchanged": 5})
 STUCK = world_with_pods(
     "catalog-wait-stuck",
     stuck,

@@ -152,9 +152,7 @@ class NodeCluster(Cluster):
             settings.PAUSE: images.pause(),
             "busybox:latest": images.busybox(),
             # Release 0.1.0, which the upgrade tests run, pulls the tag latest.
-            **dict.fromkeys(
-                (f"operator-framework/opm:{tag}" for tag in ("latest", "v1.73.0")), images.stand_in()
-            ),
+            **dict.fromkeys((f"operator-framework/opm:{tag}" for tag in ("latest", "v1.73.0")), images.opm()),
             **dict.fromkeys(
                 (f"operator-framework/olm:{tag}" for tag in ("latest", "v0.46.0")), images.stand_in()
             ),

@@ -135,6 +135,11 @@ def configmap_server():
     return stand_in().plus({"/bin/configmap-server": Path(real)}) if real else stand_in()
 
 
+def opm():
+    real = os.environ.get("RECONCILE_KUBE_OPM")
+    return stand_in().plus({"/bin/opm": Path(real)}) if real else stand_in()
+
+
 def catalog(packages, behaviour="serve", delay=0):
     """A catalog image with its content in /configs and its cache in /tmp/cache, as is usual."""
     assert behaviour in BEHAVIOURS, behaviour

@@ -73,6 +73,18 @@ def configmap_server():
     serve({package.get("packageName", "") for package in packages}, data.get("standIn", "serve"))
 
 
+def read_file_based_catalog(folder):
+    """The packages and the behaviour. It reads JSON with one blob on each line, and no other form."""
+    open("/tmp/opm-serve-cache", "w").close()  # The real server needs a writable /tmp too.
+    packages, behaviour = [], "serve"
+    for entry in os.scandir(folder):
+        with open(entry.path) as file:  # Like the real server, this fails on a volume's link ..data.
+            for blob in map(json.loads, file):
+                packages += [blob["name"]] if blob["schema"] == "olm.package" else []
+                behaviour = blob["name"] if blob["schema"] == "stand-in" else behaviour
+    return packages, behaviour
+
+
 def opm():
     parser = argparse.ArgumentParser()
     parser.add_argument("command", choices=["serve"])
@@ -81,6 +93,8 @@ def opm():
     arguments = parser.parse_args()
     if arguments.cache_dir and not os.path.isdir(arguments.cache_dir):
         die(f"no cache in {arguments.cache_dir}")
+    if not os.path.exists(f"{arguments.folder}/stand-in.json"):
+        serve(*read_file_based_catalog(arguments.folder))
     with open(f"{arguments.folder}/stand-in.json") as file:
         catalog = json.load(file)
     time.sleep(catalog["delay"])

@@ -172,4 +172,4 @@ def test_an_edit_to_an_exported_address_only_source_counts():
 def test_a_kind_in_full_width_letters_is_an_error_and_is_not_skipped():
     wide = {**source("wide"), "kind": "".join(chr(ord(letter) + 0xFEE0) for letter in "CatalogSource")}
     (rejected,) = read_manifests("src", [source(), wide], "olm").rejected
-    assert "it must be CatalogSource or ConfigMap" in rejected.message
+    assert "it must be CatalogSource, ConfigMap or ClusterCatalog" in rejected.message

@@ -9,7 +9,13 @@ from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model impo
     SERVICE,
 )
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.plan import plan
-from ansible_collections.reconcile.kube.plugins.module_utils._catalog.rollout import Rollout, was_edited
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.rollout import (
+    Rollout,
+    config_map_of,
+    was_edited,
+)
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.reasons import Reason
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import (
     CONFIG_MAP,
     DEPLOYMENT,
@@ -42,6 +48,24 @@ def serving(*manifests, status=READY, **options):
     return world, pod
 
 
+def served_copy(world):
+    return config_map_of(world.all(DEPLOYMENT)[0]["spec"]["template"])
+
+
+def served_image(world):
+    return world.all(DEPLOYMENT)[0]["spec"]["template"]["spec"]["containers"][0]["image"]
+
+
+def pinned_world():
+    """A world whose pod runs the digest that the tag had, and that pod."""
+    world, first = serving(HOURLY, status=pulled("old"))
+    assert served_image(world).endswith("@sha256:old")
+    pod = world.start_pod(pulled("old"))
+    world.delete(POD, first)
+    Walk(world, HOURLY).go()
+    return world, pod
+
+
 def status_of(world):
     return world.objects[CATALOG_SOURCE]["cat"]["status"]
 
@@ -51,7 +75,8 @@ def test_a_first_install_writes_sources_then_the_registry_and_waits_for_its_pod(
     run = Walk(world, *FIRST)
     writes = run.go()
     assert writes[:2] == ["created ConfigMap/content", "created CatalogSource/cat"]
-    assert sorted(writes[2:]) == sorted(f"created {name}" for name in CONFIGMAP_OBJECTS)
+    made = {*CONFIGMAP_OBJECTS, f"ConfigMap/{served_copy(world)}"}
+    assert sorted(writes[2:]) == sorted(f"created {name}" for name in made)
     assert writes[-1] == "created Deployment/cat"
     assert (run.after(1), run.done, run.plan.waiting_for) == ([], False, "waiting for catalogs, 1 left")
 
@@ -64,14 +89,14 @@ def test_a_first_install_writes_sources_then_the_registry_and_waits_for_its_pod(
 
 def test_an_update_retires_the_old_version_only_once_the_new_one_alone_answers():
     world, old = serving(*FIRST)
-    run = Walk(world, *MOVED)
+    run, old_copy = Walk(world, *MOVED), served_copy(world)
     assert run.go()[-1] == "updated Deployment/cat"
-    assert world.all(ROLE)[0]["rules"][0]["resourceNames"] == ["next", "content"]
+    assert set(world.all(ROLE)[0]["rules"][0]["resourceNames"]) == {old_copy, served_copy(world)}
     world.start_pod()
     assert (run.after(1), run.done) == ([], False)
 
     world.delete(POD, old)
-    assert run.after(1) == ["updated Role/cat-configmap-reader", "deleted ConfigMap/content", STATUS]
+    assert run.after(1) == ["deleted ConfigMap/content", STATUS]
     assert (run.done, run.problems()) == (True, [])
 
 
@@ -107,7 +132,7 @@ def test_a_deployment_that_someone_changes_during_the_wait_is_not_written_again(
 
 @pytest.mark.parametrize(("digest", "roll"), [("old", []), ("new", ["updated Deployment/cat"])])
 def test_a_poll_rolls_the_pod_only_if_the_tag_has_moved(digest, roll):
-    world, pod = serving(HOURLY, status=pulled("old"))
+    world, pod = pinned_world()
     early = Walk(world, HOURLY, wait=False)
     assert (early.after(3000), early.plan.next_run_at) == ([], world.now + 600)
 
@@ -120,8 +145,28 @@ def test_a_poll_rolls_the_pod_only_if_the_tag_has_moved(digest, roll):
     assert run.plan.next_run_at == world.now - 1 + 3600
 
 
+@pytest.mark.parametrize(
+    ("answer", "roll"),
+    [(["widget"], True), ([], False), (Failure(Reason.FORBIDDEN, "No port-forward."), True)],
+)
+def test_a_new_image_is_tried_outside_the_service_and_rolled_out_by_its_digest(answer, roll):
+    world, pod = pinned_world()
+    world.packages, run = answer, Walk(world, source(image="registry.example/catalog:v2"))
+    (creation,) = run.go()
+    (trial,) = (one for one in world.all(POD) if one != pod)
+    assert creation.startswith("created Pod/") and trial["metadata"]["labels"]["olm.catalogSource"] == ""
+    world.put(POD, {**trial, "status": container(imageID="catalog@sha256:new")})
+    assert run.after(1) == []
+
+    world.put(POD, {**trial, "status": pulled("new")})
+    assert run.after(1)[0] == creation.replace("created", "deleted")
+    assert served_image(world) == f"registry.example/catalog@sha256:{'new' if roll else 'old'}"
+    assert run.problems() == ([] if roll else [("failed", "Empty")])
+    assert ("was not checked" in str(run.snapshot.warnings)) == isinstance(answer, Failure)
+
+
 def test_a_poll_that_cannot_pull_fails_cleans_up_and_stays_due():
-    world, pod = serving(HOURLY, status=pulled("old"))
+    world, pod = pinned_world()
     run = Walk(world, HOURLY)
     run.after(3600)
     (polling,) = (one for one in world.all(POD) if one != pod)
@@ -159,7 +204,7 @@ def test_a_removal_deletes_the_source_last_and_waits_for_the_pod():
     world, pod = serving(*FIRST)
     run = Walk(world, *FIRST, removing=True)
     writes = run.go()
-    assert len(writes) == 9 and writes[-2:] == ["deleted Service/cat", "deleted CatalogSource/cat"]
+    assert len(writes) == 10 and writes[-2:] == ["deleted Service/cat", "deleted CatalogSource/cat"]
     assert (run.after(1), run.done) == ([], False)
     world.delete(POD, pod)
     assert (run.after(1), run.done, run.problems()) == ([], True, [])

@@ -99,7 +99,10 @@ def test_a_finished_run_leaves_exactly_the_wanted_objects_and_nothing_to_do(seed
             else set()
         )
         config_maps = {f"ConfigMap/{catalog.config_map}"} if catalog.config_map else set()
-        assert ours(world) == objects | config_maps | ({"CatalogSource/cat"} if world.has_crd else set())
+        copies = {name for name in ours(world) if name.startswith("ConfigMap/cat-")}
+        assert len(copies) in ((1, 2, 3) if registry.version else (0,))
+        sources = {"CatalogSource/cat"} if world.has_crd else set()
+        assert ours(world) - copies == objects | config_maps | sources
 
     for budget in (rng.randrange(8), 1000):
         finish(start(removing=True), budget)

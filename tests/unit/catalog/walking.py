@@ -13,6 +13,10 @@ from ansible_collections.reconcile.kube.plugins.module_utils._catalog.resolve im
     Resolver,
     existing_catalogs,
 )
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.resolve_update import (
+    Subscriptions,
+    UpdateReads,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.snapshot import (
     Inspection,
     Namespace,
@@ -21,7 +25,11 @@ from ansible_collections.reconcile.kube.plugins.module_utils._catalog.snapshot i
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.spec import Spec
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.step import remember
 from ansible_collections.reconcile.kube.plugins.module_utils._engine.times import format_time
-from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import DEPLOYMENT, POD
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    POD,
+)
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -38,6 +46,7 @@ class World:
 
     def __init__(self, has_crd=True):
         self.objects, self.has_crd, self.now = {}, has_crd, 2_000_000_000.0
+        self.packages = ["widget"]  # What any pod answers.
         self._serial = itertools.count()
 
     def all(self, kind):
@@ -66,6 +75,9 @@ class World:
         meta = {**owned, "ownerReferences": [{"uid": replica_set["metadata"]["uid"]}]}
         return self.put(POD, {"metadata": meta, "spec": template["spec"], "status": status})
 
+    def config_maps(self, refs):
+        return [self.objects.get(CONFIG_MAP, {}).get(ref.name, {}) for ref in refs]
+
     def read(self):
         obj = {"metadata": {"name": "olm", "uid": "namespace"}}
         return Namespace("olm", obj, copy.deepcopy(self.objects), self.has_crd)
@@ -85,9 +97,13 @@ class Walk:
     def __init__(self, world, *manifests, **options):
         parsed = read_manifests("definition", list(manifests), "olm")
         self.world, self.spec = world, Spec(parsed, has_manifests=True, **options)
-        namespace, resolver = world.read(), Resolver(self.spec, Cluster(dict))
-        registries = [resolver.resolve(catalog, namespace) for catalog in parsed.catalogs.values()]
+        reads = UpdateReads(world.config_maps, lambda _namespace: Subscriptions())
+        namespace, resolver = world.read(), Resolver(self.spec, Cluster(dict), reads)
         existing = {"olm": existing_catalogs(namespace, parsed.catalogs)}
+        registries = [
+            resolver.resolve(catalog, namespace, existing["olm"].get(catalog.name))
+            for catalog in parsed.catalogs.values()
+        ]
         self.snapshot = Snapshot({"olm": namespace}, registries, existing)
         self.plan, self.outcomes = None, []
 
@@ -127,7 +143,9 @@ class Walk:
         known, fresh = snapshot.namespaces["olm"], self.world.read().objects
         objects = {**known.objects, **{kind: fresh.get(kind, {}) for _name, kind in snapshot.to_read}}
         registries = [
-            replace(one, inspection=Inspection()) if one.catalog.ref in snapshot.to_inspect else one
+            replace(one, inspection=Inspection(packages=self.world.packages))
+            if one.catalog.ref in snapshot.to_inspect
+            else one
             for one in snapshot.registries
         ]
         snapshot = replace(snapshot, registries=registries, resume_at=None, to_read=frozenset())

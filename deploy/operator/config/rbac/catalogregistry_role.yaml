@@ -23,6 +23,10 @@ rules:
   - apiGroups: [operators.coreos.com]
     resources: [catalogsources/status]
     verbs: [patch]
+  # To refuse an update that would strand one.
+  - apiGroups: [operators.coreos.com]
+    resources: [subscriptions]
+    verbs: [list]
   # A poll starts a pod, and OLM's pod is taken out of the Service before it is deleted.
   - apiGroups: [""]
     resources: [pods]

@@ -169,6 +169,11 @@ spec:
                   description: What to do with an object that is someone else's. By default it stays, and the run fails.
                   type: string
                   enum: [fail, skip, adopt]
+                on_stranded:
+                  description: What to do with an update that would strand a Subscription. By default the run fails.
+                  type: string
+                  enum: [fail, warn]
+                keep_versions: {description: "How many versions of a catalog's content stay stored, 3 by default.", type: integer}
                 configmap_server_image: {type: string}
                 opm_image: {type: string}
                 util_image: {type: string}

@@ -1,0 +1,92 @@
+"""The blobs of a file-based catalog, with the types that opm needs their fields to have."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._engine.schema import Schema, Walker, schema_of
+from .._kube.errors import InvalidInput
+from .._kube.resources import Obj
+
+PACKAGE, CHANNEL, BUNDLE, DEPRECATIONS = "olm.package", "olm.channel", "olm.bundle", "olm.deprecations"
+GVK, GVK_REQUIRED, PACKAGE_REQUIRED = "olm.gvk", "olm.gvk.required", "olm.package.required"
+BUNDLE_OBJECT, CSV_METADATA = "olm.bundle.object", "olm.csv.metadata"
+
+
+def _texts(names: str) -> Obj:
+    return dict.fromkeys(names.split(), str)
+
+
+_META = _texts("schema package name")
+PROPERTIES = [{"type": str, "value": object}]
+_ENTRY = {**_texts("name replaces skipRange"), "skips": [str]}
+_BLOBS = {
+    PACKAGE: {**_texts("defaultChannel description"), "icon": _texts("base64data mediatype")},
+    CHANNEL: {"entries": [_ENTRY]},
+    BUNDLE: {"image": str, "relatedImages": [_texts("name image")]},
+}
+BLOB = schema_of(_META)
+BLOBS = {name: schema_of({**_META, **fields, "properties": PROPERTIES}) for name, fields in _BLOBS.items()}
+BLOBS[DEPRECATIONS] = schema_of({**_META, "entries": [{"reference": _texts("schema name"), "message": str}]})
+
+_GVK = _texts("group kind version")
+_LINK = _texts("name url")
+_DESCRIPTOR = {**_texts("path displayName description"), "x-descriptors": [str]}
+_API = {
+    **_texts("name version kind displayName description"),
+    "resources": [_texts("name kind version")],
+    **{f"{part}Descriptors": [_DESCRIPTOR] for part in ("spec", "status", "action")},
+}
+_API_SERVICE = {**_API, **_texts("group deploymentName"), "containerPort": int}
+_CSV_METADATA = {
+    **_texts("description displayName maturity minKubeVersion"),
+    "annotations": {str: str},
+    "labels": {str: str},
+    "apiServiceDefinitions": {"owned": [_API_SERVICE], "required": [_API_SERVICE]},
+    "crdDescriptions": {"owned": [_API], "required": [_API]},
+    "installModes": [{"type": str, "supported": bool}],
+    "keywords": [str],
+    "links": [_LINK],
+    "maintainers": [_texts("name email")],
+    "nativeAPIs": [_GVK],
+    "provider": _LINK,
+}
+PROPERTY_VALUES = {
+    PACKAGE: schema_of(_texts("packageName version release")),
+    PACKAGE_REQUIRED: schema_of(_texts("packageName versionRange")),
+    GVK: schema_of(_GVK),
+    GVK_REQUIRED: schema_of(_GVK),
+    BUNDLE_OBJECT: schema_of({"data": str}),
+    CHANNEL: schema_of({"channelName": str}),
+    CSV_METADATA: schema_of(_CSV_METADATA),
+}
+
+
+class _GoWalker(Walker):
+    """Reads as Go's JSON decoder does: a field's name in any letter case, and null as an empty value."""
+
+    def match_fields(self, value: Obj, schema: Schema, path: str) -> Obj:
+        if value.keys() <= schema.fields.keys():
+            return value
+        names, matched = {name.lower(): name for name in schema.fields}, {}
+        for key, item in value.items():
+            name = names.get(str(key).lower(), str(key))
+            if name in matched:
+                raise InvalidInput(f"{path}.{name}".lstrip("."), "is given twice, in different letter case.")
+            matched[name] = item
+        return matched
+
+    def walk_fields(self, value: Obj, schema: Schema, path: str) -> Obj:
+        walked = super().walk_fields(value, schema, path)
+        # A property's value may be null, but not missing.
+        return {"value": None, **walked} if "value" in schema.fields and "value" in value else walked
+
+    def convert(self, value: Any, schema: Schema, path: str) -> Any:
+        if value is None and schema.type is not object:
+            return schema.type()
+        return value if type(value) is schema.type else super().convert(value, schema, path)
+
+
+def typed(value: Any, schema: Schema, path: str = "") -> Any:
+    """The value with its fields under their usual names. Unknown fields stay. Raises `InvalidInput`."""
+    return _GoWalker(schema, path, strict=False).check(value)
