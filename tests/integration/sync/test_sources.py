@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
+from cryptography import x509
 
 from integration.sync.pem import PULL, TLS, certificate, names_in, pair, pull_secret
 from integration.sync.world import counts, outcomes, path
@@ -151,6 +152,18 @@ def test_a_bundle_and_the_warning_of_its_expiry(world, team):
     assert info["in_sync"] and [entry["subject"] for entry in info["expiring"]] == ["CN=soon"]
     with_key = made_of(world, stored(world, "root", kind="Secret"), inline, **options)
     assert outcomes(world.sync(with_key)) == {team: "SourceInvalid"}
+
+
+@pytest.mark.one_way("in-process")
+def test_a_bundle_is_parsed_once_however_many_copies_it_has(world, monkeypatch):
+    world.namespace.many(20)
+    parsed, load = [], x509.load_der_x509_certificate
+    monkeypatch.setattr(x509, "load_der_x509_certificate", lambda der: parsed.append(der) or load(der))
+    roots = {"data": {"roots": "".join(certificate(f"root-{number}") for number in range(150))}}
+
+    result = world.sync(made_of(world, roots, kind="ConfigMap", bundle={"key": "ca.crt"}))
+
+    assert (counts(result), len(parsed)) == ({"created": 20}, 150)
 
 
 @pytest.mark.parametrize("type_", [TLS, PULL])
