@@ -74,6 +74,7 @@ WEIGHTS = {
 }
 # On a busy machine too, a watch that has not converged by then never will.
 PATIENCE = 60
+REQUEST_TIMEOUT = 2
 QUIET_SECONDS = 0.3
 FOLLOW_UP_SECONDS = 0.8  # A full pass follows half a second after one that has created something.
 _MODULE = "reconcile.kube/module"
@@ -137,6 +138,8 @@ class _Player:
             if move.kind in ("rotate", "overtake"):
                 self._rotations[move.details[0]] += 1
         self._watcher = None
+        self._has_faults = True
+        self._calm_at = 0.0  # By then, the watch has reported each request that a fault has struck.
         self.sources = {}  # Each that has rotated, as that left it.
         self._endings = []
 
@@ -211,11 +214,20 @@ class _Player:
 
     def silence(self, cluster):
         self._lab.site(cluster).proxy.silence_connections()
+        self._calm_at = time.monotonic() + REQUEST_TIMEOUT + 0.5
 
     def request_fault(self, cluster, kind, requests, times):
         hangs = kind.startswith(("hang", "land"))
         proxy = self._lab.site(cluster).proxy
-        proxy.inject(BREAKAGES[kind], REQUESTS[requests], 1 if hangs else times, name=kind)
+
+        def strike(request, forward):
+            self._calm_at = max(self._calm_at, time.monotonic() + (REQUEST_TIMEOUT if hangs else 0) + 0.5)
+            return BREAKAGES[kind](request, forward)
+
+        def is_aimed_at(request):
+            return self._has_faults and REQUESTS[requests](request)
+
+        proxy.inject(strike, is_aimed_at, 1 if hangs else times, name=kind)
 
     def token_renewed(self, cluster):
         self._lab.site(cluster).proxy.expire_token(renewed=True)
@@ -238,7 +250,7 @@ class _Player:
 
     def _start(self):
         """Moves begin once the first watch is open, which is in the middle of the first pass."""
-        arguments = {**self._arguments, "request_timeout": 2}
+        arguments = {**self._arguments, "request_timeout": REQUEST_TIMEOUT}
         self._watcher = self._lab.watch(self._schedule.scenario.module, arguments, defect=self._defect)
         deadline = time.monotonic() + PATIENCE
         while not (self._proxies[0].watches or self._watcher.done() or time.monotonic() > deadline):
@@ -248,9 +260,11 @@ class _Player:
         self._endings.append(self._lab.stop_watching(self._watcher))
 
     def _is_done(self):
-        """The state must last, since a deletion that was rightly decided may still be on its way."""
+        """The state must last, since a deletion or the report of a fault may still be on its way."""
         if not self._state_is_right():
             return False
+        self._has_faults = False
+        time.sleep(max(0.0, self._calm_at - time.monotonic()))
         self._let_it_act()
         return self._state_is_right()
 

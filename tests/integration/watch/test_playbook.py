@@ -160,6 +160,23 @@ def test_a_catalog_is_polled_when_that_is_due(api, watch, namespace):
     watcher.wait_until(lambda: serves("sha256:new"))
 
 
+def test_a_deleted_revision_returns_and_drift_makes_no_new_one(api, watch, namespace):
+    home = namespace()
+    options = {"namespace": home, "revisions": 2, "quorum_gate": "never"}
+    options["configmaps"] = [{"name": "pod", "template": "a: b"}]
+    watcher = watch({f"target_config_{name}": value for name, value in options.items()}).ready()
+    configmaps = f"/api/v1/namespaces/{home}/configmaps"
+
+    api.delete(f"{configmaps}/pod-1")
+    soon(lambda: api.find(f"{configmaps}/pod-1"))
+    api.patch(f"{configmaps}/pod", {"data": {"pod.yaml": "a: edited"}})
+    watcher.printed("updated ConfigMap")
+    pause()
+
+    stored = {one["metadata"]["name"]: one["data"]["pod.yaml"] for one in api.list(configmaps)}
+    assert stored == {"pod": "a: b", "pod-1": "a: b"}
+
+
 def test_an_operator_resource_pauses_and_resumes_the_copies(api, watch, copies):
     from_etcd = {"api_version": "operator.openshift.io/v1", "kind": "Etcd", "name": "cluster"}
     definitions.install(api, "etcds.operator.openshift.io")
