@@ -1,9 +1,10 @@
 # Build from the root of the collection: docker build --file deploy/operator/Dockerfile .
-# The base image has every Python package that the roles need, so the build downloads nothing else.
 ARG BASE_IMAGE=quay.io/operator-framework/ansible-operator:v1.42.3
 FROM ${BASE_IMAGE}
 
 USER 0
+# The base image has every other Python package that the roles need.
+RUN pip3 install --no-cache-dir grpcio
 COPY meta /usr/share/ansible/collections/ansible_collections/reconcile/kube/meta
 COPY plugins /usr/share/ansible/collections/ansible_collections/reconcile/kube/plugins
 COPY roles /usr/share/ansible/collections/ansible_collections/reconcile/kube/roles

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
+  # To refuse a new image that has no package.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
   # For health and diagnoses.
   - apiGroups: [""]
     resources: [pods/log]
@@ -47,7 +51,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reconcile-kube-
 subjects:
   - {kind: ServiceAccount, name: watch, namespace: reconcile-kube-watch}
 ---
-# To read the namespace's security level, and to see whether OLM runs.
+# To read the namespace's security level, to see whether OLM runs, and to strand no Subscription.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: reconcile-kube-watch-catalog-registry}
@@ -60,6 +64,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [config.openshift.io]
     resources: [clusterversions]
+    verbs: [list, watch]
+  - apiGroups: [operators.coreos.com]
+    resources: [subscriptions]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,8 +13,8 @@ from typing import Any
 from .._kube.documents import load_documents
 from .._kube.errors import InvalidInput
 
-_SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\n]*)?(?=\r?\n|\Z)")
-_BLANK = re.compile(r"\s*(?:(?:#[^\n]*|%YAML [^\n]*|---|\.\.\.)\s*)*")
+_SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\r\n]*)?(?=\r?\n|\Z)")
+_BLANK = re.compile(r"\s*(?:(?:#[^\r\n]*|%YAML [^\r\n]*|---|\.\.\.)\s*)*")
 _DECODER = json.JSONDecoder()
 
 

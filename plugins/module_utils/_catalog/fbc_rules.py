@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._engine.names import first_few, quoted, suggestion
+from .._engine.names import first_few, quoted
 from .._kube.documents import check_documents
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
@@ -194,8 +194,8 @@ def package_faults(blobs: Sequence[Blob]) -> Iterator[str]:
     if package is None:
         yield f"{blobs[0]}: the package has no {PACKAGE} blob"
     elif (default := package.fields.get("defaultChannel")) and default not in channels:
-        hint = suggestion(default, channels).rstrip("?")
-        yield f"{package}: the default channel {quoted(default)} does not exist" + (hint and f".{hint}")
+        existing = first_few(sorted(channels)) or "none"
+        yield f"{package}: the default channel {quoted(default)} is not among its channels ({existing})"
     listed: set[str] = set()
     for channel in channels.values():
         entries = [entry for entry in channel.fields.get("entries", ()) if entry.get("name")]

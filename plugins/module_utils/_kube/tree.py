@@ -16,14 +16,16 @@ IGNORE_FILE = ".indexignore"
 
 def read_tree(field: str, root: str, subfolders: Sequence[str], read: Callable[[str], str]) -> dict[str, str]:
     """Each file's text, by path. `root` may be one file. With `subfolders`, only those are read."""
-    paths, size = [], 0
+    paths: dict[str, str] = {}  # By the real path, so that a file and a link to it count once.
+    size = 0
     for path in _walk(field, root, subfolders, read) if os.path.isdir(root) else [root]:
-        paths.append(path)
+        real = os.path.realpath(path)
+        paths[real] = min(path, paths.get(real, path), key=lambda one: (one.count(os.sep), one))
         size += os.path.getsize(path) if os.path.isfile(path) else 0
         if size > MAX_TREE_BYTES or len(paths) > MAX_TREE_FILES:
             limits = f"{MAX_TREE_BYTES >> 20} MiB or {MAX_TREE_FILES:,} files"
             raise InvalidInput(field, f"{root} holds more than the limit of {limits}.")
-    return {path: read(path) for path in sorted(paths)}
+    return {path: read(path) for path in sorted(paths.values())}
 
 
 def _walk(field: str, root: str, subfolders: Sequence[str], read: Callable[[str], str]) -> Iterator[str]:

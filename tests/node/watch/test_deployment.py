@@ -19,7 +19,12 @@ USER = f"system:serviceaccount:{NAMESPACE}:watch"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/watch"
 STATUS = "/apis/config.openshift.io/v1/clusteroperators/platform"
-EXAMPLES = ("cluster.yml", "catalogs.yaml", "templates/etcd-pod.yaml", "templates/restore-etcd-pod.yaml")
+EXAMPLES = (
+    "cluster.yml",
+    "catalog/widget/catalog.yaml",
+    "templates/etcd-pod.yaml",
+    "templates/restore-etcd-pod.yaml",
+)
 
 
 class Deployment:
@@ -67,6 +72,7 @@ def deployed(cluster):
         shutil.copy(ROOT / "examples" / name, deployment.folder)
     files = "\n".join(f"      - {name.rpartition('/')[2]}" for name in EXAMPLES)
     deployment.edit("kustomization.yaml", "      - cluster.yml", files)
+    deployment.edit("cluster.yml", "src: catalog/", "src: catalog.yaml")  # A ConfigMap has no folders.
     deployment.edit("kustomization.yaml", "registry.example/reconcile-kube-watch", f"'{registry.HOST}/watch'")
     deployment.edit("kustomization.yaml", "# - rbac/", "- rbac/")
     with cluster.requests(USER) as seen:

@@ -135,9 +135,9 @@ def test_order_and_format_do_not_change_the_digest(tmp_path):
         lambda blob: f"# A\n---\n{yaml.dump(blob)}---\n",
     ]
     for seed in range(6):
-        chance = random.Random(seed)
+        chance, line_end = random.Random(seed), ("\n", "\r\n", "\r")[seed % 3]
         files = {
-            f"{'deep/' * chance.randrange(3)}{number}": chance.choice(forms)(blob).replace("\n", "\r\n")
+            f"{'deep/' * chance.randrange(3)}{number}": chance.choice(forms)(blob).replace("\n", line_end)
             for number, blob in enumerate(chance.sample(blobs, len(blobs)))
         }
         assert load(tmp_path / str(seed), files).digest == digest
@@ -168,6 +168,13 @@ def test_a_link_out_of_the_folder_is_not_followed(tmp_path, target):
     (tmp_path / "src/loop").symlink_to(tmp_path / "src")
     assert "link is a symbolic link out of" in refusal(tmp_path, {})
     assert list(load(tmp_path, {".indexignore": "link"}).packages) == ["widget"]
+
+
+def test_a_mounted_config_map_is_read_once(tmp_path):
+    write(tmp_path / "src", {"..2027_01_01/c.yaml": package("widget")})
+    (tmp_path / "src/..data").symlink_to("..2027_01_01")
+    (tmp_path / "src/c.yaml").symlink_to("..data/c.yaml")
+    assert list(load(tmp_path, {}).packages) == ["widget"]
 
 
 def test_too_large_a_folder_is_refused_unread(tmp_path):

@@ -31,6 +31,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, create, patch, delete]
+  # To refuse a new image that has no package.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
   # For the choice of mode, and for diagnoses.
   - apiGroups: [""]
     resources: [namespaces, pods/log]
