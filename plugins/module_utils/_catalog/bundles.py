@@ -204,7 +204,9 @@ def channel_blobs(blobs: Sequence[Blob], placements: Sequence[Placement]) -> lis
     for package, bundles in by_package.items():
         channels = _members(bundles)
         if (PACKAGE, package, package) not in positions:
-            defaults = [one.default_channel for one in bundles if one.default_channel] or list(channels)
+            # A bundle's default channel may be one that only the package's other bundles are in.
+            named = [one.default_channel for one in bundles if one.default_channel in channels]
+            defaults = named or bundles[-1].channels[:1]
             if len(channels) > 1 and not any(one.default_channel for one in bundles):
                 cause = f"has several channels, so metadata/annotations.yaml must set {_DEFAULT_KEY}."
                 raise InvalidInput(f"bundles: {bundles[-1].folder}, package {quoted(package)}", cause)

@@ -116,6 +116,11 @@ def test_a_bundle_that_olm_could_not_receive_is_refused(tmp_path):
     )
 
 
+def test_a_default_channel_that_has_no_bundle_here_gives_way_to_the_first(tmp_path):
+    catalog = load(tmp_path, bundles=[bundle("1.0.0", "fast,beta", default="stable")])
+    assert catalog.packages["widget"].default_channel == "fast"
+
+
 def test_no_upgrade_is_made_up_between_bundles(tmp_path):
     assert "several heads" in refusal(tmp_path, bundles=[bundle("1.0.0"), bundle("1.1.0")])
 
