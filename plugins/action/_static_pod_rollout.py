@@ -17,6 +17,7 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._rollout.reconcile import reconcile
 from ..module_utils._rollout.spec import ROLE, ROLE_VARIABLES, Play
 from ..plugin_utils._action import ModuleRunner
+from ..plugin_utils._in_process import plain
 from ..plugin_utils._roles import check_variables
 from ..plugin_utils._variables import TaskVariables
 
@@ -71,7 +72,7 @@ class ActionModule(ModuleRunner):
             raise Failure(Reason.NODE_FAILED, f"Could not {arguments['step']} {arguments['dest']}. {cause}")
         # These name the node's Python, which is then looked for only once.
         facts.update(result.get("ansible_facts", {}))
-        return result
+        return plain(result)  # Before 2.19, Ansible's text is a subclass that the YAML parser refuses.
 
 
 def _refuse_misspellings(variables: TaskVariables) -> None:
