@@ -130,7 +130,7 @@ def _checked(field: str, option: Obj, value: Any) -> Any:
 def _refuse_paths(field: str, option: Obj, value: Any) -> None:
     if value is None:
         return
-    if "path" in (option.get("type"), option.get("elements")):
+    if "path" in (option.get("type"), option.get("elements")) or option.get("context", {}).get("paths"):
         raise InvalidInput(
             field, "cannot be set from a survey: it names a file on the runner. Give the content instead."
         )

@@ -45,8 +45,8 @@ _SOURCE = {
     "namespace": _TEXT,
     "name": _TEXT,
     "cluster": _TEXT,
-    "data": {"type": "dict"},
-    "files": {"type": "dict"},
+    "data": {"type": "dict", "context": {"secret": True}},
+    "files": {"type": "dict", "context": {"secret": True, "paths": True}},
 }
 _RULE = {
     "kind": {**_KIND, "required": True},

@@ -71,6 +71,14 @@ def test_typed_rules_prune_only_when_asked_to():
         ("resource_sync_allowed_namespaces: ['*']", "the limit within which"),
         ("catalog_registry_src: catalogs.yaml", "names a file on the runner"),
         (
+            "resource_sync_rules: [{kind: Secret, source: {files: {a: b}}, destination: {}}]",
+            "source.files: cannot be set",
+        ),
+        (
+            "resource_sync_rules: [{kind: Secret, sources: [{files: {a: b}}], destination: {}}]",
+            "sources[0].files: cannot be set",
+        ),
+        (
             "target_config_configmaps: [{name: a, template: b}, {name: b, src: pod.yaml}]",
             "configmaps[1].src: cannot be set",
         ),
