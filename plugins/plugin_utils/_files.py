@@ -122,7 +122,9 @@ class FileSearch:
         candidates = self._candidates(folder, path)
         try:
             if (found := next(filter(os.path.exists, candidates), None)) is None:
-                raise InvalidInput(field, f"no such file; looked for {', '.join(candidates)}.")
+                # The path is not quoted, because it may be a password that was meant for `data`.
+                places = ", ".join(self._candidates(folder, ""))
+                raise InvalidInput(field, f"names no file. A relative path is looked for in {places}.")
             if binary_key(found) not in self.texts:
                 content = self._decrypted(field, found, read_bytes(field, found))
                 self.texts[binary_key(found)] = base64.b64encode(content).decode()

@@ -189,7 +189,8 @@ class OptionWalker(Walker):
                 if str(choice).lower() == str(value).strip().lower():
                     return choice
             raise _not_a_choice(value, schema, path)
-        if schema.fields and not isinstance(value, dict):
+        # Ansible would read the text `c2VjcmV0IQ==` as key=value, and keys are shown.
+        if (schema.fields or schema.extra.get("context", {}).get("secret")) and not isinstance(value, dict):
             raise _wrong_type(schema, path)
         if schema.type is str:
             if path.endswith("selector") and isinstance(value, (dict, list)) and value != UNQUOTED:

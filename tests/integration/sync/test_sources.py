@@ -77,6 +77,14 @@ def test_files_may_be_binary_or_vaulted(world, team, playbook, tmp_path, in_proc
     assert "hunter2" not in run.output and data["key"] not in run.output
 
 
+def test_a_password_given_as_a_path_is_not_quoted(world, playbook):
+    run = playbook(
+        [{"reconcile.kube.resource_sync": {"rules": "{{ rules }}"}}],
+        vars={"rules": [made_of(world, {"files": {"password": "hunter2"}})]},
+    )
+    assert "files.password: names no file" in run.output and "hunter2" not in run.output
+
+
 def test_keys_and_registries_are_merged(world, team):
     world.add_secret(pull_secret(quay="a:b"), "one", type=PULL)
     world.add_configmap({"level": "info", "other": "x"}, "two")
@@ -232,6 +240,7 @@ INLINE = {"data": {"a": "hunter2"}}
         ({"source": {**INLINE, "name": "x"}}, {}, "rules[1].source.name"),
         ({"source": {"name": "x"}}, {}, "rules[1].source.namespace"),
         ({"source": {"data": {}}}, {}, "rules[1].source.data"),
+        ({"source": {"data": "hunter2=="}}, {}, "rules[1].source.data"),
         ({"source": {"data": {"a": 1.10}}}, {}, "rules[1].source.data.a"),
         ({"source": {"data": {"a": None}}}, {}, "rules[1].source.data.a"),
         ({"source": {"data": {"user:hunter2": "x"}}}, {}, "rules[1].source.data"),
