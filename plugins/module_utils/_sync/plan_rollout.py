@@ -48,7 +48,7 @@ class Schedule(NamedTuple):
     blocked: dict[Rule, Failure]  # These cannot go on, since an earlier wave may be out of sight.
     written: set[Ref]  # Their consumers must be ready before anything else is written.
     waves: list[set[Ref]]  # Those that have something left to write.
-    rest: set[Ref]  # In namespaces where the change concerns no workload. They come last.
+    rest: set[Ref]  # In namespaces with no workload that could show a bad value. They come last.
     stale: list[Record]
 
 
@@ -102,7 +102,7 @@ def plan_schedule(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Schedule:
     blocked = {rule: why for rule, why in blocked.items() if rule in busy or snapshot.unread_records}
     going = {ref for ref in going if rule_for[ref] not in blocked}
 
-    consumed = (ref for ref in going if ref in started or concerned_workloads(snapshot, deferred[ref]))
+    consumed = (ref for ref in going if ref in started or _has_canary(snapshot, deferred[ref]))
     order = {cluster: index for index, cluster in enumerate(spec.clusters)}
     places = sorted(set(map(place_of, consumed)), key=lambda place: (order[place[0]], place[1]))
     # A workload rolls once for all of its inputs, so a namespace's copies go together.
@@ -250,6 +250,12 @@ def same_value(one: Found, other: Found) -> bool:
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return one is other
     return not changed_keys(one, other) and one.get("type") == other.get("type")
+
+
+def _has_canary(snapshot: Snapshot, change: Change) -> bool:
+    """A wave with no workload to wait for would pass any value on to the next, which is larger."""
+    users = concerned_workloads(snapshot, change).items()
+    return any(not (obstacle(*user).keeps_all or unfinished(*user)) for user in users)
 
 
 def _blocked(snapshot: Snapshot, plan: CopyPlan, started: set[Ref]) -> Iterator[tuple[Rule, Failure]]:

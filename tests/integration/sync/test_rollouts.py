@@ -166,6 +166,22 @@ def test_a_workload_that_was_not_ready_is_named_and_one_that_opts_out_stays(flee
     assert (fleet.values(), rolls(world.api, fleet.teams[1])) == (["two"] * 5, before)
 
 
+def test_a_namespace_that_cannot_show_a_bad_value_is_not_the_first_wave(fleet, world):
+    asleep, broken = (f"/apis/apps/v1/namespaces/{team}/deployments/app" for team in fleet.teams[:2])
+    world.api.patch(asleep, {"spec": {"replicas": 0}})
+    fleet.controllers.step()
+    world.api.patch(f"{broken}/status", {"status": {"availableReplicas": 0, "readyReplicas": 0}})
+    world.set_secret({"token": BAD})
+
+    assert fleet.sync({"waves": [1]})["reason"] == "RolloutFailed"
+    assert fleet.values() == ["one", "one", BAD, "one", "one"]
+
+    world.set_secret({"token": "two"})
+    predicted, result = (fleet.sync({"waves": [1]}, check=check) for check in (True, False))
+    assert (predicted["changes"], predicted["rollout"]) == (result["changes"], result["rollout"])
+    assert (result["failed"], fleet.values(), fleet.records()) == (False, ["two"] * 5, [])
+
+
 def test_a_wave_that_never_gets_ready_times_out(fleet, world):
     fleet.controllers.frozen = True
     world.set_secret({"token": "two"})
