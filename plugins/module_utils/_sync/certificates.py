@@ -22,6 +22,7 @@ _COMMENT = re.compile(rb"^[ \t]*#.*", re.MULTILINE)
 _BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1-----")
 # What is left of a block that was cut short: a marker, the start of one at the very end, or a line of base64.
 _REMNANT = re.compile(rb"-----(BEGIN|END)|-----(B|BE|BEG|BEGI)\s*\Z|^[A-Za-z0-9+/]{64}\r?$", re.MULTILINE)
+_SHARED_LINE = re.compile(rb"[^\n]-----(BEGIN|END) |-----(BEGIN|END) [A-Z0-9 ]{1,40}-----[ \t\r]*\S")
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY")
 # A certificate that was issued a moment ago may start in the future by our clock.
 _CLOCK_SKEW_SECONDS = 600
@@ -64,6 +65,11 @@ def read_certificates(pem: bytes, *, only_certificates: bool = False) -> list[Ce
     if not certificates:
         raise Unusable("holds no PEM certificate")
     return certificates
+
+
+def is_laid_out(pem: bytes) -> bool:
+    """Whether each marker has a line to itself. We read PEM without that, but Go and OpenSSL do not."""
+    return not _SHARED_LINE.search(_COMMENT.sub(b"", pem))
 
 
 def has_content(pem: bytes) -> bool:

@@ -18,7 +18,7 @@ from .._kube.resources import CONFIG_MAP, SECRET, Obj, Ref, annotations_of, labe
 from . import metadata
 from .copied_metadata import LeftOut, copied
 from .merge import bundle, merge_keys
-from .sources import REQUIRED_KEYS, TOKEN_TYPE, Source, body_of, lacking_key
+from .sources import PULL_KEY, REQUIRED_KEYS, TOKEN_TYPE, Source, body_of, lacking_key
 from .spec import Rule
 from .validate import checked_keys, lost_key, regression
 
@@ -88,21 +88,24 @@ def _combined(rule: Rule, parts: Sequence[Payload], now: float) -> Payload:
     if rule.resource == SECRET:
         types = {part.body["type"] for part in parts} - {"Opaque"}
         body["type"] = types.pop() if len(types) == 1 and not rule.bundle else "Opaque"
-    emptied = (part.source for part in parts if _lacks_a_value(part))
+    emptied = (part.source for part in parts if _lacks_a_value(part, in_bundle=bool(rule.bundle)))
     return Payload(
         source=first_few([part.source for part in parts]),
         body=body,
         labels={key: value for part in parts for key, value in part.labels.items()},
         annotations={key: value for part in parts for key, value in part.annotations.items()},
         from_secret=any(part.from_secret for part in parts),
+        needed_keys=frozenset().union(*(part.needed_keys for part in parts if not rule.bundle)),
         emptied=next(emptied, ""),
         changes_at=changes_at,
         digest_key="".join(sorted(part.digest_key for part in parts)),
     )
 
 
-def _lacks_a_value(part: Payload) -> bool:
-    return not part.filled_keys or bool((part.needed_keys & part.values.keys()) - part.filled_keys)
+def _lacks_a_value(part: Payload, *, in_bundle: bool) -> bool:
+    """Where values are joined under one key, the other sources would hide that this one's is empty."""
+    blank = (part.needed_keys & part.values.keys()) - part.filled_keys
+    return not part.filled_keys or bool(blank if in_bundle else blank & {PULL_KEY})
 
 
 def _part(rule: Rule, origin: Source, source: Found) -> Payload:
@@ -178,7 +181,7 @@ def would_spoil(
         chooses_keys = any(source.include_keys or source.rename_keys for source in rule.sources)
         fault = regression(decoded_data(found), payload.values, rule.renamed, now)
         if not (fault or chooses_keys or rule.allow_empty):
-            fault = lost_key(decoded_data(found), payload.values, now)
+            fault = lost_key(decoded_data(found), payload.values, found.get("type", ""), now)
     except Failure as failure:
         return failure
     cause = f"The source {payload.source} is not usable: {fault}. The copy keeps its data."
@@ -260,7 +263,8 @@ def _required_keys(obj: Obj) -> frozenset[str]:
 
 def _needed_keys(origin: Source, source: Obj) -> frozenset[str]:
     rename = origin.rename_keys
-    keys = origin.include_keys or {*rename, *_required_keys(source)}
+    listed = (key for part in DATA_FIELDS for key in (origin.inline or {}).get(part, ()))
+    keys = origin.include_keys or {*rename, *listed, *_required_keys(source)}
     return frozenset(rename.get(key, key) for key in keys)
 
 

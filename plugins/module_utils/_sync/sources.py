@@ -70,8 +70,9 @@ def inline_object(place: str, resource: Resource, source: Obj, files: Files) -> 
             if key in values:
                 raise InvalidInput(at, "is also a key of data.")
             value = _text(at, key, given) if option == "data" else _file(at, given, files)
-            # The API server takes a byte order mark for invalid JSON.
-            values[key] = value.removeprefix(codecs.BOM_UTF8) if key == PULL_KEY else value
+            # After a byte order mark, the API server finds no JSON and Go finds no PEM block.
+            bare = value.removeprefix(codecs.BOM_UTF8)
+            values[key] = bare if key == PULL_KEY or bare.startswith(b"-----BEGIN ") else value
             if sum(map(len, values.values())) > _MAX_BYTES:
                 raise InvalidInput(place, "is larger than Kubernetes' limit of 1 MiB.")
     return {"metadata": {}, **body_of(resource, values), **({"type": "Opaque"} if resource == SECRET else {})}

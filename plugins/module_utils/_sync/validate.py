@@ -7,10 +7,11 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from .._kube.resources import Obj, json_object
-from .certificates import Unusable, check_chain, check_key, read_certificates
-from .sources import PULL_KEY
+from .certificates import Unusable, check_chain, check_key, is_laid_out, read_certificates
+from .sources import PULL_KEY, lacking_key
 
 _OLD_PULL_KEY = ".dockercfg"
+_LOGIN_FIELDS = ("auth", "password", "identitytoken", "registrytoken")
 # The keys that are checked together.
 _GROUPS = (("tls.crt", "tls.key"), ("ca.crt",), (PULL_KEY,), (_OLD_PULL_KEY,))
 
@@ -22,18 +23,26 @@ def regression(
     for group in _GROUPS:
         for names in _spellings(group, renamed):
             changed = any(new.get(name, b"").strip() and new[name] != old.get(name) for name in names)
+            if not (changed and names[0] in old):
+                continue
+            fault = _fault(group[0], _only(new, names), now)
+            if not fault and group[0].endswith(".crt"):
+                fault = _lost_layout(_only(old, names), _only(new, names))
             # The old value is judged by the keys that it has, so a key that is added must match too.
-            fault = _fault(group[0], _only(new, names), now) if changed and names[0] in old else ""
             if fault and not _fault(group[0], _only(old, names), now):
                 return fault
     return ""
 
 
-def lost_key(old: Mapping[str, bytes], new: Mapping[str, bytes], now: float) -> str:
-    """The fault of a certificate that comes without the key that it had; empty otherwise."""
-    pair = _only(old, _GROUPS[0])
-    lost = len(pair) == 2 and "tls.crt" in new and not new.get("tls.key", b"").strip()
-    return "tls.key is missing" if lost and not _fault("tls.crt", pair, now) else ""
+def lost_key(old: Mapping[str, bytes], new: Mapping[str, bytes], old_type: str, now: float) -> str:
+    """The fault of a usable certificate or pull secret that loses a key; empty otherwise."""
+    for group in (_GROUPS[0], (PULL_KEY,)):
+        lost = [key for key in group if not new.get(key, b"").strip()]
+        # An Opaque Secret may give up its certificate and key together, and serve another purpose.
+        needed = lacking_key(old_type, {*new} - {*lost}) or not new.keys().isdisjoint(group)
+        if lost and needed and old.keys() >= {*group} and not _fault(group[0], _only(old, group), now):
+            return f"{lost[0]} is missing or empty"
+    return ""
 
 
 def checked_keys(renamed: Mapping[str, str]) -> set[str]:
@@ -57,6 +66,16 @@ def _only(data: Mapping[str, bytes], names: tuple[str, ...]) -> tuple[tuple[str,
 
 
 @lru_cache(maxsize=32)
+def _lost_layout(old: tuple[tuple[str, bytes], ...], new: tuple[tuple[str, bytes], ...]) -> str:
+    """If the consumers live with such PEM already, they can go on."""
+    spoilt = [name for name, value in new if not is_laid_out(value)]
+    if not (spoilt and all(is_laid_out(value) for _name, value in old)):
+        return ""
+    causes = "a lost line break, indentation or a byte order mark"
+    return f"{spoilt[0]} has a BEGIN or END marker that is not alone on its line, as after {causes}"
+
+
+@lru_cache(maxsize=32)
 def _fault(what: str, entries: tuple[tuple[str, bytes], ...], now: float) -> str:
     """Cached, because all the copies of a rule ask the same."""
     if not entries:
@@ -72,12 +91,21 @@ def _fault(what: str, entries: tuple[tuple[str, bytes], ...], now: float) -> str
             if all(one.not_after < now for one in read_certificates(data[name])):
                 raise Unusable("holds only expired certificates")
         elif what == PULL_KEY:
-            read_pull_secret(data[name])
+            _check_logins(read_pull_secret(data[name]))
         else:
             _registries(_json_object(data[name]))
     except Unusable as fault:
         return f"{name} {fault}"
     return ""
+
+
+def _check_logins(config: Obj) -> None:
+    """With a credential helper, `docker login` writes the registry's name and keeps the login elsewhere."""
+    entries = config["auths"].values()
+    has_login = any(entry.get(key) for entry in entries for key in _LOGIN_FIELDS)
+    # One that is simply empty is a matter for allow_empty.
+    if not has_login and (entries or len(config) > 1):
+        raise Unusable("holds no login, as when Docker keeps that in a credsStore")
 
 
 def _json_object(value: bytes) -> Obj:

@@ -197,6 +197,36 @@ def test_a_certificate_keeps_its_key_unless_the_rule_leaves_that_out(world, team
     assert counts(world.prune(world.rule(include_keys=["tls.crt"]))) == {"updated": 1}
 
 
+@pytest.mark.parametrize("type_", [TLS, PULL])
+def test_a_valid_copy_is_not_replaced_by_a_source_with_other_keys(world, team, type_):
+    good = pair() if type_ == TLS else pull_secret(quay="a:b")
+    world.add_secret(good, type=type_)
+    world.sync(world.rule())
+    world.api.delete(path(world.source))
+    world.add_secret({f"my{key}": value for key, value in good.items()})
+    assert (outcomes(world.sync(world.rule())), world.text(team)) == ({team: "SourceInvalid"}, good)
+
+
+@pytest.mark.parametrize(
+    ("others", "options"),
+    [([], {}), ([{"data": {"c": "x", "optional": ""}}], {}), ([], {"bundle": {"key": "ca.crt"}})],
+)
+def test_an_empty_variable_takes_no_value_from_a_copy(world, team, others, options):
+    def sync(a, b):
+        return world.sync(made_of(world, {"data": {"a": a, "b": b}}, *others, **options))
+
+    sync(certificate(), certificate())
+    assert counts(sync(certificate(), certificate())) == {"updated": 1}
+    before = world.text(team)
+    assert (outcomes(sync(certificate(), "")), world.text(team)) == ({team: "SourceEmpty"}, before)
+
+
+def test_a_certificate_loses_its_byte_order_mark(world, team):
+    clean = pair()
+    world.sync(made_of(world, {"data": {key: f"\ufeff{text}" for key, text in clean.items()}}))
+    assert world.text(team) == clean
+
+
 @pytest.mark.one_way("in-process")
 def test_only_a_change_of_a_certificate_needs_cryptography(world, team, monkeypatch):
     world.add_secret(pair(), type=TLS)

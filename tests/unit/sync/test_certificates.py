@@ -10,6 +10,7 @@ from integration.sync.pem import certificate, names_in, pair, pull_secret
 
 A, B, EXPIRED = certificate("a"), certificate("b", days=20), certificate("old", days=-1)
 GOOD, OTHER = pair(), pair()
+FOLDED = {**OTHER, "tls.crt": OTHER["tls.crt"].replace("\n", " ")}
 LOGIN = pull_secret(quay="user:one")
 
 
@@ -88,6 +89,21 @@ def test_no_cut_or_damage_of_a_certificate_passes_or_crashes():
         (GOOD, {**GOOD, "tls.key": OTHER["tls.key"]}, "tls.key does not match"),
         (GOOD, {**GOOD, "tls.key": GOOD["tls.key"][:100]}, "tls.key is not"),
         ({**GOOD, "ca.crt": A}, {**GOOD, "ca.crt": A[:200]}, "ca.crt has a PEM block"),
+        (GOOD, {key: text.replace("\n", " \r\n") for key, text in OTHER.items()}, ""),
+        (GOOD, {**OTHER, "tls.crt": "# -----BEGIN here\nsubject=shop\n" + OTHER["tls.crt"].strip()}, ""),
+        (GOOD, FOLDED, "tls.crt has a BEGIN or END marker"),
+        (GOOD, {**OTHER, "tls.crt": OTHER["tls.crt"].strip() + A}, "tls.crt has a BEGIN or END marker"),
+        (GOOD, {**OTHER, "tls.crt": "\ufeff" + OTHER["tls.crt"]}, "tls.crt has a BEGIN or END marker"),
+        (GOOD, {**OTHER, "tls.key": OTHER["tls.key"].replace("\n", "\n  ")}, "tls.key "),
+        (FOLDED, {**GOOD, "tls.crt": GOOD["tls.crt"].replace("\n", " ")}, ""),
+        (FOLDED, {**GOOD, "tls.crt": GOOD["tls.crt"][:200]}, "tls.crt has a PEM block"),
+        (LOGIN, {".dockerconfigjson": '{"auths": {"quay": {}}}'}, ".dockerconfigjson holds no login"),
+        (
+            LOGIN,
+            {".dockerconfigjson": '{"auths": {}, "credsStore": "x"}'},
+            ".dockerconfigjson holds no login",
+        ),
+        (LOGIN, {".dockerconfigjson": '{"auths": {"quay": {"username": "a", "password": "b"}}}'}, ""),
         (pair(days=-1), pair(days=-2), ""),
         ({"tls.crt": "CERT", "tls.key": "KEY"}, {"tls.crt": "NEW", "tls.key": "KEY"}, ""),
         (LOGIN, pull_secret(quay="user:two"), ""),
