@@ -18,7 +18,9 @@ from typing import Any, NamedTuple
 from .._engine.times import format_time
 from .._kube.errors import library_missing
 
-_COMMENT = re.compile(rb"^[ \t]*#.*", re.MULTILINE)
+# YAML's `>` folds a comment and the blocks after it into one line. That line is no comment, and is refused.
+_COMMENT = re.compile(rb"(?<![^\r\n])[ \t]*#(?![^\r\n]*[^#\s] +-----END )[^\r\n]*")
+_FOLDED_COMMENT = re.compile(rb"(?<![^\r\n])[ \t]*#")
 _BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1-----")
 # What is left of a block that was cut short: a marker, the start of one at the very end, or a line of base64.
 _REMNANT = re.compile(rb"-----(BEGIN|END)|-----(B|BE|BEG|BEGI)\s*\Z|^[A-Za-z0-9+/]{64}\r?$", re.MULTILINE)
@@ -54,6 +56,8 @@ def read_certificates(pem: bytes, *, only_certificates: bool = False) -> list[Ce
     if only_certificates and _PRIVATE_KEY.search(pem):
         raise Unusable("holds a private key")
     text = _COMMENT.sub(b"", pem)
+    if _FOLDED_COMMENT.search(text):
+        raise Unusable("has a PEM block on the line of a comment, so it may have lost its line breaks")
     if _REMNANT.search(_BLOCK.sub(b"\n", text)):
         raise Unusable("has a PEM block that is cut short or damaged")
     certificates = []

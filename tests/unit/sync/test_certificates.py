@@ -30,6 +30,7 @@ def verdict(old, new, renamed=None):
         [B, A, A],
         [(A + B).replace("\n", "\r\n")],
         ["\ufeff# Our roots\n\n" + B + "\n\nRoot A\n======\nsubject=CN = a\n" + A, "# none yet\n"],
+        [A, f"# b\n{B}".replace("\n", "\r")],
         [A.strip() + B.strip()],
         ["".join(f"    {line}\n" for line in (A + B).splitlines())],
         [A.replace("\n", " "), B],
@@ -55,6 +56,7 @@ def test_an_expired_certificate_stays_on_request_and_a_bundle_knows_when_it_chan
     [
         (A + GOOD["tls.key"], "private key"),
         ("hunter2", "no PEM certificate"),
+        (A + f"# b\n{B}".replace("\n", " "), "line of a comment"),
         (A + B[:300], "cut short"),
         (B[300:] + A, "cut short"),
         (A.replace(A.splitlines()[2] + "\n", ""), "cannot be parsed"),
