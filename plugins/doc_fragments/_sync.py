@@ -200,7 +200,8 @@ options:
         description:
           - How many namespaces with consumers change in each wave, as counts or as percentages such as
             V(25%). They go in the order of O(clusters), and then of names.
-          - The rest are the last wave, so the default is one wave. Namespaces without consumers follow it.
+          - The rest are the last wave, so the default is one wave. Namespaces follow it if they have no
+            consumer to wait for. One that is paused, scaled to zero or not ready does not count.
         type: list
         elements: raw
       timeout:
