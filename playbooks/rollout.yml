@@ -1,15 +1,6 @@
 ---
-- name: Find the nodes
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Refuse an inventory that has none
-      ansible.builtin.fail:
-        msg: No host matches static_pod_rollout_hosts, which is etcd by default. Pass the inventory with -i.
-      when: not query('ansible.builtin.inventory_hostnames', static_pod_rollout_hosts | default('etcd'))
-
 - name: Check every node before any is touched
-  hosts: "{{ static_pod_rollout_hosts | default('etcd') }}"
+  hosts: "{{ lookup('reconcile.kube._play_keyword', 'rollout') }}"
   gather_facts: false
   become: true
   any_errors_fatal: true

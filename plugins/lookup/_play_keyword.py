@@ -15,6 +15,7 @@ options:
   _terms:
     description:
       - V(hosts) for C(reconcile_kube_hosts), or V(serial) for C(reconcile_kube_serial).
+      - V(rollout) for C(static_pod_rollout_hosts).
       - Add V(awx) if the play starts an AWX job, which has no other plays for tags to select.
     type: list
     elements: str
@@ -46,6 +47,7 @@ from ..plugin_utils._ansible_compat import Lookup
 
 _PLAYBOOKS = Path(__file__).parents[2] / "playbooks"
 _UNTAGGED = {"all", "untagged"}
+_ROLE_TAGS = {"resource_sync", "catalog_registry", "target_config", "cluster_operator_status"}
 _HOSTS, _SERIAL = "reconcile_kube_hosts", "reconcile_kube_serial"
 
 
@@ -53,25 +55,31 @@ class LookupModule(Lookup):
     def run(self, terms: list[str], variables: Any = None, **kwargs: Any) -> list[str]:
         if "serial" in terms:
             return _batch_sizes(self.templar.template(variables.get(_SERIAL, "all")))
-        pattern = self._pattern(variables)
+        is_rollout = "rollout" in terms
+        name, default = ("static_pod_rollout_hosts", "etcd") if is_rollout else (_HOSTS, "localhost")
+        pattern = self._pattern(variables, name, default)
         # A user's playbook that imports ours may well select its other plays.
         if "awx" in terms or any(map(_is_ours, context.CLIARGS.get("args") or ())):
-            _refuse_partial_run(set(variables["ansible_run_tags"]), set(variables["ansible_skip_tags"]))
+            tags = set(variables["ansible_run_tags"])
+            # A role's name selects the task in tasks/begin.yml, which refuses it with a better message.
+            names_a_role = not is_rollout and not tags.isdisjoint(_ROLE_TAGS)
+            _refuse_partial_run(tags, set(variables["ansible_skip_tags"]), names_a_role=names_a_role)
         return [pattern]
 
-    def _pattern(self, variables: Any) -> str:
-        given = self.templar.template(variables.get(_HOSTS, "localhost"))
+    def _pattern(self, variables: Any, name: str, default: str) -> str:
+        given = self.templar.template(variables.get(name, default))
         pattern = ",".join(map(str, given)) if isinstance(given, list) else given
         if not (isinstance(pattern, str) and pattern.strip()):
             # Localhost is no safe guess here: it would send the run to the current context.
-            raise AnsibleError(f"{_HOSTS} must be an inventory pattern, such as all or the name of a group.")
+            raise AnsibleError(f"{name} must be an inventory pattern, such as all or the name of a group.")
         pattern, limit = pattern.strip(), variables.get("ansible_limit")
-        if pattern == "localhost" and not limit:
+        # ansible-lint checks the syntax with no inventory.
+        if (pattern == "localhost" and not limit) or context.CLIARGS.get("syntax"):
             return pattern
         inventory = self._copy_of_inventory(variables["groups"])
         if not inventory.get_hosts(pattern):
             raise AnsibleError(
-                f"{_HOSTS}: no host matches {pattern}. Correct it, or pass the inventory with -i."
+                f"{name}: no host matches {pattern}. Correct it, or pass the inventory with -i."
             )
         inventory.subset(limit or None)
         if inventory.get_hosts(pattern):
@@ -79,9 +87,9 @@ class LookupModule(Lookup):
         if pattern == "localhost":
             raise AnsibleError(
                 "--limit leaves out localhost, the default host. "
-                f"To run on the inventory's hosts, add -e {_HOSTS}=all."
+                f"To run on the inventory's hosts, add -e {name}=all."
             )
-        raise AnsibleError(f"--limit leaves out every host of {_HOSTS}, which is {pattern}.")
+        raise AnsibleError(f"--limit leaves out every host of {name}, which is {pattern}.")
 
     def _copy_of_inventory(self, groups: dict[str, list[str]]) -> InventoryManager:
         """A lookup has no access to the inventory itself."""
@@ -106,14 +114,12 @@ def _is_ours(playbook: str) -> bool:
     return playbook.startswith("reconcile.kube.") or Path(playbook).resolve().parent == _PLAYBOOKS.resolve()
 
 
-def _refuse_partial_run(tags: set[str], skipped_tags: set[str]) -> None:
+def _refuse_partial_run(tags: set[str], skipped_tags: set[str], *, names_a_role: bool) -> None:
     if context.CLIARGS.get("start_at_task"):
         raise AnsibleError(
             "--start-at-task would leave out a part of this playbook, which only works whole. Remove it."
         )
     selects_nothing = tags.isdisjoint(_UNTAGGED) or not skipped_tags.isdisjoint(_UNTAGGED)
-    # A role's name selects the task in tasks/begin.yml, which refuses it with a better message.
-    names_a_role = any(role.name in tags for role in _PLAYBOOKS.with_name("roles").iterdir())
     if selects_nothing and (skipped_tags or not names_a_role):
         raise AnsibleError(
             "The tags select no task, since this playbook has no tags. Remove --tags and --skip-tags."

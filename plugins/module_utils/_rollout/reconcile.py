@@ -17,6 +17,7 @@ from .._engine.run import Run
 from .._engine.write import apply_one
 from .._etcd.health import Access, check_health
 from .._etcd.lock import RestartLock
+from .._etcd.openshift import ETCD_NAMESPACE
 from .._etcd.quorum import Member, Verdict
 from .._etcd.revisions import revision_of
 from .._kube.errors import Failure, InvalidInput
@@ -112,6 +113,10 @@ class _NodeRollout:
         run, spec = self._run, self._spec
         revisions = self._despite_outage(lambda: read_revisions(run.reader.live, spec.configmap))
         wanted = render(choose_revision(spec, self._play, revisions), spec.variables)
+        on_openshift = mirror_ref(wanted, spec.node_name).namespace == ETCD_NAMESPACE
+        if on_openshift and etcd_operator_runs(run.reader) is not False:
+            message = "cluster-etcd-operator owns this pod, and would put its own back; edit Etcd cluster."
+            raise Failure(Reason.CONFLICT, message)
         found = self._node("read")
         file = NodeFile(found["text"], found["digest"], found["kept"])
         mirror_pod = self._despite_outage(lambda: run.reader.live.get(mirror_ref(wanted, spec.node_name)))
@@ -125,11 +130,6 @@ class _NodeRollout:
         """Has the API server judge the pod in a dry run. The kubelet would ignore a misspelt field."""
         client, node_name = self._run.client, self._spec.node_name
         ref, subject = self._mirror(snapshot), f"Revision {revision_of(snapshot.wanted)}"
-        if ref.namespace == "openshift-etcd" and etcd_operator_runs(self._run.reader) is not False:
-            message = (
-                "cluster-etcd-operator owns this manifest, and would put its own back; edit Etcd cluster."
-            )
-            raise Failure(Reason.CONFLICT, message)
         try:
             pod = as_mirror_pod(snapshot.wanted, node_name)
             self._despite_outage(lambda: client.create(ref, pod, dry_run=True))
