@@ -12,7 +12,7 @@ description:
     image tags.
   - It validates manifests and ConfigMap content before it writes. A new version takes over only once it
     serves.
-  - It waits for all catalogs together, and fails with a diagnosis as soon as the cause is certain.
+  - It waits for all catalogs together, and fails with a diagnosis as soon as waiting cannot help.
     One catalog's failure does not stop the others.
 author: The reconcile.kube maintainers (!UNKNOWN)
 options:

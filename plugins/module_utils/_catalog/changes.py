@@ -94,11 +94,11 @@ def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
     meta = {**(live["metadata"] if live else {}), "name": ref.name, "namespace": ref.namespace}
     given_before = metadata.json_annotation(live, metadata.MANIFEST_KEYS)
     for part, entries in (("labels", wanted.labels), ("annotations", wanted.annotations)):
-        ours = (*given_before.get(part, ()), *wanted.unwanted, MANAGED_BY_LABEL)
+        managed_keys = (*given_before.get(part, ()), *wanted.unwanted, MANAGED_BY_LABEL)
         others = {
             key: value
             for key, value in (meta.get(part) or {}).items()
-            if not key.startswith(PREFIX) and key not in ours
+            if not key.startswith(PREFIX) and key not in managed_keys
         }
         meta[part] = {**others, **entries}
     owner = wanted.owner
@@ -114,7 +114,7 @@ def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
 
 
 def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
-    """Adds annotations to an object of ours. The result does not list this as a change."""
+    """Adds annotations to an object that we manage. The result does not list this as a change."""
 
     def planner(live: Obj | None) -> Change:
         if not metadata.is_managed(live) or annotations.items() <= annotations_of(live).items():
@@ -131,12 +131,12 @@ def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
     return decide(planner, observed)
 
 
-def removal(ref: Ref, observed: Obj, is_ours: Callable[[Obj], bool], **order: Any) -> Change:
-    """Deletes the object if it is still ours. `order` holds the change's stage, needs or bookkeeping."""
+def removal(ref: Ref, observed: Obj, may_delete: Callable[[Obj], bool], **order: Any) -> Change:
+    """Deletes the object while `may_delete` allows. `order` has the change's stage, needs or bookkeeping."""
 
     def planner(live: Obj | None) -> Change:
-        gone = live is None or is_terminating(live) or not is_ours(live)
-        # For a pod or a CatalogSource, `is_ours` has already looked at the owner.
+        gone = live is None or is_terminating(live) or not may_delete(live)
+        # For a pod or a CatalogSource, `may_delete` has already looked at the owner.
         if (
             not gone
             and ref.resource not in (POD, CATALOG_SOURCE)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._engine.names import at_most
 from .._engine.schema import Schema
 from .._kube.errors import InvalidInput
 from . import content_schema as schemas
@@ -78,10 +79,7 @@ def packages_in(data: Mapping[str, str]) -> Packages:
 
 
 def _shortened(messages: list[str]) -> list[str]:
-    distinct = list(dict.fromkeys(messages))
-    return distinct[:MAX_MESSAGES] + (
-        [f"and {len(distinct) - MAX_MESSAGES} more"] if len(distinct) > MAX_MESSAGES else []
-    )
+    return at_most(list(dict.fromkeys(messages)), MAX_MESSAGES, "and {} more")
 
 
 def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list[Any]:

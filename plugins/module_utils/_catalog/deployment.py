@@ -95,17 +95,17 @@ def _pod_annotations(registry: Registry, template: Obj | None, restart: str) -> 
 
 def _pull_secrets(registry: Registry, live: Obj | None) -> Obj:
     """Admission adds the ServiceAccount's pull secrets only to a pod that names none, so we add them here."""
-    catalog, ours = registry.catalog, registry.catalog.pull_secrets
-    if not ours:
+    catalog, given = registry.catalog, registry.catalog.pull_secrets
+    if not given:
         return {}
     account = registry.namespace.get(Ref(SERVICE_ACCOUNT, catalog.namespace, catalog.account_name))
-    formerly_ours = annotations_of(account).get(metadata.PULL_SECRETS, "").split(",")
-    names = ours + [
-        name for name in pull_secret_names(account) if name not in ours and name not in formerly_ours
+    given_earlier = annotations_of(account).get(metadata.PULL_SECRETS, "").split(",")
+    names = given + [
+        name for name in pull_secret_names(account) if name not in given and name not in given_earlier
     ]
     in_use = pull_secret_names((template_of(live) or {}).get("spec"))
     # OpenShift adds a secret to each new account a moment later, which must not replace a pod that serves.
-    if in_use != names and in_use[: len(ours)] == ours and set(in_use) <= set(names):
+    if in_use != names and in_use[: len(given)] == given and set(in_use) <= set(names):
         names = in_use if our_rollout(registry, live).serving else names
     return {"imagePullSecrets": [{"name": name} for name in names]}
 

@@ -64,8 +64,8 @@ def assess(registry: Registry, now: float) -> Health:
 
 def is_draining(registry: Registry, old_pods: Sequence[Obj]) -> bool:
     """Whether a pod that Kubernetes is about to remove still answers."""
-    ours_go = registry.runs_here or registry.deployment is None
-    return any(is_ready(pod) and (is_leaving(pod) or (ours_go and is_our_pod(pod))) for pod in old_pods)
+    our_pods_go = registry.runs_here or registry.deployment is None
+    return any(is_ready(pod) and (is_leaving(pod) or (our_pods_go and is_our_pod(pod))) for pod in old_pods)
 
 
 def judge_rollout(rollout: Rollout, namespace: Namespace, now: float) -> Diagnosis | None:

@@ -96,13 +96,13 @@ def read_manifests(
             raise InvalidInput(option, f"holds more than the limit of {MAX_MANIFESTS:,} manifests.")
         metadata = document["metadata"] if isinstance(document.get("metadata"), dict) else {}
         kind, name = document.get("kind"), str(metadata.get("name") or f"number {number}")[:253]
-        if isinstance(kind, str) and kind and not _resembles_ours(kind):
+        if isinstance(kind, str) and kind and not _nearest_kind(kind):
             manifests.passed_over.append(f"{kind[:63]} {name}")
             continue
         try:
             _add(manifests, _identify(document, namespace), document, versions or {})
         except InvalidInput as error:
-            ref = Ref(_resembles_ours(str(kind)) or CATALOG_SOURCE, "", name)
+            ref = Ref(_nearest_kind(str(kind)) or CATALOG_SOURCE, "", name)
             manifests.rejected.append(
                 failed(
                     ref, Failure(Reason.SPEC_INVALID_ERROR, f"Manifest {number} of {origin}: {error.message}")
@@ -119,7 +119,7 @@ def read_manifests(
     return manifests
 
 
-def _resembles_ours(kind: str) -> Resource | None:
+def _nearest_kind(kind: str) -> Resource | None:
     """A misspelt kind such as CatalogSorce must be an error, because skipping it would look like success."""
     kind = unicodedata.normalize("NFKC", kind[:63]).lower()
     nearest = difflib.get_close_matches(kind, _RESOURCES, n=1, cutoff=0.85)

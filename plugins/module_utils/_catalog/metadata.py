@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._engine.ownership import MANAGED_BY_LABEL, MANAGER, MODULE_LABEL, PREFIX, controller_of, owning_module
-from .._kube.resources import Obj, annotations_of, labels_of
+from .._kube.resources import Obj, annotations_of, json_object, labels_of
 
 MODULE = "catalog_registry"
 OLM_CATALOG = "olm.catalogSource"
@@ -110,13 +110,8 @@ def encode(value: Any) -> str:
 
 def json_annotation(obj: Obj | None, annotation: str) -> Obj:
     """The mapping that we stored in an annotation; empty if it is missing or damaged."""
-    if annotation not in annotations_of(obj):
-        return {}
-    try:
-        value = json.loads(annotations_of(obj)[annotation])
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+    text = annotations_of(obj).get(annotation)
+    return (json_object(text) if text else None) or {}
 
 
 def digest(value: Any) -> str:

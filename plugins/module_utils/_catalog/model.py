@@ -14,7 +14,6 @@ from .._kube.resources import SERVICE_ACCOUNT as SERVICE_ACCOUNT
 CATALOG_SOURCE = Resource("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources")
 CLUSTER_CATALOG = Resource("olm.operatorframework.io/v1", "ClusterCatalog", "clustercatalogs")
 ENDPOINT_SLICE = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
-EVENT = Resource("v1", "Event", "events")
 NETWORK_POLICY = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 REPLICA_SET = Resource("apps/v1", "ReplicaSet", "replicasets")
 ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")

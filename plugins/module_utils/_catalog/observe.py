@@ -20,7 +20,18 @@ from .._engine.pods import log_query
 from .._engine.read import FEW_IN_CLUSTER, Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Obj, Ref, Resource, labels_of
+from .._kube.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    EVENT,
+    NAMESPACE,
+    POD,
+    SECRET,
+    Obj,
+    Ref,
+    Resource,
+    labels_of,
+)
 from . import metadata
 from .health import assess_address, service_at
 from .manifests import cluster_catalog, split_address
@@ -29,7 +40,6 @@ from .model import (
     CATALOG_SOURCE,
     CLUSTER_CATALOG,
     ENDPOINT_SLICE,
-    EVENT,
     OLM,
     REPLICA_SET,
     SERVICE,
@@ -113,9 +123,7 @@ def _first_snapshot(reader: Reader, spec: Spec) -> Snapshot:
 
 def _list_namespaces(reader: Reader, names: Sequence[str]) -> tuple[dict[str, Namespace], bool]:
     """The namespaces, if they are many and may be listed, and whether lists of the whole cluster will pay."""
-    listed = (
-        attempt(lambda: reader.list(NAMESPACE, metadata_only=True)) if len(names) > FEW_IN_CLUSTER else None
-    )
+    listed = attempt(reader.list, NAMESPACE, metadata_only=True) if len(names) > FEW_IN_CLUSTER else None
     if listed is None or isinstance(listed, Failure):
         return {}, False
     by_name = {obj["metadata"]["name"]: obj for obj in listed}
@@ -146,7 +154,7 @@ def _read(
     def read(group: tuple[Resource, list[str]]) -> Mapping[str, Any]:
         kind, names = group
         if kind == NAMESPACE:
-            return {name: attempt(partial(reader.get, Ref(NAMESPACE, "", name))) for name in names}
+            return {name: attempt(reader.get, Ref(NAMESPACE, "", name)) for name in names}
         options: Obj = _LIST_OPTIONS.get(kind, {})
         if kind != CONFIG_MAP:
             return reader.list_in(kind, names, **options)
@@ -180,7 +188,7 @@ def _update_reads(reader: Reader, spec: Spec) -> UpdateReads:
     @cache
     def subscriptions(namespace: str) -> Sequence[Obj] | None:
         """None without the right to list them."""
-        found = attempt(partial(reader.list, SUBSCRIPTION, namespace))
+        found = attempt(reader.list, SUBSCRIPTION, namespace)
         if not isinstance(found, Failure):
             return found
         if found.reason not in (Reason.FORBIDDEN, Reason.API_MISSING):
@@ -199,7 +207,7 @@ def _update_reads(reader: Reader, spec: Spec) -> UpdateReads:
 
 def observe_cluster_catalogs(reader: Reader, spec: Spec, started_at: float) -> ClusterCatalogs:
     """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
-    listed = attempt(partial(reader.list, CLUSTER_CATALOG))
+    listed = attempt(reader.list, CLUSTER_CATALOG)
     failure = listed if isinstance(listed, Failure) else None
     live = {obj["metadata"]["name"]: obj for obj in (() if isinstance(listed, Failure) else listed)}
     if spec.has_manifests:
@@ -293,7 +301,7 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
     def inspect(registry: Registry) -> Inspection:
         health = registry.progress.health
         if registry not in services and health.endpoint and not health.diagnosis:
-            return Inspection(packages=attempt(partial(ask_pod, health.endpoint)))
+            return Inspection(packages=attempt(ask_pod, health.endpoint))
         if registry not in services:
             return _inspect_pod(reader, registry, read_log=registry in silent[:MAX_LOG_READS])
         service = services[registry]
@@ -313,13 +321,13 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
 def _inspect_pod(reader: Reader, registry: Registry, *, read_log: bool) -> Inspection:
     pod, diagnosis = registry.progress.health.pod, registry.progress.health.diagnosis
     if pod and diagnosis and read_log:
-        log = attempt(partial(reader.text, Ref.of(POD, pod), "log", log_query(pod, diagnosis.unread_log)))
+        log = attempt(reader.text, Ref.of(POD, pod), "log", log_query(pod, diagnosis.unread_log))
         return Inspection(log="" if isinstance(log, Failure) else log)
     types: dict[Ref, str | Failure | None] = {}
     if diagnosis and diagnosis.reason == Reason.IMAGE_PULL_FAILED:
         for name in registry.catalog.pull_secrets:
             ref = Ref(SECRET, registry.catalog.namespace, name)
-            secret = attempt(partial(reader.get, ref))
+            secret = attempt(reader.get, ref)
             types[ref] = secret.get("type", "") if isinstance(secret, dict) else secret
     return Inspection(secret_types=types)
 

@@ -147,7 +147,7 @@ def _give_up(at: Context, registry: Registry, health: Health, pod: Obj) -> Step:
 
 
 def record_poll(at: Context) -> Iterator[Step]:
-    """Where the status is not ours to write, the Deployment keeps the time of the poll.
+    """Where we do not write the status, the Deployment keeps the time of the poll.
 
     This follows the roll, so that a run which is killed before the roll leaves the poll due.
     """

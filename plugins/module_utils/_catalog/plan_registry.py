@@ -146,7 +146,7 @@ def _parts(registry: Registry) -> list[Change]:
     return changes
 
 
-def _is_ours(registry: Registry, obj: Obj) -> bool:
+def _belongs_to_catalog(registry: Registry, obj: Obj) -> bool:
     """Whether we made it for this catalog, or OLM made it for a CatalogSource that we have taken over."""
     if metadata.is_managed(obj):
         return metadata.catalog_of(obj) in (registry.catalog.name, "")
@@ -159,14 +159,14 @@ def _is_ours(registry: Registry, obj: Obj) -> bool:
 def _support(registry: Registry, config_maps: list[str]) -> list[Change]:
     builders = supporting_objects(registry.catalog, config_maps).items()
     if registry.mode == OLM:
-        ours = [
+        managed = [
             (ref, build)
             for ref, build in builders
             if metadata.catalog_of(registry.namespace.get(ref)) == registry.catalog.name
         ]
         return [
             decide(partial(_hand_over, registry, ref, build), registry.namespace.get(ref))
-            for ref, build in ours
+            for ref, build in managed
         ]
     return [
         decide(partial(_ensure, registry, ref, build), registry.namespace.get(ref)) for ref, build in builders
@@ -177,7 +177,7 @@ def _ensure(
     registry: Registry, ref: Ref, build: Builder, live: Obj | None, needs: frozenset[Ref] = frozenset()
 ) -> Change:
     catalog = registry.catalog
-    if live and not _is_ours(registry, live):
+    if live and not _belongs_to_catalog(registry, live):
         if other := metadata.catalog_of(live):
             return conflict(
                 ref, live, registry.on_conflict, f"It serves the catalog {other}; rename one of the two."
@@ -242,11 +242,11 @@ def _needs_new_pod(registry: Registry, deployment: Obj, support: list[Change]) -
 
 
 def _leftovers(registry: Registry, wanted: set[Ref]) -> list[Change]:
-    catalog, is_ours = registry.catalog, partial(_is_ours, registry)
+    catalog, belongs = registry.catalog, partial(_belongs_to_catalog, registry)
     found = [(ref, registry.namespace.get(ref)) for ref in catalog.possible_objects if ref not in wanted]
     if registry.mode != OLM or catalog.source_type == ADDRESS:
         # The label is empty on OLM's polling pod, and on a pod that we have taken out of the Service.
         pods = [*registry.pods, *registry.namespace.pods("")]
         found += [(Ref.of(POD, pod), pod) for pod in pods if metadata.is_owned_by(pod, registry.source)]
     order = {"stage": 2, "needs": frozenset(wanted)}
-    return [removal(ref, live, is_ours, **order) for ref, live in found if live and is_ours(live)]
+    return [removal(ref, live, belongs, **order) for ref, live in found if live and belongs(live)]

@@ -133,22 +133,22 @@ def _plan_removal(at: Context, registry: Registry) -> list[Change]:
     """If the CatalogSource is someone else's it stays, and only the registry that we ran for it goes."""
     catalog, refusal = registry.catalog, registry.progress.refusal
 
-    def is_ours(obj: Obj) -> bool:
+    def belongs(obj: Obj) -> bool:
         return metadata.catalog_of(obj) == catalog.name
 
     found = {
         ref: live
         for ref in catalog.possible_objects
-        if (live := registry.namespace.get(ref)) and is_ours(live)
+        if (live := registry.namespace.get(ref)) and belongs(live)
     }
-    changes = [removal(ref, live, is_ours) for ref, live in found.items() if ref.resource != SERVICE]
+    changes = [removal(ref, live, belongs) for ref, live in found.items() if ref.resource != SERVICE]
     needs = frozenset(ref for ref in found if ref.resource == DEPLOYMENT)
     changes += [remove_part(part, stage=1, needs=needs) for part in registry.stored_parts]
     if not refusal:
         changes += release_config_maps(at, registry, stage=1, needs=needs)
     needs = frozenset(change.ref for change in changes)
     if catalog.service in found:
-        changes.append(removal(catalog.service, found[catalog.service], is_ours, stage=2, needs=needs))
+        changes.append(removal(catalog.service, found[catalog.service], belongs, stage=2, needs=needs))
     if refusal:
         return [*changes, refusal]
     if registry.source:

@@ -1,6 +1,6 @@
 """The last steps of a run: report what does not serve, and write the CatalogSource's status.
 
-The status is ours only where no OLM runs. Each field keeps its value until the facts behind it change.
+We write the status only where no OLM runs. Each field keeps its value until the facts behind it change.
 """
 
 from __future__ import annotations
@@ -51,10 +51,10 @@ def report_health(at: Context) -> Iterator[Step]:
 def write_status(at: Context) -> Iterator[Step]:
     for registry in at.registries:
         # A CatalogSource that the task gives and could not adopt is someone else's.
-        is_ours = metadata.is_managed(registry.source) or not registry.catalog.given
+        may_write = metadata.is_managed(registry.source) or not registry.catalog.given
         # A refused update or rollback says nothing about the catalog that serves.
         refused = registry.problem and registry.problem.reason in (Reason.WOULD_STRAND, Reason.INVALID_INPUT)
-        if registry.writes_status and is_ours and not (registry.namespace.failure or refused):
+        if registry.writes_status and may_write and not (registry.namespace.failure or refused):
             change = plan_status(registry, at.timestamp)
             if change.writes:
                 yield Step(registry, [change])
@@ -62,7 +62,7 @@ def write_status(at: Context) -> Iterator[Step]:
 
 def plan_status(registry: Registry, now: str, *, removed: bool = False) -> Change:
     """With `removed`, the status of a CatalogSource that outlives the registry we ran for it."""
-    ref, uid, was_ours = (
+    ref, uid, was_managed = (
         registry.catalog.ref,
         metadata.uid_of(registry.source),
         metadata.is_managed(registry.source),
@@ -75,7 +75,7 @@ def plan_status(registry: Registry, now: str, *, removed: bool = False) -> Chang
             new == old
             or live is None
             or metadata.uid_of(live) != uid
-            or (was_ours and not metadata.is_managed(live))
+            or (was_managed and not metadata.is_managed(live))
         ):
             return Change(UNCHANGED, ref, live, bookkeeping=True)
         return Change(

@@ -125,7 +125,7 @@ def check_subscriptions(registry: Registry, on_stranded: str, reads: UpdateReads
     if not before or before == after:
         return []
     found, unchecked = reads.subscriptions(catalog.namespace)
-    ours = [
+    subscribed = [
         one
         for one in found
         if (one["spec"].get("sourceNamespace"), one["spec"].get("source"))
@@ -135,7 +135,7 @@ def check_subscriptions(registry: Registry, on_stranded: str, reads: UpdateReads
     if unchecked:
         cause = f"for lack of the right to list Subscriptions {unchecked}"
         warnings.append(f"{catalog.ref}: Whether the update strands a Subscription was not checked, {cause}.")
-    if losses := first_few(list(stranded(before, after, ours)), "; "):
+    if losses := first_few(list(stranded(before, after, subscribed)), "; "):
         if on_stranded == "fail":
             raise Failure(Reason.WOULD_STRAND, f"{losses}. To update anyway, set on_stranded to warn.")
         warnings.append(f"{catalog.ref}: {Reason.WOULD_STRAND}: {losses}.")

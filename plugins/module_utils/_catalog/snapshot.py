@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from .._engine.change import FAILED, SKIPPED, UPDATED, Change
 from .._engine.names import first_few
-from .._engine.pods import Diagnosis
+from .._engine.pods import Diagnosis, oldest_first
 from .._kube.errors import Failure
 from .._kube.resources import (
     CONFIG_MAP,
     DEPLOYMENT,
+    EVENT,
     NAMESPACE,
     POD,
     Obj,
@@ -27,7 +28,6 @@ from . import metadata
 from .model import (
     ADDRESS,
     CATALOG_SOURCE,
-    EVENT,
     MODES,
     NETWORK_POLICY,
     OLM,
@@ -101,9 +101,7 @@ class Namespace:
                 index[kind.plural, labels_of(obj).get(metadata.OLM_CATALOG, "")].append(obj)
         for pod in index["pods", ""]:
             index["poll pods", metadata.catalog_of(pod)].append(pod)
-        for event in sorted(
-            self.all(EVENT), key=lambda one: one.get("lastTimestamp") or one.get("eventTime") or ""
-        ):
+        for event in oldest_first(self.all(EVENT)):
             index["events", event["involvedObject"].get("uid", "")].append(event)
         for config_map in self.all(CONFIG_MAP):
             if digest_of(config_map):
@@ -248,7 +246,7 @@ class Registry:
 
     @property
     def runs_here(self) -> bool:
-        """Whether the registry is a Deployment of ours."""
+        """Whether the registry is a Deployment that we manage."""
         return self.mode != OLM and self.catalog.source_type != ADDRESS
 
     @property

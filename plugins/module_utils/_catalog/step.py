@@ -13,9 +13,8 @@ from .._engine.change import FAILED, Change, Plan, failed
 from .._engine.times import format_time
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import CONFIG_MAP, Ref, Resource
+from .._kube.resources import CONFIG_MAP, EVENT, Ref, Resource
 from .changes import is_obstacle
-from .model import EVENT
 from .snapshot import Health, Read, Registry, Snapshot
 from .spec import Spec
 

@@ -60,10 +60,10 @@ def pull_secret_names(holder: Obj | None) -> list[str]:
 
 
 def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
-    ours = {*catalog.pull_secrets, *annotations_of(live).get(metadata.PULL_SECRETS, "").split(",")}
+    managed = {*catalog.pull_secrets, *annotations_of(live).get(metadata.PULL_SECRETS, "").split(",")}
     names = pull_secret_names(live)
-    if [name for name in names if name in ours] != catalog.pull_secrets:
-        names = catalog.pull_secrets + [name for name in names if name not in ours]
+    if [name for name in names if name in managed] != catalog.pull_secrets:
+        names = catalog.pull_secrets + [name for name in names if name not in managed]
     annotations = {metadata.PULL_SECRETS: ",".join(catalog.pull_secrets)} if catalog.pull_secrets else {}
     fields: Obj = {"imagePullSecrets": [{"name": name} for name in names] or None}
     if catalog.source_type == CONFIGMAP:

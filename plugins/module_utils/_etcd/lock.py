@@ -111,7 +111,7 @@ class RestartLock:
         with suppress(Failure):
             if self._group and wrote:
                 self._update(lambda found: ended(self._group, found, self._timestamp()))
-            elif self._group and self._is_ours(turn_in(self._record)):
+            elif self._group and self._is_our_turn(turn_in(self._record)):
                 self._store(self._replaced)
         self._group = ""
         self._waited_for.clear()
@@ -146,13 +146,13 @@ class RestartLock:
         raise Failure(Reason.CONTENDED, "Other runs kept taking the turn; run again.")
 
     def _extended(self, found: Turn | None) -> Turn:
-        if not self._is_ours(found):
+        if not self._is_our_turn(found):
             raise Failure(
                 Reason.CONTENDED, "Another restart group took the turn while this one was held up; run again."
             )
         return Turn(self._group, self._timestamp(), True, self._holder)
 
-    def _is_ours(self, found: Turn | None) -> bool:
+    def _is_our_turn(self, found: Turn | None) -> bool:
         return found is None or (found.group, found.holder) == (self._group, self._holder)
 
     def _update(self, next_turn: Callable[[Turn | None], Turn]) -> None:

@@ -105,7 +105,7 @@ class _Prober:
         try:
             self._try_each_port(route, deadline)
         except Failure as failure:
-            blocked_by = Reason(failure.reason) if failure.reason in _NOT_ABOUT_ETCD else None
+            blocked_by = failure.reason if failure.reason in _NOT_ABOUT_ETCD else None
             self._publish(
                 replace(
                     self._probe, problem=failure.message.rstrip("."), blocked_by=blocked_by, finished=True

@@ -81,7 +81,7 @@ class Verdict:
 
 
 def not_checked(failure: Failure) -> Verdict:
-    reason = Reason.API_UNREACHABLE if failure.reason == Reason.UNREACHABLE else Reason(failure.reason)
+    reason = Reason.API_UNREACHABLE if failure.reason == Reason.UNREACHABLE else failure.reason
     return Verdict(
         False, reason, f"etcd's health is unknown. {failure.message}", checked=False, failure=failure
     )

@@ -198,7 +198,7 @@ class _NodeRollout:
             nonlocal asked_node_at
             # This fails while the API server is away. The next node takes the lock again before it starts.
             attempt(self.lock.renew)
-            problem = pod_problem(attempt(partial(self._run.reader.live.get, self._mirror(snapshot))), pod)
+            problem = pod_problem(attempt(self._run.reader.live.get, self._mirror(snapshot)), pod)
             # On kubeadm the kubelet's API server goes down with this very member, so no crash is reported.
             is_due = time.monotonic() > asked_node_at + _ASK_NODE_SECONDS
             if problem and problem.unseen and give_up_early and is_due:
@@ -230,7 +230,7 @@ class _NodeRollout:
     def _read_log(self, snapshot: Snapshot, container: str = "") -> Obj:
         """Asks the node, since the API server may be away. A failure here must not prevent a restore."""
         ref = self._mirror(snapshot)
-        found = attempt(partial(self._node, "log", pod=f"{ref.namespace}_{ref.name}", container=container))
+        found = attempt(self._node, "log", pod=f"{ref.namespace}_{ref.name}", container=container)
         return {"lines": []} if isinstance(found, Failure) else found
 
     def _fail(self, snapshot: Snapshot, problem: Problem, outcome: str, log: list[str]) -> NoReturn:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import partial
 from typing import Callable
 
 from .._engine.names import first_few, quoted
@@ -91,7 +90,7 @@ def _read_revisions(reader: Reader, spec: Spec) -> dict[Ref, Revisions]:
 def read_nodes(reader: Reader, ref: Ref, revisions: Revisions) -> list[Obj]:
     """The revision that each node runs, by its mirror pod. Empty if the ConfigMap holds no pod."""
     latest = max(revisions, default=0)
-    template = attempt(partial(pod_template, revisions[latest])) if latest else None
+    template = attempt(pod_template, revisions[latest]) if latest else None
     if not isinstance(template, dict):
         return []
     # A per-node value may be part of the pod's name or namespace.
@@ -133,7 +132,7 @@ def _read_ip_family(reader: Reader) -> str:
 
 
 def _read_namespace_error(reader: Reader, name: str) -> Failure | None:
-    found = attempt(partial(reader.get, Ref(NAMESPACE, "", name)))
+    found = attempt(reader.get, Ref(NAMESPACE, "", name))
     if found is None:
         return Failure(*NAMESPACE_MISSING)
     if not isinstance(found, Failure) and is_terminating(found):

@@ -81,7 +81,7 @@ def _converge_batch(
         if previous and not previous.turn_in:
             return replace(previous, rounds=[*previous.rounds, outcomes])
         if batch.restart_group and not run.check_mode:
-            return replace(first, turn_in=attempt(partial(lock.acquire, batch.restart_group)))
+            return replace(first, turn_in=attempt(lock.acquire, batch.restart_group))
         return first
 
     def in_turn(change: Change) -> Change:

@@ -96,7 +96,7 @@ class Audit:
         return Check("", self.in_sync, findings).state
 
 
-def failed_audit(check: str, reason: str, message: str) -> Audit:
+def failed_audit(check: str, reason: Reason, message: str) -> Audit:
     return Audit([Check(check, findings=[Finding(FAILED, reason, message)])])
 
 
