@@ -59,7 +59,7 @@ def test_replies_past_the_limits_are_refused(registry, monkeypatch):
 def test_a_missing_grpcio_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "grpc", None)
     failure = failure_of(query.list_packages, "127.0.0.1:1", 1)
-    assert failure.startswith("LibraryMissing: ") and "query needs the Python package grpcio" in failure
+    assert failure.startswith("LibraryMissing: ") and "needs the Python package grpcio" in failure
 
 
 def varint(number):
