@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from integration.catalog import test_cluster_catalogs as cluster_catalogs
 from integration.catalog.helpers import IMAGE, source
 from integration.site.helpers import SECRET_VALUE, leaks, rows, stats
 from integration.target.helpers import cluster_object
@@ -158,6 +159,22 @@ def test_a_catalog_is_polled_when_that_is_due(api, watch, namespace):
     workloads.digests[IMAGE] = "sha256:new"
 
     watcher.wait_until(lambda: serves("sha256:new"))
+
+
+def test_a_cluster_catalog_is_repaired_both_during_its_wait_and_after(api, watch, namespace):
+    definitions.install(api, "clustercatalogs.olm.operatorframework.io")
+    name = namespace.prefix
+    path = api.path(definition := cluster_catalogs.manifest(name))
+    watcher = watch({"catalog_registry_definition": definition})
+    watcher.printed("created ClusterCatalog")
+
+    api.delete(path)
+    soon(lambda: api.find(path))
+    cluster_catalogs.report(api, name, 1, 1)
+    soon(lambda: watcher.metric("objects", state="synced") == 1)
+
+    api.patch(path, {"spec": {"source": {"image": {"ref": "registry.example/edited:v1"}}}})
+    soon(lambda: api.get(path)["spec"]["source"] == definition["spec"]["source"])
 
 
 def test_a_deleted_revision_returns_and_drift_makes_no_new_one(api, watch, namespace):
