@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import base64
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._engine.names import quoted
+from .._engine.names import first_few, quoted
 from .._engine.schema import schema_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
+from .content_schema import CSV_INSTALL, decode
 from .fbc_documents import canonical_json, documents_in
 from .fbc_rules import Blob, blob_faults, package_of
 from .fbc_schema import (
     BUNDLE,
     BUNDLE_OBJECT,
     CHANNEL,
+    CSV_DESCRIPTION,
     GVK,
     GVK_REQUIRED,
     PACKAGE,
@@ -39,6 +42,8 @@ _API = {"name!": str, "version!": str, "kind!": str}
 _API_SERVICE = {"group!": str, "version!": str, "kind!": str}
 _POD = {"containers": [{"image": str}], "initContainers": [{"image": str}]}
 _CSV_SPEC = {
+    **CSV_DESCRIPTION,
+    "icon": [{"base64data": str, "mediatype": str}],
     "version!": str,
     "release": str,
     "replaces": str,
@@ -54,11 +59,12 @@ _CRD_SPEC = {
     "version": str,
     "versions": [{"name!": str}],
 }
-_MANIFEST = schema_of({"kind!": str})
+_MANIFEST = schema_of({"apiVersion!": str, "kind!": str, "metadata!": {"name!": str, "namespace": str}})
 _MANIFESTS = {
     _CSV_KIND: schema_of({"metadata!": {"name!": str, "annotations": {str: str}}, "spec!": _CSV_SPEC}),
     _CRD_KIND: schema_of({"spec!": _CRD_SPEC}),
 }
+_METADATA_FILES = ("annotations.yaml", "dependencies.yaml", "properties.yaml")
 _ANNOTATIONS = dict.fromkeys((_PACKAGE_KEY, _CHANNELS_KEY, _DEFAULT_KEY), str)
 _METADATA = schema_of({"annotations": _ANNOTATIONS, "dependencies": PROPERTIES, "properties": PROPERTIES})
 
@@ -75,20 +81,17 @@ class Placement(NamedTuple):
 
 
 def render_bundle(field: str, folder: str, texts: Mapping[str, str]) -> tuple[Obj, Placement]:
-    where, objects = f"{field}: {folder}", []
-    known: dict[str, list[Obj]] = {kind: [] for kind in _MANIFESTS}
-    for source, document in _documents(field, folder, "manifests", texts):
-        kind = _checked(source, document, _MANIFEST)["kind"]
-        if kind in known:
-            known[kind].append(_checked(source, document, _MANIFESTS[kind]))
-        objects.append(base64.b64encode(canonical_json(source, document).encode()).decode())
+    where = f"{field}: {folder}"
+    objects, known = _manifests(field, folder, texts)
     if len(known[_CSV_KIND]) != 1:
         raise InvalidInput(
             where, f"manifests/ needs exactly one {_CSV_KIND}, and has {len(known[_CSV_KIND])}."
         )
     csv, described = known[_CSV_KIND][0], {}
-    for source, document in _documents(field, folder, "metadata", texts):
-        described.update(_checked(source, document, _METADATA))
+    # The usual files have the last word, over a copy such as annotations.yaml.orig.
+    found = _documents(field, folder, "metadata", texts)
+    for path, document in sorted(found, key=lambda one: os.path.basename(one[0]) in _METADATA_FILES):
+        described.update(_checked(f"{field}: {path}", document, _METADATA))
     annotations, name, spec = described.get("annotations", {}), csv["metadata"]["name"], csv["spec"]
     package = annotations.get(_PACKAGE_KEY, "")
     channels = list(filter(None, map(str.strip, annotations.get(_CHANNELS_KEY, "").split(","))))
@@ -121,18 +124,37 @@ def render_bundle(field: str, folder: str, texts: Mapping[str, str]) -> tuple[Ob
     return {**blob, "relatedImages": _related_images(spec)}, placement
 
 
+def _manifests(field: str, folder: str, texts: Mapping[str, str]) -> tuple[list[str], dict[str, list[Obj]]]:
+    """Every manifest in base64, and the checked ones of the kinds that the blob is made from."""
+    objects: dict[tuple[str, ...], tuple[str, str]] = {}
+    known: dict[str, list[Obj]] = {kind: [] for kind in _MANIFESTS}
+    for path, document in _documents(field, folder, "manifests", texts):
+        source = f"{field}: {path}"
+        manifest, text = _checked(source, document, _MANIFEST), canonical_json(source, document)
+        kind, meta = manifest["kind"], manifest["metadata"]
+        key = (manifest["apiVersion"], kind, meta.get("namespace", ""), meta["name"])
+        if key in objects:
+            first, first_text = objects[key]
+            if text != first_text:
+                raise InvalidInput(source, f"{first} has another {kind} {quoted(meta['name'])}; remove one.")
+            continue
+        objects[key] = path, text
+        if kind in known:
+            known[kind].append(_checked(source, document, _MANIFESTS[kind]))
+        if kind == _CSV_KIND:
+            errors: list[str] = []
+            decode(json.loads(text).get("spec"), CSV_INSTALL, "spec", errors)
+            if errors:
+                raise InvalidInput(source, f"{first_few(errors, '; ')}.")
+    return [base64.b64encode(text.encode()).decode() for _path, text in objects.values()], known
+
+
 def _documents(
     field: str, folder: str, subfolder: str, texts: Mapping[str, str]
 ) -> Iterator[tuple[str, Any]]:
-    """Like opm, this passes over hidden files, deeper folders, and files such as a README."""
     for path, text in texts.items():
-        parent, name = os.path.split(os.path.relpath(path, folder))
-        if (
-            parent == subfolder
-            and not name.startswith(".")
-            and not name.lower().endswith((".md", ".txt", "~"))
-        ):
-            yield from ((f"{field}: {path}", document) for document in documents_in(f"{field}: {path}", text))
+        if os.path.dirname(os.path.relpath(path, folder)) == subfolder:
+            yield from ((path, document) for document in documents_in(f"{field}: {path}", text))
 
 
 def _checked(source: str, document: Any, schema: Any) -> Any:

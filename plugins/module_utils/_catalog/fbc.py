@@ -96,7 +96,11 @@ class _Collector:
         except InvalidInput as error:
             raise InvalidInput(f"{self._field}: {Blob(path, document)}", error.message) from None
         if not fields.get("schema"):
-            raise InvalidInput(where, f"document {number} has no schema. {_IGNORE_IT}")
+            of_a_bundle = document.keys() & {"kind", "annotations"}
+            advice = (
+                f"A bundle folder goes in bundles, not in src. {_IGNORE_IT}" if of_a_bundle else _IGNORE_IT
+            )
+            raise InvalidInput(where, f"document {number} has no schema. {advice}")
         blob = Blob(path, {"name": "", "package": "", **fields} if fields["schema"] in BLOBS else fields)
         self.faults += [f"{blob}: {fault}" for fault in blob_faults(blob.fields)]
         line = _line(where, fields)
@@ -111,6 +115,11 @@ class _Collector:
 
 def _line(field: str, fields: Obj) -> bytes:
     """The order of these lists means nothing to opm."""
+    if fields["schema"] == CHANNEL and "entries" in fields:
+        entries = [
+            {**one, "skips": sorted(one["skips"])} if "skips" in one else one for one in fields["entries"]
+        ]
+        fields = {**fields, "entries": entries}
     lists = ("entries", "properties", "relatedImages") if fields["schema"] in BLOBS else ()
     ordered = {
         key: sorted(fields[key], key=lambda item: canonical_json(field, item))

@@ -8,14 +8,28 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from .._kube.documents import load_documents
+from .._kube.documents import HAS_YAML, load_documents
 from .._kube.errors import InvalidInput
+from .go_yaml import plain_value
 
 _SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\r\n]*)?(?=\r?\n|\Z)")
 _BLANK = re.compile(r"\s*(?:(?:#[^\r\n]*|%YAML [^\r\n]*|---|\.\.\.)\s*)*")
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_float=plain_value)
+_FLOAT_TAG = "tag:yaml.org,2002:float"
+# Numbers to Go, which writes 1e-06 into CRDs, but text to PyYAML.
+_GO_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)[eE][-+]?[0-9]+|0o[0-7]+)\Z")
+
+if HAS_YAML:
+    from .._kube.documents import PlainLoader
+
+    class _Loader(PlainLoader):
+        """Reads numbers as opm does, so that YAML and JSON give the same value."""
+
+    _Loader.add_implicit_resolver(_FLOAT_TAG, _GO_NUMBER, list("-+.0123456789"))
+    _Loader.add_constructor(_FLOAT_TAG, lambda loader, node: plain_value(loader.construct_scalar(node)))
 
 
 def documents_in(field: str, text: str) -> Iterator[Any]:
@@ -47,12 +61,13 @@ def _parse(field: str, text: str, lines_before: int) -> Iterator[Any]:
     if position == len(text):
         return
     start = 0 if position == first else position
+    load = partial(load_documents, field, loader=_Loader if HAS_YAML else None)
     try:
-        documents = load_documents(field, text[start:])
+        documents = load(text[start:])
     except InvalidInput:
         # Again, so that the error has the line's number in the file. A Secret must not be quoted back.
         padding = "\n" * (lines_before + text.count("\n", 0, start))
-        documents = load_documents(field, padding + text[start:], secret="Secret" in text)
+        documents = load(padding + text[start:], secret="Secret" in text)
     yield from documents
 
 

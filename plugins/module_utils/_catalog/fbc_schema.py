@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._engine.schema import Schema, Walker, schema_of
+from .._engine.schema import TYPE_NAMES, Schema, Walker, schema_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
 
@@ -38,12 +38,9 @@ _API = {
     **{f"{part}Descriptors": [_DESCRIPTOR] for part in ("spec", "status", "action")},
 }
 _API_SERVICE = {**_API, **_texts("group deploymentName"), "containerPort": int}
-_CSV_METADATA = {
+# The fields that a CSV's spec and the property olm.csv.metadata have in common.
+CSV_DESCRIPTION = {
     **_texts("description displayName maturity minKubeVersion"),
-    "annotations": {str: str},
-    "labels": {str: str},
-    "apiServiceDefinitions": {"owned": [_API_SERVICE], "required": [_API_SERVICE]},
-    "crdDescriptions": {"owned": [_API], "required": [_API]},
     "installModes": [{"type": str, "supported": bool}],
     "keywords": [str],
     "links": [_LINK],
@@ -51,13 +48,20 @@ _CSV_METADATA = {
     "nativeAPIs": [_GVK],
     "provider": _LINK,
 }
+_CSV_METADATA = {
+    **CSV_DESCRIPTION,
+    "annotations": {str: str},
+    "labels": {str: str},
+    "apiServiceDefinitions": {"owned": [_API_SERVICE], "required": [_API_SERVICE]},
+    "crdDescriptions": {"owned": [_API], "required": [_API]},
+}
 PROPERTY_VALUES = {
     PACKAGE: schema_of(_texts("packageName version release")),
     PACKAGE_REQUIRED: schema_of(_texts("packageName versionRange")),
     GVK: schema_of(_GVK),
     GVK_REQUIRED: schema_of(_GVK),
     BUNDLE_OBJECT: schema_of({"data": str}),
-    CHANNEL: schema_of({"channelName": str}),
+    CHANNEL: schema_of({"channelName": str, "priority": int}),
     CSV_METADATA: schema_of(_CSV_METADATA),
 }
 
@@ -84,6 +88,8 @@ class _GoWalker(Walker):
     def convert(self, value: Any, schema: Schema, path: str) -> Any:
         if value is None and schema.type is not object:
             return schema.type()
+        if schema.type in (int, bool) and isinstance(value, str):
+            raise InvalidInput(path, f"must be {TYPE_NAMES[schema.type]}, without quotes.")
         return value if type(value) is schema.type else super().convert(value, schema, path)
 
 

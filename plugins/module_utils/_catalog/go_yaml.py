@@ -30,7 +30,8 @@ def load_like_go(field: str, text: str) -> FirstDocument:
     return load_first_document(field, text.removeprefix("\ufeff"), _GoLoader if HAS_YAML else None)
 
 
-def _resolve(text: str) -> Any:
+def plain_value(text: str) -> Any:
+    """What a scalar without quotes stands for."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "0123456789+-." or text.startswith("._"):
@@ -45,7 +46,7 @@ def _resolve(text: str) -> Any:
 
 def _scalar(node: Any) -> Any:
     types = _TAGGED_TYPES.get(node.tag.removeprefix(_TAG))
-    value = _resolve(node.value) if types or node.tag == _PLAIN else node.value
+    value = plain_value(node.value) if types or node.tag == _PLAIN else node.value
     if types and type(value) not in types:
         raise yaml_error(node, f"{node.value[:80]!r} does not fit its tag")
     return value

@@ -12,10 +12,15 @@ from .errors import InvalidInput, library_missing
 MAX_TREE_BYTES = 256 * 1024 * 1024
 MAX_TREE_FILES = 100_000
 IGNORE_FILE = ".indexignore"
+_NOT_MANIFESTS = (".md", ".txt", ".png", ".svg", "~")
 
 
 def read_tree(field: str, root: str, subfolders: Sequence[str], read: Callable[[str], str]) -> dict[str, str]:
-    """Each file's text, by path. `root` may be one file. With `subfolders`, only those are read."""
+    """Each file's text, by path. `root` may be one file.
+
+    With `subfolders`, it is a bundle. Like opm, this then reads only the files directly in those, and passes
+    over hidden ones and such as a README.
+    """
     paths: dict[str, str] = {}  # By the real path, so that a file and a link to it count once.
     size = 0
     for path in _walk(field, root, subfolders, read) if os.path.isdir(root) else [root]:
@@ -42,6 +47,13 @@ def _walk(field: str, root: str, subfolders: Sequence[str], read: Callable[[str]
             raise InvalidInput(field, f"{path} is not a regular file.")
         return os.path.isfile(path)
 
+    def is_of_bundle(folder: str, entry: os.DirEntry[str]) -> bool:
+        if folder == root:
+            return entry.name in subfolders
+        return not (
+            entry.name.startswith(".") or entry.name.lower().endswith(_NOT_MANIFESTS) or entry.is_dir()
+        )
+
     pending: list[tuple[str, list[tuple[str, Any]]]] = [(root, [])]
     while pending:
         folder, rules = pending.pop()
@@ -53,7 +65,7 @@ def _walk(field: str, root: str, subfolders: Sequence[str], read: Callable[[str]
         if os.path.lexists(ignore_file) and is_file(ignore_file):
             rules = [(folder, _patterns(field, ignore_file, read(ignore_file))), *rules]
         for entry in entries:
-            if entry.name == IGNORE_FILE or (subfolders and folder == root and entry.name not in subfolders):
+            if entry.name == IGNORE_FILE or (subfolders and not is_of_bundle(folder, entry)):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append((entry.path, rules))

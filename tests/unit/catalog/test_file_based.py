@@ -228,3 +228,73 @@ def test_only_what_an_update_takes_away_strands(tmp_path):
         blobs = package("widget", "2.0.0")
         blobs[1]["entries"][0].update(edge)
         assert losses(blobs) == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("olm.csv.metadata", {"installModes": [{"type": "AllNamespaces", "supported": "true"}]}),
+        ("olm.csv.metadata", {"apiServiceDefinitions": {"owned": [{"containerPort": "443"}]}}),
+        ("olm.channel", {"channelName": "stable", "priority": "1"}),
+    ],
+)
+def test_quotes_that_would_stop_opm_are_refused(tmp_path, kind, value):
+    blobs = package("widget")
+    blobs[2]["properties"].append({"type": kind, "value": value})
+    message = refusal(tmp_path, {"c.yaml": blobs})
+    assert "bundle 'widget.v1.0.0'" in message and "without quotes" in message
+
+
+def test_numbers_are_read_as_opm_reads_them(tmp_path):
+    forms = {
+        "c.yaml": "schema: x\nvalues: [1e-06, 1.5e3, 0o17, 2.0, '1e3', 1e999]",
+        "c.json": '{"schema": "x", "values": [0.000001, 1500.0, 15, 2, "1e3", "1e999"]}',
+    }
+    for name, text in forms.items():
+        stored = load(tmp_path / name, {name: text, "w.yaml": package("widget")}).text
+        assert b'[1e-06,1500,15,2,"1e3","1e999"]' in stored
+
+
+def test_the_order_of_skips_does_not_change_the_digest(tmp_path):
+    blobs, digests = package("widget"), set()
+    for skips in (["a", "b"], ["b", "a"]):
+        blobs[1]["entries"][0]["skips"] = skips
+        digests.add(load(tmp_path, {"c.yaml": blobs}).digest)
+    assert len(digests) == 1
+
+
+def test_stray_files_in_a_bundle_change_nothing(tmp_path):
+    files = bundle("1.0.0")
+    digest = load(tmp_path, bundles=[files]).digest
+    write(tmp_path / "bundle-0", {"manifests/deeper/a.yaml": "]["})
+    for name in ("manifests/.DS_Store", "metadata/icon.png"):
+        (tmp_path / "bundle-0" / name).write_bytes(b"\xff")
+    files["manifests/csv.yaml.orig"] = files["manifests/csv.yaml"]
+    files["metadata/annotations.yaml.orig"] = bundle("1.0.0", "old")["metadata/annotations.yaml"]
+    assert load(tmp_path, bundles=[files]).digest == digest
+
+
+POD_WITH_A_NUMBER = {"template": {"spec": {"containers": [{"env": [{"name": "A", "value": 1}]}]}}}
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (bundle("1.0.0", minKubeVersion=1.2), "csv.yaml: spec.minKubeVersion: must be text"),
+        (
+            bundle("1.0.0", install={"spec": {"deployments": [{"spec": POD_WITH_A_NUMBER}]}}),
+            "env[0].value must be text",
+        ),
+        ({"manifests/a.yaml": "kind: Service\nmetadata: {name: a}"}, "a.yaml: apiVersion: is required"),
+        (
+            {"manifests/old.yaml": bundle("1.0.0", description="old")["manifests/csv.yaml"]},
+            "csv.yaml has another ClusterServiceVersion 'widget.v1.0.0'",
+        ),
+    ],
+)
+def test_a_bundle_that_olm_could_not_install_is_refused(tmp_path, files, words):
+    assert words in refusal(tmp_path, bundles=[{**bundle("1.0.0"), **files}])
+
+
+def test_a_bundle_folder_in_src_is_pointed_to_bundles(tmp_path):
+    assert "goes in bundles" in refusal(tmp_path, bundle("1.0.0"))
