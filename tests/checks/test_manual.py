@@ -80,8 +80,9 @@ def test_examples_of_a_module_show_it_with_real_options(name):
     assert mistakes(module_examples(name)) == []
 
 
-def test_the_readme_shows_the_file_that_the_demo_runs():
-    assert page_examples("README.md")[0].data == yaml.safe_load((ROOT / "examples/cluster.yml").read_text())
+def test_the_readme_shows_the_catalog_that_the_demo_serves():
+    (example,) = page_examples("README.md", "One file, four playbooks")
+    assert example.data.items() <= yaml.safe_load((ROOT / "examples/cluster.yml").read_text()).items()
 
 
 def test_the_readme_lists_every_page():

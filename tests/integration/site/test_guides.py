@@ -30,12 +30,17 @@ def commands(api, playbook, tmp_path):
         return [run.rc for run in follow(page, playbook)]
 
     yield of
-    for team in ("team-a", "team-b"):
+    for team in ("team-a", "team-b", "team-c"):
         api.delete(copy(team))
 
 
 def copy(team):
     return f"/api/v1/namespaces/{team}/secrets/regcred"
+
+
+def test_the_first_example_of_the_readme(api, commands):
+    assert commands("README.md") == [0]
+    assert secret_text(api.get(copy("team-c"))) == DATA
 
 
 def test_moving_from_reflector(api, commands):
@@ -79,4 +84,3 @@ def test_running_a_fleet(api, cluster, commands, playbook, tmp_path):
     assert [done.rc for done in follow("docs/inventory.md", run)] == [0, 2, 2]
     api.delete(copy("team-b"))
     assert run(own_playbook.data, args=["-i", "hosts.yml"]).rc == 0
-    api.delete(copy("team-c"))
