@@ -18,8 +18,8 @@ def test_compiled_code_is_reused_until_its_source_changes(playbook, tmp_path):
 
     output, first = run()
     assert "is required, unless" in output
-    source = collection / "plugins/module_utils/_sync/reconcile.py"
+    source = collection / "plugins/module_utils/_sync/spec.py"
     source.write_text(source.read_text().replace("is required, unless", "is badly needed, unless"))
     output, second = run()
     assert "is badly needed, unless" in output
-    assert [path.name.partition(".")[0] for path in second if second[path] != first[path]] == ["reconcile"]
+    assert [path.name.partition(".")[0] for path in second if second[path] != first[path]] == ["spec"]

@@ -11,6 +11,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from .._engine.change import FAILED, SKIPPED, Change
 from .._engine.loop import converge
@@ -278,8 +279,7 @@ class Rollout:
         return all(outcome.action != FAILED for outcome in outcomes)
 
     def _report(self, left: dict[Ref, Change]) -> bool:
-        run, wait, schedule = self._run, self._memory.wait, self._memory.schedule
-        assert schedule
+        run, wait, schedule = self._run, self._memory.wait, cast(Schedule, self._memory.schedule)
         waves = [
             sorted({"/".join(filter(None, place_of(ref))) for ref in wave})
             for wave in self._waves + self._upcoming

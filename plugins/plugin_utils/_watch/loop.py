@@ -170,7 +170,8 @@ class Loop:
             self._start(None)
 
     def _start(self, focus: Set[Ref] | None) -> None:
-        assert self.job
+        if self.job is None:
+            return
         options = _WITHOUT_WAITING.get(self.journal.role) if focus else None
         job = self.job._replace(options={**self.job.options, **options}) if options else self.job
         this = Pass(job, self._shared, focus)

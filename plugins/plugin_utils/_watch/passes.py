@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, cast
 
 from ...module_utils._engine.change import FAILED, Change
 from ...module_utils._engine.read import Reader
@@ -107,8 +107,7 @@ class Pass(Run):
         return complete(self._job.entry, self, partial(self._job.entry.main, self))
 
     def reader_for(self, cluster: str) -> Reader:
-        client = self.client_for(cluster)
-        assert isinstance(client, WatchingClient)
+        client = cast(WatchingClient, self.client_for(cluster))
         return WatchingReader(client, client.cache, self.reads, self._shared.cached, start=self.focus is None)
 
     def apply(self, changes: Sequence[Change]) -> list[Change]:
