@@ -254,7 +254,7 @@ def _places_of(name: str, schema: Schema, path: str) -> Iterator[tuple[str, Sche
 def _closest(places: list[str], here: str) -> list[str]:
     """The one or two places that share most of their path with `here` and, of those, are least nested."""
     distance = {
-        place: (-sum(map(str.__eq__, place.split("."), here.split("."))), place.count("."))
+        place: (-sum(map(str.__eq__, place.split("."), here.split("."))), place.count("."), place.count("[]"))
         for place in places
     }
     return [place for place in places if distance[place] == min(distance.values())][:2]
