@@ -127,7 +127,6 @@ def test_all_four_roles_stay_converged_and_one_pod_leads(deployed, api):
 
 
 def test_a_deleted_leader_releases_the_lease(deployed, api):
-    """Without the entrypoint's wait, the container would be killed before the release."""
     leader, version = deployed.leader(), api.get(LEASE)["metadata"]["resourceVersion"]
 
     api.delete(f"{PODS}/{leader}")
