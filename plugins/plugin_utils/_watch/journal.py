@@ -58,7 +58,8 @@ class Journal:
         with self._lock:
             for outcome in outcomes:
                 ref = outcome.ref
-                if outcome.writes and not outcome.bookkeeping:
+                # A run's second write to a copy counts as bookkeeping, but new data is a change of its own.
+                if outcome.writes and (outcome.changed_keys or not outcome.bookkeeping):
                     self.writes[outcome.action] += 1
                 elif not (_is_problem(outcome) and self._is_new((ref, outcome.reason), outcome.action)):
                     continue

@@ -12,7 +12,7 @@ from integration.target.helpers import cluster_object
 from integration.watch.helpers import Copies, pause, soon
 from soak.state import is_stand_in
 from soak.workloads import Workloads
-from testbed import definitions
+from testbed import definitions, faults
 from testbed.etcd_cluster import EtcdCluster
 from testbed.examples import page_examples
 from testbed.manifests import namespace as namespace_manifest
@@ -70,6 +70,22 @@ def test_its_own_writes_and_unrelated_objects_do_not_wake_it(cluster, api, watch
 
     assert watcher.metric("passes") == passes + 1
     assert [request.verb for request in seen.all if request.verb not in ("watch", "get")] == ["update"] * 3
+
+
+def test_a_source_that_changes_again_during_a_pass_gets_a_line_of_its_own(api, namespace, proxy, watch):
+    copies = Copies(api, namespace, count=1)
+    watcher = watch(copies.variables(), proxy.kubeconfig).ready()
+    soon(lambda: any(request.namespace == copies.home for request in proxy.watches))
+
+    def rotate_unheard(request):
+        proxy.interrupt_watches(faults.watch_lags(5), lambda request: request.namespace == copies.home)
+        copies.rotate()
+
+    proxy.inject(faults.first(rotate_unheard), lambda request: request.is_write, times=1)
+    copies.rotate()
+
+    soon(lambda: copies.numbers() == [2])
+    soon(lambda: sum("updated" in line for line in watcher.lines) == 2)
 
 
 def test_a_repair_is_one_pass_that_reads_nothing_before_its_write(cluster, api, namespace, watch):
