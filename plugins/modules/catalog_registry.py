@@ -50,7 +50,8 @@ options:
     version_added: 0.2.0
   rollback:
     description:
-      - Serve the stored version before the current one. Each run goes back one more.
+      - Serve the stored version before the current one. Each run goes back one more, but first finishes
+        a rollback whose version is still starting.
       - It needs O(name), and takes no manifests.
     type: bool
     default: false

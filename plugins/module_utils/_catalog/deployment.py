@@ -14,7 +14,7 @@ from .comparing import admitted_spec, alike
 from .model import CONFIGMAP, FILES, IMAGE, PORT, SERVICE_ACCOUNT, Catalog
 from .pinning import pinned
 from .quantities import parse_memory
-from .rollout import our_rollout, template_of
+from .rollout import our_rollout, template_of, version_in
 from .snapshot import Registry
 from .spec import Settings, remembered_settings, settings_from
 from .supporting import pull_secret_names
@@ -66,6 +66,10 @@ def wanted_deployment(
     annotations = {metadata.MODE: registry.mode, metadata.SETTINGS: registry.settings.annotation}
     if history:
         annotations[metadata.HISTORY] = " ".join(history)
+    if live and version_in(spec["template"]) == version_in(live["spec"]["template"]):
+        annotations.update(metadata.annotations_named(live, metadata.ROLLED_BACK))
+    elif registry.rolls_back:
+        annotations[metadata.ROLLED_BACK] = "true"
     if live and alike(spec, live["spec"]):
         spec = live["spec"]
         if remembered_settings(live) and settings_from({}, registry.deployment) == registry.settings:

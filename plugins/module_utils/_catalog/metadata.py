@@ -34,6 +34,7 @@ RESTART = PREFIX + "restart"
 VERSION = PREFIX + "version"
 PACKING = PREFIX + "packing"
 HISTORY = PREFIX + "history"
+ROLLED_BACK = PREFIX + "rolled-back"
 PINNED = PREFIX + "pinned"
 
 # Tools use these to track one object, so they must not be copied to another.

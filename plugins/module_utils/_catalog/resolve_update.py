@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Callable, NamedTuple
 
 from .._engine.names import first_few
+from .._engine.pods import is_leaving
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, annotations_of
@@ -14,10 +15,11 @@ from . import metadata
 from .comparing import content_digest
 from .content import packages_in
 from .fbc import stored_packages
+from .health import BACKS_OFF, judge_rollout
 from .manifests import given_metadata
 from .model import CONFIGMAP, CONTENT_KEYS, CONTENT_VERSION, FILES, IMAGE
 from .packages import Packages, stranded
-from .rollout import earlier_versions, our_rollout, served_content, source_type_of, template_of
+from .rollout import earlier_versions, our_rollout, served_content, source_type_of, template_of, version_in
 from .snapshot import Registry
 from .spec import Spec
 from .versions import Version, pack, stored_version, unpack
@@ -48,6 +50,7 @@ def rolled_back(registry: Registry, reads: UpdateReads) -> Registry:
     live = registry.namespace.get(catalog.content) if kind == CONFIGMAP else None
     current = content_digest(live) if live else catalog.spec.get(CONTENT_VERSION, "")
     history = earlier_versions(registry, None if kind == IMAGE else current)
+    history += _unfinished_rollback(registry, current)
     target = next((one for one in reversed(history) if kind == IMAGE or stored(registry, one)), None)
     if target is None:
         raise Failure(Reason.INVALID_INPUT, "rollback: no earlier version of the catalog is stored.")
@@ -62,6 +65,26 @@ def rolled_back(registry: Registry, reads: UpdateReads) -> Registry:
         **{key: live.get(key) for key in ("binaryData", "immutable")},
     }
     return replace(registry, content=content, rolls_back=True)
+
+
+def _unfinished_rollback(registry: Registry, named: str) -> list[str]:
+    """The target of a rollback that was killed or did not wait, if any. The next one must not go past it.
+
+    `named` is the version that the CatalogSource or the user's ConfigMap has, which are written first.
+    """
+    template = template_of(registry.deployment)
+    if template is None or source_type_of(template) != registry.catalog.source_type:
+        return []
+    if earlier_versions(registry, None)[-1:] == [named]:
+        return [named]
+    rollout = our_rollout(registry, registry.deployment)
+    if metadata.ROLLED_BACK not in annotations_of(registry.deployment) or all(
+        map(is_leaving, rollout.others)
+    ):
+        return []
+    found = judge_rollout(rollout, registry.namespace, 0)
+    # From a version that has failed too, the way leads further back.
+    return [version_in(template)] if found and found.reason not in BACKS_OFF else []
 
 
 def with_files(registry: Registry, spec: Spec) -> Registry:

@@ -20,6 +20,7 @@ class Rollout(NamedTuple):
     others: list[Obj]
     replica_set: Obj | None = None
     retried_at: str = ""
+    old_served: bool = False  # The Deployment was available at some time since the update.
 
     @property
     def pod(self) -> Obj | None:
@@ -45,9 +46,11 @@ class Rollout(NamedTuple):
 
     @property
     def old_running(self) -> list[Obj]:
-        """Also those that are starting again, as after a drain."""
+        """Also those that are starting again, as after a drain, even if no node has taken them yet."""
         return [
-            pod for pod in self.others if is_ready(pod) or (container_statuses(pod) and not is_leaving(pod))
+            pod
+            for pod in self.others
+            if is_ready(pod) or ((self.old_served or container_statuses(pod)) and not is_leaving(pod))
         ]
 
 
@@ -60,7 +63,13 @@ def our_rollout(registry: Registry, deployment: Obj | None) -> Rollout:
     pods = registry.pods
     current = [pod for pod in pods if metadata.is_owned_by(pod, replica_set)]
     others = [pod for pod in pods if not metadata.is_owned_by(pod, replica_set)]
-    return Rollout(current, others, replica_set, annotations_of(deployment).get(metadata.RETRIED_AT, ""))
+    available = condition_of(deployment, "Available")
+    old_served = replica_set is not None and (
+        available.get("status") == "True"
+        or available.get("lastTransitionTime", "") > replica_set["metadata"]["creationTimestamp"]
+    )
+    retried_at = annotations_of(deployment).get(metadata.RETRIED_AT, "")
+    return Rollout(current, others, replica_set, retried_at, old_served)
 
 
 def _has_template(replica_set: Obj, deployment: Obj) -> bool:
@@ -160,6 +169,11 @@ def catalog_image(template: Obj) -> str:
     return (extracting or spec["containers"])[0]["image"]
 
 
+def version_in(template: Obj) -> str:
+    """The digest of the content that a pod template of ours serves, or else its image."""
+    return annotations_of(template).get(metadata.CONTENT) or catalog_image(template)
+
+
 def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
     """What there is to go back to once `wanted` is rolled out, oldest first: digests of content, or images.
 
@@ -170,7 +184,7 @@ def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
     if template is None or source_type_of(template) != kind:
         return []
     history = annotations_of(registry.deployment).get(metadata.HISTORY, "").split()
-    current = catalog_image(template) if kind == IMAGE else served_content(registry.deployment)
+    current = version_in(template)
     rollout = our_rollout(registry, registry.deployment)
     has_failed = not rollout.serving and bool(rollout.old_running)
     is_fixed = "@" in current if kind == IMAGE else not reads_users_config_map(template)

@@ -158,10 +158,13 @@ class Place:
     def status(self, catalog="cat"):
         return self[f"CatalogSource/{catalog}"].get("status", {})
 
-    def report_ready(self, catalog="cat"):
+    def report_ready(self, catalog="cat", chosen=lambda pod: True):
         """Plays the kubelet for the catalog's one pod that is not ready yet."""
         (pod,) = wait_for(
-            lambda: [pod for pod in self.pods(catalog) if pod["status"]["phase"] == "Pending"], "a new pod"
+            lambda: [
+                pod for pod in self.pods(catalog) if pod["status"]["phase"] == "Pending" and chosen(pod)
+            ],
+            "a new pod",
         )
         status = {
             "phase": "Running",

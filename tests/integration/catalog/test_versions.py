@@ -104,6 +104,7 @@ def test_old_versions_go_and_a_rollback_goes_back_one(place, tmp_path):
         assert (wanted(place), changes(result)["added"]) == (digests[number], [f"p{number}"])
         place.ensure()
         assert wanted(place) == digests[number]
+        place.report_ready(chosen=lambda pod: wanted(place) in pod["metadata"]["annotations"].values())
     assert "no earlier version" in place.ensure(name="cat", rollback=True, fails=True)["msg"]
     assert "needs name" in place.ensure(rollback=True, fails=True)["msg"]
 

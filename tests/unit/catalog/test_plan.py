@@ -5,6 +5,7 @@ import copy
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import (
     CATALOG_SOURCE,
+    REPLICA_SET,
     ROLE,
     SERVICE,
 )
@@ -251,3 +252,66 @@ def test_without_a_generation_a_restart_tells_an_edited_image_from_a_webhooks(re
     }
     replica_set = {"spec": {"template": {"spec": {"containers": [{"image": "wanted"}]}}}}
     assert was_edited(Rollout([running], [], replica_set)) == edited
+
+
+def three_versions(kind):
+    """A world that serves the third, and what each Deployment had to say about its version."""
+    world, versions = World(), []
+    for name in "abc":
+        by_digest = source(image=f"registry.example/catalog@sha256:{name * 64}")
+        manifests = (source(configMap="content"), content(name)) if kind == "configmap" else (by_digest,)
+        Walk(world, *manifests, wait=False).go()
+        replace_pods(world)
+        versions.append(served_version(world))
+    return world, versions
+
+
+def served_version(world):
+    return served_copy(world) or served_image(world)
+
+
+def replace_pods(world, status=READY):
+    """The Deployment's version gets a pod. If that is ready, the others go."""
+    pod = world.start_pod(status)
+    for kind, uid in (
+        (POD, pod["metadata"]["uid"]),
+        (REPLICA_SET, pod["metadata"]["ownerReferences"][0]["uid"]),
+    ):
+        for other in world.all(kind):
+            if status == READY and other["metadata"]["uid"] != uid:
+                world.delete(kind, other)
+
+
+@pytest.mark.parametrize("kind", ["configmap", "image"])
+@pytest.mark.parametrize("writes", [1, 2, 1000])
+def test_a_rollback_that_does_not_serve_yet_is_finished_by_the_next(kind, writes):
+    world, (first, second, _third) = three_versions(kind)
+    assert Walk(world, rollback=True, wait=False).go(writes)
+    Walk(world, rollback=True, wait=False).go()
+    assert served_version(world) == second
+    assert Walk(world, wait=False).go() == Walk(world, rollback=True, wait=False).go() == []
+
+    replace_pods(world)
+    Walk(world, rollback=True, wait=False).go()
+    assert served_version(world) == first
+
+
+def test_after_a_rollback_that_fails_the_next_goes_further():
+    world, (first, _second, _third) = three_versions("configmap")
+    Walk(world, rollback=True, wait=False).go()
+    replace_pods(world, container(state={"terminated": {"exitCode": 1}}, restartCount=1))
+    Walk(world, rollback=True, wait=False).go()
+    assert served_version(world) == first
+
+
+def test_an_old_pod_that_waits_for_a_node_after_a_drain_keeps_what_it_needs():
+    world, old = serving(*FIRST)
+    Walk(world, source(), wait=False).go()
+    world.start_pod({"phase": "Pending"})
+    lost = {"type": "Available", "status": "False", "lastTransitionTime": "2040-01-01T00:00:00Z"}
+    world.all(DEPLOYMENT)[0]["status"] = {"conditions": [lost]}
+    world.delete(POD, old)
+    meta = {key: old["metadata"][key] for key in ("name", "labels", "annotations", "ownerReferences")}
+    world.put(POD, {**old, "metadata": meta, "status": {"phase": "Pending"}})
+    assert [write for write in Walk(world, wait=False).go() if write.startswith("deleted")] == []
+    assert world.all(ROLE)

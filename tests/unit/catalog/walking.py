@@ -5,7 +5,10 @@ import itertools
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import read_manifests
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.manifests import (
+    Manifests,
+    read_manifests,
+)
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import REPLICA_SET
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.plan import plan
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.resolve import (
@@ -95,14 +98,14 @@ class Walk:
     """One run. Like the real one, it sees others' changes only in the kinds that it asks to read again."""
 
     def __init__(self, world, *manifests, **options):
-        parsed = read_manifests("definition", list(manifests), "olm")
-        self.world, self.spec = world, Spec(parsed, has_manifests=True, **options)
+        parsed = read_manifests("definition", list(manifests), "olm") if manifests else Manifests()
+        self.world, self.spec = world, Spec(parsed, has_manifests=bool(manifests), **options)
         reads = UpdateReads(world.config_maps, lambda _namespace: Subscriptions())
         namespace, resolver = world.read(), Resolver(self.spec, Cluster(dict), reads)
         existing = {"olm": existing_catalogs(namespace, parsed.catalogs)}
         registries = [
             resolver.resolve(catalog, namespace, existing["olm"].get(catalog.name))
-            for catalog in parsed.catalogs.values()
+            for catalog in (parsed.catalogs or existing["olm"]).values()
         ]
         self.snapshot = Snapshot({"olm": namespace}, registries, existing)
         self.plan, self.outcomes = None, []
