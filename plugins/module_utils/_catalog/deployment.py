@@ -45,7 +45,7 @@ def wanted_deployment(
         pod_annotations[metadata.PINNED] = f"{catalog.spec['image']}@{pin}"
         catalog = replace(catalog, spec={**catalog.spec, "image": pinned(catalog.spec["image"], pin)})
     labels = {metadata.OLM_CATALOG: name, metadata.OLM_MANAGED: "true", metadata.CATALOG: name}
-    spec = {
+    spec: Obj = {
         "replicas": 1,
         "selector": {"matchLabels": labels},
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},

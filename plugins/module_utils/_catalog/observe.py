@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from typing import Any, Callable
+from typing import Any
 
 from .._engine.parallel import attempt, parallel, together
 from .._engine.pods import log_query
@@ -49,7 +49,7 @@ from .model import (
 from .packages import SUBSCRIPTION
 from .plan_cluster_catalogs import ClusterCatalogs
 from .resolve import Cluster, Resolver, existing_catalogs, known_mode, select_stored
-from .resolve_update import Subscriptions, UpdateReads
+from .resolve_update import AskPod, Subscriptions, UpdateReads, check_image
 from .snapshot import KINDS, OPTIONAL_KINDS, Inspection, Namespace, Read, Registry, Snapshot
 from .spec import Spec
 
@@ -66,10 +66,6 @@ _LIST_OPTIONS = {
         "fields": "involvedObject.kind=Pod,reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started"
     },
 }
-
-
-# Asks a pod for its packages. It takes a namespace, a pod and a port.
-AskPod = Callable[[tuple[str, str, int]], list[str]]
 
 
 def observe(reader: Reader, spec: Spec, previous: Snapshot | None, ask_pod: AskPod) -> Snapshot:
@@ -296,12 +292,17 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
     services = {one: service_at(one.catalog.address) for one in asking if one.catalog.source_type == ADDRESS}
     targets = {service.namespace: Namespace(service.namespace) for service in services.values() if service}
     targets = _read(reader, spec, targets, set(product(targets, (SERVICE, ENDPOINT_SLICE))))
+    reads = _update_reads(reader, spec)
     silent = [one for one in asking if (found := one.progress.health.diagnosis) and found.unread_log]
 
     def inspect(registry: Registry) -> Inspection:
         health = registry.progress.health
         if registry not in services and health.endpoint and not health.diagnosis:
-            return Inspection(packages=attempt(ask_pod, health.endpoint))
+            packages = attempt(ask_pod, health.endpoint)
+            if isinstance(packages, Failure) or not (packages and registry.progress.poll):
+                return Inspection(packages=packages)
+            stranding = attempt(check_image, registry, packages, spec.on_stranded, ask_pod, reads)
+            return Inspection(packages=packages, stranding=stranding)
         if registry not in services:
             return _inspect_pod(reader, registry, read_log=registry in silent[:MAX_LOG_READS])
         service = services[registry]

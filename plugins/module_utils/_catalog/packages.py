@@ -61,12 +61,21 @@ def _heads(packages: Packages) -> dict[tuple[str, str], str]:
     }
 
 
-def stranded(before: Packages, after: Packages, subscriptions: Iterable[Obj]) -> Iterator[str]:
-    """A sentence for each Subscription from which the update takes something away."""
+def by_name_only(names: Iterable[str]) -> Packages:
+    """For a registry that has listed its packages, but not their channels."""
+    return dict.fromkeys(names, Package("", {}, {}))
+
+
+def stranded(before: Packages | None, after: Packages, subscriptions: Iterable[Obj]) -> Iterator[str]:
+    """A sentence for each Subscription from which the update takes something away.
+
+    Where `before` is not known, each is taken to have what it needs today.
+    """
     for subscription in subscriptions:
         spec, installed = subscription["spec"], (subscription.get("status") or {}).get("installedCSV", "")
         name = spec.get("name", "")
-        old, new = before.get(name), after.get(name)
+        presumed = Package("", {spec.get("channel") or "": Channel(installed, [])}, {})
+        old, new = presumed if before is None else before.get(name), after.get(name)
         if old is None:
             continue
         ref = Ref.of(SUBSCRIPTION, subscription)

@@ -24,12 +24,15 @@ def ask_for_packages(registry: Registry, pod: Obj) -> Step:
 
 
 def judge_packages(registry: Registry, answer: list[str] | Failure, changes: Sequence[Change] = ()) -> Step:
+    stranding = registry.inspection.stranding if registry.inspection else ()
     registry, catalog = registry.advance(queried=True), registry.catalog
     if isinstance(answer, Failure):
         words = f"{catalog.ref}: Whether {catalog.spec['image']} has any package was not checked."
         return Step(registry, changes, warnings=[f"{words} {answer.message}"])
+    if isinstance(stranding, Failure):
+        return fail(registry, stranding)._replace(changes=changes)
     if any(answer):
-        return Step(registry, changes)
+        return Step(registry, changes, warnings=stranding)
     empty = Failure(Reason.EMPTY, f"{catalog.spec['image']} has no package to serve. {EMPTY_ADVICE}")
     return fail(registry, empty)._replace(changes=changes)
 

@@ -26,6 +26,7 @@ from .model import (
     BESIDE_OLM,
     CATALOG_SOURCE,
     CONFIGMAP,
+    CONTENT_VERSION,
     FILES,
     IMAGE,
     IMAGE_TEMPLATE,
@@ -35,8 +36,16 @@ from .model import (
     STANDALONE,
     Catalog,
 )
+from .packages import Packages
 from .quantities import parse_memory
-from .resolve_update import UpdateReads, check_subscriptions, rolled_back, with_files, with_update
+from .resolve_update import (
+    UpdateReads,
+    check_subscriptions,
+    rolled_back,
+    wanted_packages,
+    with_files,
+    with_update,
+)
 from .rollout import reads_users_config_map, served_content, template_of
 from .snapshot import Namespace, Registry
 from .spec import Settings, Spec, settings_from
@@ -153,10 +162,30 @@ class Resolver:
                 registry = with_files(registry, spec)
             if registry.content_digest and not spec.checking:
                 registry = with_update(registry, spec, data, self._reads)
-                self.warnings += check_subscriptions(registry, spec.on_stranded, self._reads)
+                self._check_subscriptions(registry, data, existing)
         except Failure as failure:
             return registry.advance(problem=catalog.problem or failure)
         return registry
+
+    def _check_subscriptions(
+        self, registry: Registry, data: dict[str, str], existing: Catalog | None
+    ) -> None:
+        before: Packages | None
+        after: Packages | None
+        if registry.update:
+            before, after = registry.update
+        elif (
+            existing
+            and not existing.config_map
+            and existing.spec.get(CONTENT_VERSION) != registry.content_digest
+        ):
+            # It replaces an image, an address or content that is lost, so only the new packages are known.
+            before, after = None, wanted_packages(registry, self._spec, data, self._reads)
+        else:
+            return
+        self.warnings += check_subscriptions(
+            registry.catalog, before, after, self._spec.on_stranded, self._reads
+        )
 
     def _choose_mode(self, catalog: Catalog, namespace: Namespace) -> str:
         known = known_mode(self._spec, catalog, namespace)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Callable, NamedTuple
 
 from .._engine.names import first_few
-from .._engine.pods import is_leaving
+from .._engine.parallel import attempt
+from .._engine.pods import is_leaving, is_serving
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, annotations_of
@@ -17,12 +18,15 @@ from .content import packages_in
 from .fbc import stored_packages
 from .health import BACKS_OFF, judge_rollout
 from .manifests import given_metadata
-from .model import CONFIGMAP, CONTENT_KEYS, CONTENT_VERSION, FILES, IMAGE
-from .packages import Packages, stranded
+from .model import CONFIGMAP, CONTENT_KEYS, CONTENT_VERSION, FILES, IMAGE, PORT, Catalog
+from .packages import Packages, by_name_only, stranded
 from .rollout import earlier_versions, our_rollout, served_content, source_type_of, template_of, version_in
 from .snapshot import Registry
 from .spec import Spec
 from .versions import Version, pack, stored_version, unpack
+
+# Asks a pod for its packages. It takes a namespace, a pod and a port.
+AskPod = Callable[[tuple[str, str, int]], list[str]]
 
 
 class Subscriptions(NamedTuple):
@@ -103,13 +107,18 @@ def with_update(registry: Registry, spec: Spec, data: Mapping[str, str], reads: 
     before = _served_packages(registry, reads)
     if before is None:
         return registry
-    if given := spec.contents.get(registry.catalog.name):
-        after: Packages | None = given.packages
-    elif registry.catalog.source_type == FILES:
-        after = _stored_packages(registry, FILES, registry.content_digest, reads)
-    else:
-        after = packages_in(data)
+    after = wanted_packages(registry, spec, data, reads)
     return registry if after is None else replace(registry, update=(before, after))
+
+
+def wanted_packages(
+    registry: Registry, spec: Spec, data: Mapping[str, str], reads: UpdateReads
+) -> Packages | None:
+    if given := spec.contents.get(registry.catalog.name):
+        return given.packages
+    if registry.catalog.source_type == FILES:
+        return _stored_packages(registry, FILES, registry.content_digest, reads)
+    return packages_in(data)
 
 
 def _served_packages(registry: Registry, reads: UpdateReads) -> Packages | None:
@@ -142,10 +151,11 @@ def _download(registry: Registry, version: Version, reads: UpdateReads) -> Seque
     return reads.config_maps(version.refs(registry.catalog))
 
 
-def check_subscriptions(registry: Registry, on_stranded: str, reads: UpdateReads) -> list[str]:
-    """Returns warnings, or raises the refusal."""
-    catalog, (before, after) = registry.catalog, registry.update or ({}, {})
-    if not before or before == after:
+def check_subscriptions(
+    catalog: Catalog, before: Packages | None, after: Packages | None, on_stranded: str, reads: UpdateReads
+) -> list[str]:
+    """Returns warnings, or raises the refusal. None stands for packages that are not known."""
+    if after is None or before in ({}, after):
         return []
     found, unchecked = reads.subscriptions(catalog.namespace)
     subscribed = [
@@ -163,3 +173,17 @@ def check_subscriptions(registry: Registry, on_stranded: str, reads: UpdateReads
             raise Failure(Reason.WOULD_STRAND, f"{losses}. To update anyway, set on_stranded to warn.")
         warnings.append(f"{catalog.ref}: {Reason.WOULD_STRAND}: {losses}.")
     return warnings
+
+
+def check_image(
+    registry: Registry, packages: list[str], on_stranded: str, ask_pod: AskPod, reads: UpdateReads
+) -> list[str]:
+    """Like `check_subscriptions`, for a new image whose trial has listed these packages."""
+    catalog, pod = registry.catalog, next(filter(is_serving, registry.pods), None)
+    if pod is None:
+        return []
+    served = attempt(ask_pod, (catalog.namespace, pod["metadata"]["name"], PORT))
+    if isinstance(served, Failure):
+        return [f"{catalog.ref}: Whether the update strands a Subscription was not checked. {served.message}"]
+    removed = by_name_only(set(served) - set(packages))
+    return check_subscriptions(catalog, removed, {}, on_stranded, reads)

@@ -152,6 +152,7 @@ class Inspection(NamedTuple):
     target: Namespace | None = None  # Where the Service is that the address names.
     connect_error: str | None = None  # Empty if the address took a connection, None if it was not tried.
     packages: list[str] | Failure | None = None  # What a pod that serves has answered.
+    stranding: Sequence[str] | Failure = ()  # A new image's warnings about Subscriptions, or its refusal.
 
 
 class RunningPoll(NamedTuple):

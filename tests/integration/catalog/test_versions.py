@@ -236,3 +236,12 @@ def test_watch_repairs_stored_content_and_refuses_a_rollback(cluster, place, tmp
     back = {"catalog_registry_name": "cat", "catalog_registry_rollback": True}
     with Watcher(cluster.kubeconfig, {**variables, **back}) as watcher:
         assert watcher.process.wait(120) == 2 and "in each pass" in watcher.output
+
+
+@pytest.mark.one_way
+def test_files_that_replace_an_image_must_serve_its_subscriptions(place, subscription, tmp_path):
+    place.ensure(source())
+    for blobs in (package("gadget"), package("widget", channel="fast"), package("widget", "2.0.0")):
+        reason, message = failures(place.ensure(content=entry(tmp_path, blobs), fails=True))["cat"]
+        assert reason == "WouldStrand" and subscription in message
+    assert place.ensure(content=entry(tmp_path, package("widget", "1.0.0", "2.0.0")))["changed"]

@@ -4,6 +4,7 @@ import pytest
 
 from integration.catalog.file_catalogs import entry, noise, package
 from integration.catalog.helpers import content, failures, source
+from testbed import definitions
 from testbed.node.traffic import Traffic, list_packages
 from testbed.processes import wait_for
 
@@ -88,3 +89,22 @@ def test_an_image_without_packages_is_never_served(cluster, place):
         assert failures(place.ensure(name="cat", fails=True))["cat"][0] == "Empty"
     assert place.template() == template
     assert traffic.failures == [] and {tuple(answer) for answer in traffic.answers} == {("good",)}
+
+
+def test_an_image_that_drops_a_subscribed_package_is_refused(cluster, api, place):
+    definitions.install(api, "subscriptions.operators.coreos.com")
+    for name in ("widget", "never-served"):
+        spec = {"name": name, "source": "cat", "sourceNamespace": place.name}
+        manifest = {"apiVersion": "operators.coreos.com/v1alpha1", "kind": "Subscription", "spec": spec}
+        path = f"/apis/operators.coreos.com/v1alpha1/namespaces/{place.name}/subscriptions"
+        api.create(path, {**manifest, "metadata": {"name": name}})
+    both, _ = cluster.push_catalog(f"{place.name}:both", ["gadget", "widget"])
+    one, _ = cluster.push_catalog(f"{place.name}:one", ["gadget"])
+    place.ensure(source(image=both))
+
+    template = place.template()
+    reason, message = failures(place.ensure(source(image=one), fails=True))["cat"]
+    assert reason == "WouldStrand" and "lose the package widget" in message and "never-served" not in message
+    assert place.template() == template
+    (warning,) = place.ensure(source(image=one), on_stranded="warn")["warnings"]
+    assert "lose the package widget" in warning and place.template() != template
