@@ -19,7 +19,7 @@ from .._kube.resources import Obj
 from .._kube.tree import IGNORE_FILE, MAX_TREE_BYTES
 from .bundles import channel_blobs, render_bundle
 from .fbc_documents import canonical_json, documents_in
-from .fbc_rules import Blob, blob_faults, package_faults, package_of, version_of
+from .fbc_rules import Blob, blob_faults, bundle_warnings, package_faults, package_of, version_of
 from .fbc_schema import BLOB, BLOBS, BUNDLE, CHANNEL, PACKAGE, typed
 from .packages import Channel, Package, Packages, heads_of
 from .versions import text_digest
@@ -68,7 +68,7 @@ def _load_catalog(field: str, files: _Texts, bundles: tuple[tuple[str, _Texts], 
     ]
     if faults:
         raise InvalidInput(field, f"{first_few(faults, '; ')}.")
-    warnings = list(dict.fromkeys(_unknown_schemas(blobs)))
+    warnings = [*dict.fromkeys(_unknown_schemas(blobs)), *collected.warnings]
     if not by_package:
         cause = first_few(warnings, " ") or f"No file has a blob with the schema {PACKAGE}."
         raise Failure(Reason.EMPTY, f"{field}: has no package to serve. {cause}")
@@ -85,6 +85,7 @@ class _Collector:
         self._size = 0
         self.blobs: list[Blob] = []
         self.faults: list[str] = []
+        self.warnings: list[str] = []
 
     def add(self, path: str, number: int, document: Any) -> None:
         where = f"{self._field}: {path}"
@@ -105,6 +106,8 @@ class _Collector:
         self.faults += [f"{blob}: {fault}" for fault in blob_faults(blob.fields)]
         line = _line(where, fields)
         if fields["schema"] == BUNDLE:
+            if not self.faults:
+                self.warnings += [f"{blob}: {words}" for words in bundle_warnings(fields)]
             versions = [one for one in fields.get("properties", ()) if one.get("type") == PACKAGE]
             blob = Blob(path, {**{key: blob.fields[key] for key in _BUNDLE_SUMMARY}, "properties": versions})
         self._size += len(line)

@@ -38,6 +38,7 @@ _IMAGE = re.compile(
 _IS_CSV = re.compile(rb'kind"?: ?"?ClusterServiceVersion')
 # gRPC's default. One larger bundle would keep OLM from listing any bundle of the catalog.
 MAX_REPLY_BYTES = 4 * 1024 * 1024
+_MAX_PLAN_BYTES = 1400 * 1024  # etcd takes 1.5 MiB in one request, unless it is set to take more.
 _MAX_IMAGE_LENGTH = 520
 _MAX_RELEASE_LENGTH = 20
 _KINDS = {CHANNEL: "channel", BUNDLE: "bundle"}
@@ -155,6 +156,15 @@ def _bundle_faults(bundle: Obj) -> Iterator[str]:
     ]:
         if image and not is_image(image):
             yield f"{quoted(image)} is not an image such as quay.io/team/bundle:v1"
+
+
+def bundle_warnings(bundle: Obj) -> Iterator[str]:
+    """For a valid bundle. Without an image, OLM copies its manifests into the InstallPlan."""
+    values = (one["value"] for one in bundle.get("properties", ()) if one.get("type") == BUNDLE_OBJECT)
+    size = sum(len((value or {}).get("data") or "") for value in values) * 3 // 4
+    if size > _MAX_PLAN_BYTES and not bundle.get("image"):
+        limit = "OLM cannot store an InstallPlan above etcd's limit, 1.5 MiB by default"
+        yield f"its manifests take {size / 2**20:.1f} MiB, and {limit}; give it a bundle image."
 
 
 def _version_faults(bundle: Obj, value: Obj) -> Iterator[str]:

@@ -110,7 +110,9 @@ def test_bundles_get_their_channels_and_edges(tmp_path):
 
 
 def test_a_bundle_that_olm_could_not_receive_is_refused(tmp_path):
-    assert load(tmp_path, bundles=[bundle("1.0.0", description="x" * 2_000_000)]).packages
+    assert not load(tmp_path, bundles=[bundle("1.0.0", description="x" * 1_200_000)]).warnings
+    (warning,) = load(tmp_path, bundles=[bundle("1.0.0", description="x" * 2_000_000)]).warnings
+    assert "bundle 'widget.v1.0.0'" in warning and "InstallPlan" in warning
     assert "bundle 'widget.v1.0.0': its manifests" in refusal(
         tmp_path, bundles=[bundle("1.0.0", description="x" * 2_100_000)]
     )
