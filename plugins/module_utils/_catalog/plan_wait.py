@@ -62,7 +62,9 @@ def judge(at: Context, registry: Registry) -> Step:
             f"Someone else changed or deleted {registry.catalog.deployment} while it was being waited for."
         )
         return _settle(at, registry, health._replace(diagnosis=Diagnosis(Reason.DRIFTED, words, final=True)))
-    unsettled = at.spec.waits and (not health.diagnosis.final if health.diagnosis else health.draining)
+    unsettled = at.spec.waits and (
+        not health.diagnosis.final if health.diagnosis else health.draining or _is_scaling_down(registry)
+    )
     if unsettled and not at.timed_out:
         kinds = _kinds_to_watch(registry)
         return look_again(registry.advance(awaited=awaited), health, kinds, "waiting for catalogs")
@@ -73,6 +75,12 @@ def judge(at: Context, registry: Registry) -> Step:
         found = health.diagnosis or Diagnosis(Reason.STARTING, "A pod of an earlier version still answers.")
         health = health._replace(diagnosis=found._replace(message=at.gave_up(found.message), final=True))
     return _settle(at, registry, health)
+
+
+def _is_scaling_down(registry: Registry) -> bool:
+    """An earlier version is removed only once its ReplicaSet wants no pod, which a list may show late."""
+    active = [one for one in registry.replica_sets if one["spec"].get("replicas")]
+    return registry.runs_here and bool(registry.progress.held) and len(active) > 1
 
 
 def _settle(at: Context, registry: Registry, health: Health) -> Step:

@@ -343,7 +343,9 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
     for call in (place.info, place.ensure):
         with cluster.requests() as seen:
             assert len(call(*manifests)["catalogs"]) == 100
-        assert len(seen.all) <= 15 and not seen.writes
+        # No pod starts here, so one more request reads the Events that may say why.
+        events = [request for request in seen.all if request.resource == "events"]
+        assert len(events) <= 1 and len(seen.all) - len(events) <= 15 and not seen.writes
 
 
 def test_a_repair_run_keeps_the_server_image_that_a_registry_was_given(place):
