@@ -340,6 +340,11 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
     ]
     assert place.ensure(*manifests)["summary"]["created"] == 1000
     wait_for(lambda: len(place["Pod"]["items"]) == 100, "a pod for each")
+    # Pods that are still starting cost one list of Events more.
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for pod in place["Pod"]["items"]:
+        place.patch(f"Pod/{pod['metadata']['name']}/status", {"status": ready})
+    place.ensure(*manifests)
     for call in (place.info, place.ensure):
         with cluster.requests() as seen:
             assert len(call(*manifests)["catalogs"]) == 100
