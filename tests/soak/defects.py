@@ -57,12 +57,12 @@ def _surely_not_applied(write, *arguments, **options):
         raise
 
 
-def _roll_again(roll, ref, pending, unwritten, workload):
+def _roll_again(roll, ref, pending, unwritten, rollouts, workload):
     renamed = {
         copy: one._replace(token=f"{one.token}-{workload['metadata']['generation']}")
         for copy, one in pending.items()
     }
-    return roll(ref, renamed, unwritten, workload)
+    return roll(ref, renamed, unwritten, rollouts, workload)
 
 
 def _prune_what_is_held(plan_prunes, *arguments):

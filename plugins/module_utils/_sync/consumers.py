@@ -15,6 +15,8 @@ ARGO_ROLLOUT = Resource("argoproj.io/v1alpha1", "Rollout", "rollouts")
 DEPLOYMENT_CONFIG = Resource("apps.openshift.io/v1", "DeploymentConfig", "deploymentconfigs")
 OPTIONAL_WORKLOADS = (ARGO_ROLLOUT, DEPLOYMENT_CONFIG)
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, *OPTIONAL_WORKLOADS)
+# No field of the API: `with_template` keeps the generation of a Rollout's Deployment under this key.
+WORKLOAD_GENERATION = "workloadGeneration"
 
 
 class Obstacle(NamedTuple):
@@ -24,8 +26,21 @@ class Obstacle(NamedTuple):
     keeps_all: bool = False
 
 
+def referenced_deployment(workload: Obj, cluster: str) -> Ref | None:
+    """The Deployment from which an Argo Rollout with a workloadRef takes its pod template."""
+    reference = (workload.get("spec") or {}).get("workloadRef") or {}
+    if reference.get("kind") != DEPLOYMENT.kind:
+        return None
+    return Ref(DEPLOYMENT, workload["metadata"]["namespace"], reference.get("name", ""), cluster)
+
+
+def with_template(rollout: Obj, deployment: Obj) -> Obj:
+    """The Rollout as its controller sees it. This is only to be judged, never to be written."""
+    spec = {**rollout["spec"], "template": template_of(deployment)}
+    return {**rollout, "spec": spec, WORKLOAD_GENERATION: deployment["metadata"].get("generation")}
+
+
 def template_of(workload: Obj) -> Obj:
-    """An Argo Rollout with a workloadRef has none. The Deployment that it names is rolled in its place."""
     template = (workload.get("spec") or {}).get("template") or {}
     return {part: template.get(part) or {} for part in ("metadata", "spec")}
 

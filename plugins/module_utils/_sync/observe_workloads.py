@@ -14,7 +14,15 @@ from .._engine.read import Reader
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import EVENT, POD, Obj, Ref, Resource, annotations_of, is_terminating, labels_of
-from .consumers import OPTIONAL_WORKLOADS, WORKLOADS, inputs_of, may_restart, template_of
+from .consumers import (
+    OPTIONAL_WORKLOADS,
+    WORKLOADS,
+    inputs_of,
+    may_restart,
+    referenced_deployment,
+    template_of,
+    with_template,
+)
 from .metadata import RESTARTED_FOR
 from .observe import Clusters, by_cluster
 from .plan_wait import Suspect, Workloads
@@ -33,6 +41,8 @@ def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
 
     def read(cluster: str) -> None:
         def keep(workload: Obj) -> Obj | None:
+            if referenced_deployment(workload, cluster):  # Its Deployment shows what it uses.
+                return None if is_terminating(workload) else workload
             used = not users.keys().isdisjoint(inputs_of(workload, cluster))
             return workload if used and may_restart(workload) and not is_terminating(workload) else None
 
@@ -45,21 +55,34 @@ def read_consumers(clusters: Clusters, snapshot: Snapshot, copies: Iterable[Ref]
         users: dict[Ref, dict[Ref, Obj]] = {ref: {} for ref in refs[cluster]}
         reader, namespaces = clusters.reader_for(cluster).live, sorted({ref.namespace for ref in users})
         failures: dict[str, Failure] = {}
+        found: dict[Ref, Obj] = {}
         for kind, lists in zip(WORKLOADS, together(*(partial(list_kind, kind) for kind in WORKLOADS))):
             for namespace, listed in lists.items():
                 if not isinstance(listed, Failure):
-                    for workload in listed:
-                        for copy in users.keys() & inputs_of(workload, cluster):
-                            users[copy][Ref.of(kind, workload, cluster)] = workload
+                    found.update((Ref.of(kind, workload, cluster), workload) for workload in listed)
                 elif kind in OPTIONAL_WORKLOADS and listed.reason == Reason.FORBIDDEN:
                     # Many clusters serve these kinds without any team using them.
                     snapshot.unlisted_kinds.add(kind)
                 else:
                     failures.setdefault(namespace, listed)
+        for user, workload in _restartable(found).items():
+            for copy in users.keys() & inputs_of(workload, cluster):
+                users[copy][user] = workload
         snapshot.consumers.update((ref, failures.get(ref.namespace) or users[ref]) for ref in users)
 
     refs = by_cluster(ref for ref in copies if ref not in snapshot.consumers)
     parallel(read, refs, len(refs))
+
+
+def _restartable(workloads: Mapping[Ref, Obj]) -> dict[Ref, Obj]:
+    """A Rollout rolls whenever the Deployment in its workloadRef does, so either can opt out for both."""
+    sources = {ref: referenced_deployment(workload, ref.cluster) for ref, workload in workloads.items()}
+    spared = {source for ref, source in sources.items() if source and not may_restart(workloads[ref])}
+    return {
+        ref: with_template(workloads[ref], workloads[source]) if source else workloads[ref]
+        for ref, source in sources.items()
+        if (source or ref) in workloads and (source or ref) not in spared
+    }
 
 
 def read_restarted(clusters: Clusters, snapshot: Snapshot, copies: Collection[Ref]) -> Workloads:
@@ -70,6 +93,7 @@ def read_restarted(clusters: Clusters, snapshot: Snapshot, copies: Collection[Re
         for users in map(snapshot.consumers.get, copies)
         for ref, workload in (users.items() if isinstance(users, dict) else ())
         if RESTARTED_FOR in annotations_of(template_of(workload)) and unfinished(ref, workload)
+        if workload["spec"].get("replicas") != 0  # Pods with its template may be a Rollout's.
     }
     return Workloads(rolling, _suspects(clusters, rolling, events=True))
 
@@ -79,21 +103,16 @@ class WorkloadWatch:
 
     def __init__(self, clusters: Clusters, refs: Collection[Ref], timeout: float) -> None:
         self._clusters, self._deadline = clusters, time.monotonic() + timeout
-        groups: dict[tuple[str, Resource], set[Ref]] = {}
-        for ref in refs:
-            groups.setdefault((ref.cluster, ref.resource), set()).add(ref)
-        self._kinds = [
-            _KindWatch(clusters.reader_for(cluster).live, cluster, kind, members)
-            for (cluster, kind), members in groups.items()
-        ]
+        self._kinds: list[_KindWatch] = []
+        self._followed: set[Ref] = set()
+        self._follow(refs)
         self._diagnosed_at = dict.fromkeys(refs, 0.0)
         self._next_diagnosis = time.monotonic() + _POLL_SECONDS
 
     def read(self, waiting: Collection[Ref]) -> Workloads:
         """The last read explains a timeout, so it always looks at pods, and at their events."""
         last = time.monotonic() >= self._deadline
-        parts = parallel(_KindWatch.read, self._kinds, len(self._kinds))
-        objects = {ref: found for part in parts for ref, found in part.items()}
+        objects = self._objects()
         if not last and time.monotonic() < self._next_diagnosis:
             return Workloads(objects, {})
         rolling = {
@@ -110,6 +129,35 @@ class WorkloadWatch:
     def close(self) -> None:
         for kind in self._kinds:
             kind.close()
+
+    def _follow(self, refs: Collection[Ref]) -> None:
+        groups: dict[tuple[str, Resource], set[Ref]] = {}
+        for ref in refs:
+            groups.setdefault((ref.cluster, ref.resource), set()).add(ref)
+        self._followed.update(refs)
+        self._kinds += [
+            _KindWatch(self._clusters.reader_for(cluster).live, cluster, kind, members)
+            for (cluster, kind), members in groups.items()
+        ]
+
+    def _objects(self) -> dict[Ref, Obj | Failure]:
+        """Also follows the Deployments that Rollouts name in their workloadRef."""
+        parts = parallel(_KindWatch.read, self._kinds, len(self._kinds))
+        objects = {ref: found for part in parts for ref, found in part.items()}
+        referring = [
+            (ref, found, source)
+            for ref, found in objects.items()
+            if isinstance(found, dict) and (source := referenced_deployment(found, ref.cluster))
+        ]
+        if unfollowed := {source for _ref, _rollout, source in referring} - self._followed:
+            self._follow(unfollowed)
+            return self._objects()
+        for ref, rollout, source in referring:
+            if deployment := objects.get(source):
+                objects[ref] = (
+                    deployment if isinstance(deployment, Failure) else with_template(rollout, deployment)
+                )
+        return objects
 
 
 class _KindWatch:

@@ -14,11 +14,12 @@ from functools import partial
 from typing import Callable, NamedTuple, Optional
 
 from .._engine.change import CREATED, FAILED, UNCHANGED, UPDATED, Change, changed_keys, decide, failed
+from .._engine.names import first_few
 from .._engine.ownership import controller_of
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import ADMITTED, Obj, Ref, annotations_of
-from .consumers import has_ready_pods, inputs_of, may_restart, obstacle, template_of
+from .consumers import has_ready_pods, inputs_of, may_restart, obstacle, referenced_deployment, template_of
 from .metadata import RESTART_KEYS, RESTART_PENDING, RESTARTED_FOR, is_copy, restart_keys
 from .snapshot import Snapshot
 
@@ -95,8 +96,14 @@ def plan_rolls(
             changes.append(failed(copy, Failure(users.reason, message)))
         else:
             workloads.update(users)
+    # A Rollout with a workloadRef is rolled through its Deployment.
+    rollouts: dict[Ref, dict[Ref, Obj]] = {}
+    for ref in sorted(workloads):
+        if deployment := referenced_deployment(workloads[ref], ref.cluster):
+            rollouts.setdefault(deployment, {})[ref] = workloads.pop(ref)
     return changes + [
-        decide(partial(_roll, ref, pending, unwritten), workloads[ref]) for ref in sorted(workloads)
+        decide(partial(_roll, ref, pending, unwritten, rollouts.get(ref, {})), workloads[ref])
+        for ref in sorted(workloads)
     ]
 
 
@@ -140,14 +147,22 @@ def _keys_changed(outcome: Change) -> frozenset[str] | None:
     return earlier.union(changed_keys(outcome.before, outcome.current)) if mutated else keys
 
 
-def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], workload: Obj | None) -> Change:
+def _roll(
+    ref: Ref,
+    pending: Mapping[Ref, _Pending],
+    unwritten: Set[Ref],
+    rollouts: Mapping[Ref, Obj],
+    workload: Obj | None,
+) -> Change:
+    """`rollouts` are those that take their pod template from this workload."""
     if workload is None or not may_restart(workload):
         return Change(UNCHANGED, ref, bookkeeping=True)
     inputs = inputs_of(workload, ref.cluster)
     causes = {
         copy: pending[copy].token
         for copy in sorted(inputs)
-        if copy in pending and pending[copy].concerns(workload, inputs[copy])
+        if copy in pending
+        and any(pending[copy].concerns(one, inputs[copy]) for one in (workload, *rollouts.values()))
     }
     done = annotations_of(template_of(workload)).get(RESTARTED_FOR, "").split(",")
     if set(done).issuperset(causes.values()):
@@ -164,17 +179,22 @@ def _roll(ref: Ref, pending: Mapping[Ref, _Pending], unwritten: Set[Ref], worklo
             "template": {"metadata": {"annotations": {RESTARTED_FOR: ",".join(sorted(causes.values()))}}}
         }
     }
-    if obstacles := " ".join(_obstacles(ref, workload)):
+    if obstacles := " ".join(_obstacles(ref, workload, rollouts)):
         reason, message = Reason.RESTART_REQUESTED, f"Its pod template is updated for {names}. {obstacles}"
     else:
-        reason, message = Reason.RESTARTED, f"Restarted for {names}."
+        whom = f" {first_few(list(rollouts))}" if rollouts else ""
+        reason, message = Reason.RESTARTED, f"Restarted{whom} for {names}."
     return Change(UPDATED, ref, workload, patch=patch, reason=reason, message=message)
 
 
-def _obstacles(ref: Ref, workload: Obj) -> Iterator[str]:
+def _obstacles(ref: Ref, workload: Obj, rollouts: Mapping[Ref, Obj]) -> Iterator[str]:
     """Why a new pod template may not replace all of the workload's pods."""
-    if message := obstacle(ref, workload).message:
+    only_a_template = rollouts and workload["spec"].get("replicas") == 0
+    if not only_a_template and (message := obstacle(ref, workload).message):
         yield message
+    for user, rollout in rollouts.items():
+        if message := obstacle(user, rollout).message:
+            yield f"{user} uses that template. {message}"
     if controller := controller_of(workload):
         yield f"It is controlled by {controller}, which may undo the change; restart it through that owner."
 

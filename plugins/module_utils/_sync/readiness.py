@@ -8,7 +8,15 @@ from collections.abc import Sequence
 from .._engine.pods import Diagnosis, condition_of, container_statuses, diagnose, is_leaving, is_ready
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, annotations_of
-from .consumers import ARGO_ROLLOUT, DAEMON_SET, DEPLOYMENT_CONFIG, obstacle, partition_of, template_of
+from .consumers import (
+    ARGO_ROLLOUT,
+    DAEMON_SET,
+    DEPLOYMENT_CONFIG,
+    WORKLOAD_GENERATION,
+    obstacle,
+    partition_of,
+    template_of,
+)
 from .metadata import RESTARTED_FOR
 
 _PROBE_FAILURE = re.compile(r"\w+ probe (failed|errored)(: HTTP probe failed with statuscode: \d+)?")
@@ -20,6 +28,10 @@ def unfinished(ref: Ref, workload: Obj) -> Diagnosis | None:
     # Argo Rollouts stores the number as text.
     if str(status.get("observedGeneration")) != str(workload["metadata"].get("generation")):
         return Diagnosis(Reason.STARTING, "its controller has not seen the change yet")
+    # A change of the Deployment in its workloadRef leaves a Rollout's own generation as it is.
+    referenced = workload.get(WORKLOAD_GENERATION)
+    if referenced and str(status.get("workloadObservedGeneration")) != str(referenced):
+        return Diagnosis(Reason.STARTING, "its controller has not seen the change of its Deployment yet")
     if ref.resource == DAEMON_SET:
         names = ("updatedNumberScheduled", "numberAvailable", "currentNumberScheduled")
         wanted = status.get("desiredNumberScheduled", 0)

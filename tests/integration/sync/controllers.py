@@ -102,19 +102,28 @@ class Controllers:
         with self._lock, _passing_errors():
             for kind in self._kinds:
                 for obj in self._api.list(f"/apis/{GROUPS[kind]}/{kind.lower()}s"):
-                    seen = str(obj.get("status", {}).get("observedGeneration"))
-                    ours = obj["metadata"]["namespace"].startswith(self._prefix)
-                    if ours and seen != str(obj["metadata"]["generation"]):
-                        self._roll(kind, obj)
+                    if obj["metadata"]["namespace"].startswith(self._prefix):
+                        self._reconcile(kind, obj)
+
+    def _reconcile(self, kind, obj):
+        holder, observed = obj, {}
+        if reference := obj["spec"].get("workloadRef"):
+            namespace = obj["metadata"]["namespace"]
+            holder = self._api.find(f"/apis/apps/v1/namespaces/{namespace}/deployments/{reference['name']}")
+            observed = {"workloadObservedGeneration": str(holder["metadata"]["generation"])}
+        wanted = {"observedGeneration": obj["metadata"]["generation"], **observed}
+        if any(str(obj.get("status", {}).get(key)) != str(value) for key, value in wanted.items()):
+            self._roll(kind, obj, holder, observed)
 
     def _work(self):
         while not self._stop.wait(0.05):
             if not self.frozen:
                 self.step()
 
-    def _roll(self, kind, obj):
+    def _roll(self, kind, obj, holder, observed):
+        """`holder` has the pod template."""
         namespace, name = obj["metadata"]["namespace"], obj["metadata"]["name"]
-        template, base = obj["spec"]["template"], f"/api/v1/namespaces/{namespace}"
+        template, base = holder["spec"]["template"], f"/api/v1/namespaces/{namespace}"
         inputs = [one["secretRef"]["name"] for one in template["spec"]["containers"][0]["envFrom"]]
         values = [
             secret_text(self._api.find(f"{base}/secrets/{one}") or {}).get("token", "") for one in inputs
@@ -123,14 +132,14 @@ class Controllers:
         if crashes:
             self._crash(
                 base,
-                f"{name}-{obj['metadata']['generation']}",
+                f"{name}-{holder['metadata']['generation']}",
                 template,
                 values if self._quotes_values else [],
             )
         self.started.append((namespace, name, *values))
         status = status_of(kind, obj["metadata"]["generation"], ready=not crashes)
         path = f"/apis/{GROUPS[kind]}/namespaces/{namespace}/{kind.lower()}s/{name}/status"
-        self._api.patch(path, {"status": status})
+        self._api.patch(path, {"status": {**status, **observed}})
 
     def _crash(self, base, name, template, values):
         if not self._api.find(f"{base}/serviceaccounts/default"):

@@ -289,6 +289,53 @@ def test_every_kind_is_rolled_and_awaited_with_one_watch(fresh_cluster, namespac
     assert not world.sync(rule, kubeconfig=cluster.kubeconfig)["failed"]
 
 
+def test_a_rollout_with_a_workload_ref_is_awaited_in_place_of_its_deployment(
+    fresh_cluster, namespace, module
+):
+    cluster = fresh_cluster()
+    cluster.api.install_crd(crd("Rollout"))
+    world = World(cluster, namespace.on(cluster), module)
+    first, second, opted_out = teams = sorted(world.namespace.many(3))
+    world.add_secret()
+    rule = world.rule(restart_consumers=True)
+    options = {"kubeconfig": cluster.kubeconfig, "rollout": {"waves": [1], "timeout": 60}}
+    world.sync(rule, **options)
+    spec = {"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "template"}}
+    rollouts = [{**consumer(team, kind="Rollout"), "spec": spec} for team in teams]
+    rollouts[2]["metadata"]["annotations"] = {"reconcile.kube/restart": "false"}
+    cluster.api.add_all([consumer(team, "template", replicas=0) for team in teams])
+    with Controllers(cluster.api, namespace.prefix, ["Rollout"]) as controllers:
+        controllers.add(*rollouts)
+        # Until its controller acts, the Rollout is Healthy with its old pods.
+        controllers.frozen = True
+        world.set_secret({"token": "two"})
+        late = world.sync(rule, **{**options, "rollout": {"waves": [1], "timeout": 1}})
+        assert f"Rollout {first}/app" in late["msg"] and "not seen the change of its" in late["msg"]
+
+        controllers.frozen = False
+        world.set_secret({"token": BAD})
+        result = world.sync(rule, **options)
+        assert f"Rollout {first}/app" in result["msg"] and "exited with code 3" in result["msg"]
+        assert world.text(second) == {"token": "one"}
+        stuck = world.info(rule, **options)["stuck"]
+        assert [(one["kind"], one["namespace"]) for one in stuck] == [("Rollout", first)]
+
+        world.set_secret({"token": "three"})
+        result = world.sync(rule, **options)
+        assert (result["failed"], result["rollout"]["waves"]) == (False, [[first], [second]])
+        assert controllers.started[-2:] == [(first, "app", "three"), (second, "app", "three")]
+        assert [one["message"] for one in result["changes"] if one["kind"] != "Secret"] == [
+            f"Restarted Rollout {team}/app for Secret regcred." for team in (first, second)
+        ]
+        assert rolls(cluster.api, opted_out) == {"template": 0}
+
+        # A new copy rolls only what has ready pods, and the Deployment has none.
+        cluster.api.delete(path(second))
+        world.set_secret({"token": "four"})
+        assert not world.sync(rule, **options)["failed"]
+        assert controllers.started[-1] == (second, "app", "four")
+
+
 def test_the_audit_reports_a_stuck_consumer_and_an_expiring_certificate(fleet, world, playbook):
     world.add_secret(pair("shop", days=9), "tls", type=TLS)
     world.set_secret({"token": BAD})
