@@ -34,6 +34,22 @@ def regression(
     return ""
 
 
+def unusable(values: Mapping[str, bytes], renamed: Mapping[str, str], now: float) -> str:
+    """The first fault of these values, whatever they replace; empty if there is none."""
+    for group in _GROUPS:
+        for names in _spellings(group, renamed):
+            entries = _only(values, names)
+            # Some issuers write an empty ca.crt where they know no CA.
+            if not entries or (group[0] == "ca.crt" and not entries[0][1].strip()):
+                continue
+            fault = _fault(group[0], entries, now)
+            if not fault and group[0].endswith(".crt"):
+                fault = _lost_layout((), entries)
+            if fault:
+                return fault
+    return ""
+
+
 def lost_key(old: Mapping[str, bytes], new: Mapping[str, bytes], old_type: str, now: float) -> str:
     """The fault of a usable certificate or pull secret that loses a key; empty otherwise."""
     for group in (_GROUPS[0], (PULL_KEY,)):

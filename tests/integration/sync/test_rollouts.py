@@ -339,7 +339,8 @@ def test_a_rollout_with_a_workload_ref_is_awaited_in_place_of_its_deployment(
 def test_the_audit_reports_a_stuck_consumer_and_an_expiring_certificate(fleet, world, playbook):
     world.add_secret(pair("shop", days=9), "tls", type=TLS)
     world.set_secret({"token": BAD})
-    rules = [fleet.rule, world.rule(name="tls")]
+    world.add_secret({"ca.crt": "no PEM"}, "ca")
+    rules = [fleet.rule, world.rule(name="tls"), world.rule(name="ca")]
     fleet.sync(None, *rules)
     fleet.controllers.step()
 
@@ -348,4 +349,5 @@ def test_the_audit_reports_a_stuck_consumer_and_an_expiring_certificate(fleet, w
     )
 
     assert run.rc != 0 and "Audit failed: 4 unhealthy." in run.output, run
+    assert "is not usable: ca.crt holds no PEM certificate" in " ".join(run.output.split())
     assert "CN=shop" in run.output and "exited with code 3" in run.output and BAD not in run.output

@@ -189,6 +189,25 @@ def test_a_valid_copy_is_not_replaced_by_an_invalid_source(world, team, type_):
     assert counts(world.sync(world.rule())) == {"updated": 1}
 
 
+@pytest.mark.parametrize("type_", [TLS, PULL])
+def test_a_new_copy_of_an_unusable_value_is_written_with_a_warning(world, team, type_):
+    good = {**pair(), "ca.crt": ""} if type_ == TLS else pull_secret(quay="a:b")
+    bad = {**good, "tls.crt": good["tls.crt"][:400]} if type_ == TLS else pull_secret(quay="no colon")
+    world.add_secret(bad, type=type_)
+    warning = f"The value for Secret {team}/regcred is not usable: {next(iter(bad))} has"
+
+    missing, predicted = world.info(world.rule()), world.sync(world.rule(), check=True)
+    result = world.sync(world.rule())
+
+    assert (result["failed"], world.text(team)) == (False, bad)
+    infos = world.info(world.rule()), world.info(allowed_namespaces=[world.source, team])
+    for told in (missing, predicted, result, *infos):
+        assert str(told["warnings"]).count(warning) == 1
+    assert "warnings" not in world.sync(world.rule())
+    world.set_secret(good)
+    assert "warnings" not in world.sync(world.rule()) and "warnings" not in world.info(world.rule())
+
+
 def test_a_certificate_keeps_its_key_unless_the_rule_leaves_that_out(world, team):
     world.add_secret(pair())
     world.prune(world.rule())
@@ -234,7 +253,9 @@ def test_only_a_change_of_a_certificate_needs_cryptography(world, team, monkeypa
     rules, newer = (world.rule(), world.rule(name="login")), pair()
     monkeypatch.setitem(sys.modules, "cryptography", None)
 
-    assert counts(world.converge(*rules)) == {"created": 2}
+    created = world.converge(*rules)
+    assert counts(created) == {"created": 2} and "were not checked" in str(created["warnings"])
+    assert "warnings" not in world.sync(*rules)  # It would say the same if it had tried the import.
     world.set_secret(newer)
     world.set_secret(pull_secret(quay="a:c"), "login")
     result = world.sync(*rules)
