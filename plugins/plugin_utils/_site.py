@@ -15,13 +15,22 @@ from ..module_utils._status.spec import MAX_RELATED_OBJECTS
 from ._action import FAILED_IN_SITE
 from ._in_process import plain
 from ._roles import STATUS, entry_of, says_absent
-from ._summary import HostSummary, Note, Summary, first_notes, prefixed, servers_of, subject, summarize
+from ._summary import (
+    WHOLE_FAILURE,
+    HostSummary,
+    Note,
+    Summary,
+    first_notes,
+    prefixed,
+    servers_of,
+    subject,
+    summarize,
+)
 from ._variables import TaskVariables
 
 _RelatedObject = tuple[str, str, Any, Any]  # Group, resource, namespace and name.
 _MAX_NAME = 253
 _SKIPS_SHOWN, _DELETIONS_SHOWN = 4, 50
-_WHOLE_FAILURE = 2500  # The summary is the only place that prints a failure, so it cuts none short.
 VARIABLES = "variables"  # The row of a host whose variables are refused.
 # Ansible's own message is not passed on, because it may quote a variable that holds a credential.
 NO_RESULT = "The task failed before its module gave a result; the log above says why."
@@ -206,7 +215,7 @@ def _notes(role: str, result: Obj, check_mode: bool) -> list[Note]:
         for change in skipped[:_SKIPS_SHOWN]
     ]
     return [
-        *(Note(about, line, _WHOLE_FAILURE) for line in failures),
+        *(Note(about, line, WHOLE_FAILURE) for line in failures),
         *first_notes(f"{role}: {DELETED}", deletions, result["summary"][DELETED]),
         *first_notes(f"{role}: {SKIPPED}", skips, result["summary"][SKIPPED]),
     ]

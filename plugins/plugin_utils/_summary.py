@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..module_utils._engine.names import at_most, first_few
+from ..module_utils._engine.names import at_most, cut_short, first_few
 from ..module_utils._kube.resources import Obj
 
 MAX_LINE = 240
+WHOLE_FAILURE = 2500  # The summary is the only place that prints a failure, so it cuts none short.
 NOT_YET: Obj = {"table": [], "failures": {}}  # How a batch ends that is not the last.
 _MAX_NOTES = 100
 
@@ -125,7 +126,7 @@ def prefixed(*parts: str) -> str:
 def one_line(text: str, limit: int = MAX_LINE) -> str:
     """Text from a cluster may hold line breaks and a terminal's escape sequences."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text[: limit * 2]).split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
+    return cut_short(line, limit)
 
 
 def first_notes(about: str, shown: Sequence[Note], total: int) -> list[Note]:

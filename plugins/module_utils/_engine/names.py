@@ -25,6 +25,16 @@ def quoted(text: object) -> str:
     return repr(shown if len(shown) <= 80 else shown[:77] + "...")
 
 
+def cut_short(text: str, limit: int) -> str:
+    """A command in backticks is kept whole or left out, because a part of it may do something else."""
+    if len(text) <= limit:
+        return text
+    kept = text[: limit - 3]
+    if kept.count("`") % 2:
+        kept = kept.rpartition("`")[0]
+    return kept + "..."
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or nothing."""
     by_lower_case = {name.lower(): name for name in known}

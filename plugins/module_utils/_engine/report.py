@@ -11,7 +11,7 @@ from .._kube.errors import Failure
 from .._kube.resources import Obj, Ref
 from .change import ACTIONS, CREATED, DELETED, FAILED, UNCHANGED, UPDATED, Change
 from .diff import diffs
-from .names import at_most, first_few
+from .names import at_most, cut_short, first_few
 
 _MAX_GROUPS = 8
 _MAX_SENTENCE = 1500
@@ -74,7 +74,7 @@ def _line(alike: Sequence[Change]) -> str:
 
 
 def _clipped(text: str) -> str:
-    return text if len(text) <= _MAX_SENTENCE else text[: _MAX_SENTENCE - 3] + "..."
+    return cut_short(text, _MAX_SENTENCE)
 
 
 def _merged(outcomes: Iterable[Change]) -> list[Change]:

@@ -318,12 +318,13 @@ class Rollout:
             state = f"The copies are rolled back, but {first_few(self._unrecovered)} did not recover."
         else:
             state = "The copies and their consumers are rolled back."
+        # It precedes the command, so that no shortened message has the command without its cluster.
         where = f" in cluster {blamed.copy.cluster}" if blamed.copy.cluster else ""
         command = f"kubectl delete secret -n {blamed.copy.namespace} {blamed.obj['metadata']['name']}"
         value = "The value" if is_new else "In an earlier run, the value"
         return (
             f"RolloutFailed: {value} failed its wave. {state}"
-            f" It is not tried again until the source changes; to force it, run `{command}`{where}."
+            f" It is not tried again until the source changes; to force it, run{where} `{command}`."
             f" The cause: {blamed.notes.get('cause')}"
         )
 

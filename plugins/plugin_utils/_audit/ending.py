@@ -16,7 +16,7 @@ from ...module_utils._kube.resources import Obj
 from .._hosts import Hosts
 from .._roles import AUDIT_SKIP
 from .._site import NO_RESULT
-from .._summary import HostSummary, Note, Summary, first_notes, prefixed, summarize
+from .._summary import MAX_LINE, WHOLE_FAILURE, HostSummary, Note, Summary, first_notes, prefixed, summarize
 from .._variables import TaskVariables
 from .findings import BAD, NOT_CHECKED, SKIPPED, WORST_FIRST, Audit, Check, Finding, failed_audit
 from .report import report_paths, write_reports
@@ -82,12 +82,17 @@ def _counts(in_sync: int, counts: Counter[str]) -> dict[str, int]:
     return {"in_sync": in_sync, **{category.replace(" ", "_"): counts[category] for category in WORST_FIRST}}
 
 
+def _note(check: Check, found: Finding) -> Note:
+    text = prefixed(found.subject, found.what, found.detail)
+    if found.subject:
+        return Note("", text)
+    # A failed rollout's message ends with the way out and the cause.
+    return Note(check.name, text, WHOLE_FAILURE if found.what == Reason.ROLLOUT_FAILED else MAX_LINE)
+
+
 def _notes(check: Check) -> list[Note]:
     worst = sorted(check.findings, key=lambda finding: WORST_FIRST.index(finding.category))[:_LINES_PER_CHECK]
-    notes = [
-        Note("" if found.subject else check.name, prefixed(found.subject, found.what, found.detail))
-        for found in worst
-    ]
+    notes = [_note(check, found) for found in worst]
     remarks = [Note("", text) for text in check.notes[:_LINES_PER_CHECK]]
     return [
         *first_notes(check.name, notes, len(check.findings)),

@@ -19,7 +19,7 @@ from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report impor
     render_page,
 )
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import summarize_site
-from ansible_collections.reconcile.kube.plugins.plugin_utils._summary import MAX_LINE
+from ansible_collections.reconcile.kube.plugins.plugin_utils._summary import MAX_LINE, one_line
 
 HOSTILE = '"><script>{{ 7*7 }}</script>\x1b[2J\r\n‮'
 
@@ -114,6 +114,15 @@ def test_tables_stay_short_and_printable():
     for summary in (audited, converged):
         assert len(summary.table) <= 9 and all(line.isprintable() for line in summary.table)
         assert "<script>{{ 7*7 }}" in "".join(summary.table)
+
+
+def test_a_command_is_printed_whole_or_not_at_all():
+    command = "`kubectl delete secret -n team shop-tls-failed-0a1b2c3d`"
+    msg = f"RolloutFailed: {'word ' * 36}run {command}. The cause: it crashed."
+    assert f"resource_sync: {msg}" in audit(result(failed=True, reason="RolloutFailed", msg=msg)).table
+    for limit in range(10, len(msg)):
+        line = one_line(msg, limit)
+        assert len(line) <= limit and (command in line or "`" not in line)
 
 
 def test_a_fleet_says_once_what_its_hosts_say_alike_and_failures_come_first():
