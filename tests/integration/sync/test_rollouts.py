@@ -125,6 +125,15 @@ def test_a_rollback_restores_the_wave_and_the_value_is_tried_again_only_by_force
     assert fleet.records() == []
 
 
+def test_without_its_failed_namespace_a_value_is_tried_in_one_more_wave(fleet, world):
+    world.set_secret({"token": BAD})
+    fleet.sync(ROLLBACK)
+    others = world.rule(fleet.teams[1:], restart_consumers=True)
+
+    assert [fleet.sync(ROLLBACK, others)["reason"] for _ in range(2)] == ["RolloutFailed"] * 2
+    assert (fleet.values(), fleet.starts()) == (["one"] * 5, [(0, BAD), (0, "one"), (1, BAD), (1, "one")])
+
+
 def test_a_failure_in_a_later_wave_rolls_back_the_earlier_ones_and_blocks_no_other_rule(fleet, world):
     world.add_secret(name="second")
     second = world.rule(name="second", restart_consumers=True)
