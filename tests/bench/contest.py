@@ -44,7 +44,7 @@ class Referee:
 
     def time(self, label, playbook, mode, env=None):
         before = self._reset() if self._contest.has_work else self._wanted
-        figures = measure(self._bench, playbook, env)
+        figures = measure(self._bench, playbook, env, self._contest.ready_at)
         if self._state() != (before if mode == CHECK else self._wanted) or (
             figures.writes and not self._contest.state
         ):

@@ -41,7 +41,8 @@ class Contest:
     A rival has "batched" in its name if it always hands the work to one kubernetes.core task.
     `reset` undoes the job. `state` returns what the job is meant to achieve, without either side's own marks.
     A job with neither only reads. A `settled` job is timed with nothing left to do; any other is reset before
-    each run. The first of `interfaces` is the job's usual one.
+    each run. The first of `interfaces` is the job's usual one. For a job that waits, `ready_at` returns the
+    time.monotonic() at which the last thing became ready.
     """
 
     title: str
@@ -51,6 +52,7 @@ class Contest:
     state: Callable[[], object] | None = None
     settled: bool = False
     interfaces: tuple = INTERFACES
+    ready_at: Callable[[], float] | None = None
 
     @property
     def has_work(self):

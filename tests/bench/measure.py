@@ -6,6 +6,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -25,6 +26,10 @@ class Figures:
     requests: int
     writes: int
     megabytes: float
+    watches: int = 0
+    overrun: float = (
+        0.0  # Seconds from when all that it waited for was ready until its end; 0 without a wait.
+    )
 
 
 def median(runs):
@@ -40,7 +45,7 @@ def rival_environment():
     return {"ANSIBLE_COLLECTIONS_PATH": f"{COLLECTIONS}{os.pathsep}{rival}"}
 
 
-def measure(bench, side, env=None):
+def measure(bench, side, env=None, ready_at=None):
     """Runs a Playbook or a list of tasks, which must end as it says."""
     playbook = as_playbook(side)
     variables = bench.directory / "vars.yml"
@@ -48,6 +53,7 @@ def measure(bench, side, env=None):
     command = [STACK / "ansible-playbook", write_playbook(playbook.content, bench.directory), *playbook.args]
     with contextlib.ExitStack() as stack:
         seen = [stack.enter_context(cluster.requests()) for cluster in bench.clusters]
+        began = time.monotonic()
         done = subprocess.run(
             [sys.executable, "-I", Path(__file__).with_name("stopwatch.py"), *command, "-e", f"@{variables}"],
             cwd=bench.directory,
@@ -64,10 +70,13 @@ def measure(bench, side, env=None):
             text=True,
             check=True,
         )
+        ended = time.monotonic()
     code, seconds, kibibytes = done.stdout.split()
     if int(code) not in playbook.exit_codes:
         raise RuntimeError(f"ansible-playbook exited with {code}:\n{done.stderr[-4000:]}")
     if not re.search(playbook.prints, done.stderr):
         raise RuntimeError(f"ansible-playbook did not print {playbook.prints}:\n{done.stderr[-4000:]}")
     requests, writes = sum(len(each.all) for each in seen), sum(len(each.writes) for each in seen)
-    return Figures(float(seconds), requests, writes, int(kibibytes) * 1024 / 1e6)
+    watches = sum(request.verb == "watch" for each in seen for request in each.all)
+    overrun = ended - ready_at() if ready_at and ready_at() > began else 0.0
+    return Figures(float(seconds), requests, writes, int(kibibytes) * 1024 / 1e6, watches, overrun)

@@ -76,8 +76,10 @@ def _ratio(ours, rival):
 
 
 def _cells(figures):
+    overrun = f", {figures.overrun:.2f} s after the slowest" if figures.overrun else ""
+    watches = f", watches: {figures.watches:,.0f}" if figures.overrun else ""
     return [
-        _seconds(figures),
-        f"{figures.requests:,.0f} ({figures.writes:,.0f})",
+        _seconds(figures) + overrun,
+        f"{figures.requests:,.0f} ({figures.writes:,.0f}){watches}",
         f"{figures.megabytes:.0f} MB",
     ]

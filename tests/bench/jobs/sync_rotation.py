@@ -2,14 +2,18 @@
 
 import base64
 import itertools
+import threading
+import time
 
 from bench.job import Contest
 from bench.jobs.sync import NAME, TEAMS, copies, rule, sync_task
 from bench.rivals import SERVER_SIDE, query
 from bench.sync_rivals import Copy, rivals
-from integration.sync.controllers import Controllers, consumer
+from integration.sync.controllers import Controllers, consumer, status_of
 from integration.sync.pem import PULL, certificate, names_in, pull_secret
 from testbed.manifests import configmap, secret
+
+SLOWEST_SECONDS = 10
 
 
 def _accounts(only_lacking):
@@ -78,15 +82,55 @@ def bundle(bench, settled=False):
     return Contest(title, ours, theirs, lambda: bench.api.delete_all(copies(bench.cluster)), state, settled)
 
 
+class SideBySide(Controllers):
+    """Each Deployment becomes ready its own number of seconds after its change, whatever the others do."""
+
+    def __init__(self, api, seconds):
+        super().__init__(api, "bench-team-")
+        self._seconds, self._timers = seconds, {}
+        self.at_once, self.ready_at = True, 0.0
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._join()
+
+    def settle(self):
+        """Makes all of them ready now. Later changes take their time."""
+        self.at_once = True
+        self.step()
+        self._join()
+        self.at_once = False
+
+    def _join(self):
+        for timer in list(self._timers.values()):
+            timer.join()
+
+    def _roll(self, _kind, obj, *_):
+        namespace, generation = change = obj["metadata"]["namespace"], obj["metadata"]["generation"]
+        if change not in self._timers:
+            timer = threading.Timer(
+                0 if self.at_once else self._seconds[namespace], self._ready, [namespace, generation]
+            )
+            timer.start()
+            self._timers[change] = timer
+
+    def _ready(self, namespace, generation):
+        self.ready_at = time.monotonic()
+        status = status_of("Deployment", generation, ready=True)
+        self._api.patch(f"/apis/apps/v1/namespaces/{namespace}/deployments/app/status", {"status": status})
+
+
 def waiting(bench):
-    """A thread of the harness plays the controllers, and makes each workload ready as soon as it can."""
+    """The harness plays the controllers. The workloads' times are spread evenly up to the slowest one's."""
     source, teams = bench.namespace("source"), bench.namespace.many(bench.scaled(200))
     bench.api.add(secret(source, NAME, {"token": "new"}))
-    controllers = bench.enter_context(Controllers(bench.api, "bench-team-"))
-    controllers.add(*map(consumer, teams))
+    seconds = {team: SLOWEST_SECONDS * number / len(teams) for number, team in enumerate(teams, 1)}
+    bench.api.add_all([consumer(team) for team in teams])
+    controllers = bench.enter_context(SideBySide(bench.api, seconds))
     turns = itertools.count()
 
     def reset():
+        controllers.at_once = True
         old = {"data": {"token": base64.b64encode(b"old").decode()}}
         for path in copies(bench.cluster):
             bench.api.patch(path, old)
@@ -95,7 +139,7 @@ def waiting(bench):
                 "spec": {"template": {"metadata": {"annotations": {"restarted": f"before-{next(turns)}"}}}}
             }
             bench.api.patch(f"/apis/apps/v1/namespaces/{team}/deployments/app", turn)
-        controllers.step()
+        controllers.settle()
 
     restart = (
         f"{{% set out = [] %}}{{% for one in {query('Deployment', api_version='apps/v1')} %}}"
@@ -111,8 +155,10 @@ def waiting(bench):
     ]
     theirs = {name: tasks + roll for name, tasks in rivals([Copy(source, [NAME], TEAMS)]).items()}
     ours = [sync_task([{**rule(source, NAME, namespaces=[TEAMS]), "restart_consumers": True}], rollout={})]
-    title = f"restart and wait for {len(teams):,} workloads"
-    return Contest(title, ours, theirs, reset, lambda: copies(bench.cluster))
+    title = f"restart and wait for {len(teams):,} workloads, of which the slowest takes {SLOWEST_SECONDS} s"
+    return Contest(
+        title, ours, theirs, reset, lambda: copies(bench.cluster), ready_at=lambda: controllers.ready_at
+    )
 
 
 JOBS = {
