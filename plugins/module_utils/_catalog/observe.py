@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import socket
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -40,6 +40,7 @@ from .model import (
     CATALOG_SOURCE,
     CLUSTER_CATALOG,
     ENDPOINT_SLICE,
+    FILES,
     OLM,
     REPLICA_SET,
     SERVICE,
@@ -133,13 +134,14 @@ def _read(
     spec: Spec,
     namespaces: Mapping[str, Namespace],
     reads: Set[Read],
-    catalogs: Iterable[Catalog] = (),
+    catalogs: Sequence[Catalog] = (),
     *,
     cluster_wide: bool = False,
 ) -> dict[str, Namespace]:
     """The namespaces in `reads`, brought up to date. Only the ConfigMaps of `catalogs` keep their data."""
     content = {catalog.content for catalog in catalogs if catalog.config_map and not spec.removing}
     with_content = {ref.namespace for ref in content}
+    with_files = {catalog.namespace for catalog in catalogs if catalog.source_type == FILES}
 
     def shrink(config_map: Obj) -> Obj:
         # OLM unpacks bundles into large ConfigMaps beside ours.
@@ -156,7 +158,9 @@ def _read(
             return reader.list_in(kind, names, **options)
         if with_content.isdisjoint(names):
             return reader.list_in(kind, names, keep=shrink, metadata_only=True)
-        # Two lists, so that the stored versions are not downloaded along with the users' ConfigMaps.
+        if with_files.isdisjoint(names):
+            return reader.list_in(kind, names, keep=shrink)
+        # Two lists, so that the stored files are not downloaded along with the users' ConfigMaps.
         users, parts = together(
             lambda: reader.list_in(kind, names, keep=shrink, labels=f"!{metadata.VERSION}"),
             lambda: reader.list_in(kind, names, metadata_only=True, labels=metadata.VERSION),

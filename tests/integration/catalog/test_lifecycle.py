@@ -340,17 +340,10 @@ def test_a_hundred_catalogs_take_at_most_fifteen_requests(cluster, place):
     ]
     assert place.ensure(*manifests)["summary"]["created"] == 1000
     wait_for(lambda: len(place["Pod"]["items"]) == 100, "a pod for each")
-    # Pods that are still starting cost one list of Events more.
-    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    for pod in place["Pod"]["items"]:
-        place.patch(f"Pod/{pod['metadata']['name']}/status", {"status": ready})
-    place.ensure(*manifests)
     for call in (place.info, place.ensure):
         with cluster.requests() as seen:
             assert len(call(*manifests)["catalogs"]) == 100
-        # No pod starts here, so one more request reads the Events that may say why.
-        events = [request for request in seen.all if request.resource == "events"]
-        assert len(events) <= 1 and len(seen.all) - len(events) <= 15 and not seen.writes
+        assert len(seen.all) <= 15 and not seen.writes
 
 
 def test_a_repair_run_keeps_the_server_image_that_a_registry_was_given(place):
