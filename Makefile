@@ -47,10 +47,10 @@ cluster: setup
 
 bench: setup
 	@$(BIN)/python -m bench $(foreach job,$(JOBS),'$(job)') $(ARGS)
-	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.catalog_folder)
-	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.catalog_startup)
-	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.rollout)
-	@$(if $(JOBS)$(filter --matrix,$(ARGS)),true,$(BIN)/python -m bench.watch)
+	@$(if $(JOBS)$(ARGS),true,$(BIN)/python -m bench.catalog_folder)
+	@$(if $(JOBS)$(ARGS),true,$(BIN)/python -m bench.catalog_startup)
+	@$(if $(JOBS)$(ARGS),true,$(BIN)/python -m bench.rollout)
+	@$(if $(JOBS)$(ARGS),true,$(BIN)/python -m bench.watch)
 
 bench-watch: setup
 	@$(BIN)/python -m bench.watch $(ARGS)

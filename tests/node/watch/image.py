@@ -25,7 +25,8 @@ UNUSED = re.compile(r"/python3[.\d]+/(test|idlelib|config-[^/]+)/|/ansible_test/
 
 def build():
     files, config, requirements = {}, {}, []
-    env = [f"PYTHONHOME={sys.base_prefix}", f"PYTHONPATH={sysconfig.get_path('purelib')}", "PATH=/bin"]
+    home, packages = map(images.in_image, (sys.base_prefix, sysconfig.get_path("purelib")))
+    env = [f"PYTHONHOME={home}", f"PYTHONPATH={packages}", "PATH=/bin"]
     for line in (ROOT / "deploy/watch/Dockerfile").read_text().splitlines():
         match line.split():
             case ["COPY", source, destination]:
@@ -57,8 +58,9 @@ def _python_with(requirements):
     )
     paths.update(map(Path, re.findall(r"(/\S+) \(0x", linked.stdout)))
     script = Path(sys.executable).with_name("ansible-playbook").read_text().partition("\n")[2]
-    files = {os.path.normpath(path): path for path in sorted(paths)}
-    return images.layer({**files, "/bin/ansible-playbook": f"#!{PYTHON}\n{script}"}, {"/bin/python3": PYTHON})
+    files = {images.in_image(os.path.normpath(path)): path for path in sorted(paths)}
+    python = images.in_image(PYTHON)
+    return images.layer({**files, "/bin/ansible-playbook": f"#!{python}\n{script}"}, {"/bin/python3": python})
 
 
 def _files(path):

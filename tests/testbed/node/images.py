@@ -102,8 +102,8 @@ def pause():
     return Image(busybox().layers, {"Entrypoint": ["/bin/sh", "-c", script], "User": "65535"})
 
 
-def _in_image(path):
-    """A registry's pod mounts a volume on /tmp, which would hide the packages of a checkout there."""
+def in_image(path):
+    """Our pods mount a volume on /tmp, which would hide the packages of a checkout there."""
     return f"/opt{path}" if path.startswith("/tmp/") else path
 
 
@@ -116,13 +116,13 @@ def stand_in():
     paths = {path for path in [_PYTHON, *used["files"]] if os.path.isfile(path)}
     libraries = _output("ldd", _PYTHON, *(path for path in paths if path.endswith(".so")))
     paths.update(re.findall(r"(/\S+) \(0x", libraries))
-    files = {_in_image(os.path.normpath(path)): Path(path) for path in sorted(paths)}
-    script = f"#!{_in_image(_PYTHON)} -SB\n{_STAND_IN.read_text()}"
+    files = {in_image(os.path.normpath(path)): Path(path) for path in sorted(paths)}
+    script = f"#!{in_image(_PYTHON)} -SB\n{_STAND_IN.read_text()}"
     files.update({f"/bin/{name}": script for name in ("opm", "configmap-server", "grpc_health_probe")})
     environment = [
         "PATH=/bin",
-        f"PYTHONHOME={_in_image(sys.base_prefix)}",
-        f"PYTHONPATH={':'.join(map(_in_image, used['path']))}",
+        f"PYTHONHOME={in_image(sys.base_prefix)}",
+        f"PYTHONPATH={':'.join(map(in_image, used['path']))}",
         "PYTHONUTF8=1",
     ]
     config = {
