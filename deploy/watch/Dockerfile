@@ -3,7 +3,7 @@ ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE}
 
 COPY requirements.txt /opt/watch/requirements.txt
-RUN pip install --no-cache-dir --requirement /opt/watch/requirements.txt ansible-core~=2.19.0 prometheus-client
+RUN pip install --no-cache-dir --requirement /opt/watch/requirements.txt ansible-core~=2.19.0
 
 COPY meta /usr/share/ansible/collections/ansible_collections/reconcile/kube/meta
 COPY playbooks /usr/share/ansible/collections/ansible_collections/reconcile/kube/playbooks

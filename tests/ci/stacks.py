@@ -13,9 +13,9 @@ STACKS = {
 
 
 def stack_bin(name):
-    python, *packages = STACKS[name]
+    python, *packages = contents = (*STACKS[name], "prometheus-client")
     folder = conda_bin(f"stack-{name}", f"python={python}")
-    with installing(f"stack-{name}-packages", STACKS[name]) as (record, needed):
+    with installing(f"stack-{name}-packages", contents) as (record, needed):
         if needed:
             pip_install(*packages, python=folder / "python")
             record.mkdir(exist_ok=True)
