@@ -2,11 +2,10 @@
 
 import json
 from functools import partial
-from pathlib import Path
 
 import pytest
-import yaml
 
+from demo.scene import GUIDE_TEAMS, write_fleet_kubeconfig
 from testbed.examples import page_examples
 from testbed.guides import follow
 from testbed.manifests import namespace, secret, secret_text
@@ -18,7 +17,7 @@ TRACKING = {"app.kubernetes.io/instance": "platform"}
 @pytest.fixture(scope="module")
 def cluster(module_cluster):
     started = module_cluster()
-    started.api.add_all(namespace(name) for name in ("platform", "team-a", "team-b", "team-c"))
+    started.api.add_all(namespace(name) for name in ("platform", *GUIDE_TEAMS))
     started.api.add(secret("platform", "regcred", DATA, labels={**TRACKING, "tier": "shared"}))
     return started
 
@@ -30,8 +29,9 @@ def commands(api, playbook, tmp_path):
         return [run.rc for run in follow(page, playbook)]
 
     yield of
-    for team in ("team-a", "team-b", "team-c"):
-        api.delete(copy(team))
+    for team in GUIDE_TEAMS:
+        if api.find(copy(team)):
+            api.delete(copy(team))
 
 
 def copy(team):
@@ -73,13 +73,10 @@ def test_auditing_in_ci(api, commands, playbook, tmp_path):
 
 
 def test_running_a_fleet(api, cluster, commands, playbook, tmp_path):
-    config = yaml.safe_load(Path(cluster.kubeconfig).read_text())
-    config["contexts"] = [{**config["contexts"][0], "name": name} for name in ("canary", "east", "west")]
-    (tmp_path / "contexts").write_text(yaml.safe_dump(config))
     hosts, own_playbook = page_examples("docs/inventory.md")[:2]
     (tmp_path / "hosts.yml").write_text(hosts.text)
     api.add(secret("team-b", "regcred", {"token": "own"}, labels={"app.kubernetes.io/managed-by": "Helm"}))
-    run = partial(playbook, env={"KUBECONFIG": str(tmp_path / "contexts")})
+    run = partial(playbook, env={"KUBECONFIG": write_fleet_kubeconfig(cluster)})
 
     assert [done.rc for done in follow("docs/inventory.md", run)] == [0, 2, 2]
     api.delete(copy("team-b"))
