@@ -14,6 +14,8 @@ from testbed.fault_proxy import FaultProxy
 from testbed.manifests import secret, secret_text
 from testbed.processes import free_port, wait_for
 
+pytestmark = pytest.mark.one_way
+
 
 class Fleet:
     def __init__(self, world, east, west):
@@ -66,7 +68,6 @@ def test_the_reads_of_the_source_do_not_grow_with_the_clusters(world, fleet):
     assert counts(world.sync(fleet.rule(), **fleet.options())) == {"unchanged": 5}
 
 
-@pytest.mark.one_way
 def test_the_clusters_are_read_and_written_at_the_same_time(world, fleet):
     """Each proxy holds its first list and its first write until the other has one too."""
     meetings = {"GET": threading.Barrier(2, timeout=20), "POST": threading.Barrier(2, timeout=20)}
@@ -121,7 +122,6 @@ def test_the_prune_limit_applies_per_cluster(world, fleet):
     assert "in cluster west: PruneLimitExceeded" in result["msg"]
 
 
-@pytest.mark.one_way
 @pytest.mark.parametrize("trouble", ["down", "hanging"])
 def test_the_others_converge_past_a_cluster_in_trouble(world, fleet, hanging_server, trouble):
     east = (
@@ -375,7 +375,6 @@ def past_a_slow_east(world, fleet, rules, method, until, cluster=None, **others)
     return result
 
 
-@pytest.mark.one_way
 @pytest.mark.parametrize("method", ["GET", "PUT"])
 def test_a_slow_cluster_delays_neither_the_writes_nor_the_restarts_of_another(world, fleet, method):
     west, team, rule = fleet.members["west"].api, fleet.teams["west"][0], fleet.rule(restart_consumers=True)
@@ -388,7 +387,6 @@ def test_a_slow_cluster_delays_neither_the_writes_nor_the_restarts_of_another(wo
     assert (counts(result), fleet.values("east") + fleet.values("west")) == ({"updated": 6}, ["two"] * 5)
 
 
-@pytest.mark.one_way
 def test_pruning_does_not_wait_for_another_clusters_writes(world, fleet):
     world.prune(fleet.rule(), **fleet.options())
     world.set_secret({"token": "two"})
@@ -399,7 +397,6 @@ def test_pruning_does_not_wait_for_another_clusters_writes(world, fleet):
     assert counts(result) == {"updated": 3, "deleted": 2}
 
 
-@pytest.mark.one_way
 def test_a_slow_second_name_does_not_prune_what_the_first_has_just_created(world, fleet):
     def created():
         return fleet.values("west") == ["one"] * 3

@@ -5,6 +5,8 @@ import pytest
 from integration.sync.world import counts, outcomes, path
 from testbed.manifests import secret
 
+pytestmark = pytest.mark.one_way
+
 TLS = {"tls.crt": "CERT", "tls.key": "KEY"}
 
 

@@ -5,6 +5,8 @@ import pytest
 from integration.sync.world import MANAGED_BY, counts, outcomes, path
 from testbed.manifests import secret
 
+pytestmark = pytest.mark.one_way
+
 
 def absent(namespaces, **options):
     return {
@@ -365,7 +367,6 @@ def test_two_tasks_that_copy_other_keys_to_one_destination_do_not_overwrite_each
     assert (outcomes(world.sync(first)), world.text(team)) == ({team: "Conflict"}, {"b": "2"})
 
 
-@pytest.mark.one_way
 @pytest.mark.parametrize(
     "choices",
     [

@@ -7,6 +7,8 @@ import pytest
 from integration.sync.world import path, without_marks
 from testbed.paths import ROOT
 
+pytestmark = pytest.mark.one_way
+
 RECORDED = json.loads((ROOT / "tests/recorded/sync.json").read_text())
 UNTOUCHED = object()
 # The options closest to upstream, which overwrites anything, copies all metadata and mirrors deletions.

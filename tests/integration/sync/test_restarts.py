@@ -4,6 +4,8 @@ from integration.sync.workloads import PLURALS, container, from_secret, rolls, u
 from integration.sync.world import counts, outcomes, path
 from testbed.manifests import rule as may
 
+pytestmark = pytest.mark.one_way
+
 PENDING = "reconcile.kube/restart-pending"
 ON = {"restart_consumers": True}
 
@@ -141,7 +143,6 @@ def test_the_mark_on_a_workload_does_not_follow_from_the_value(world, team):
     assert len({mark["reconcile.kube/restarted-for"] for mark in marks}) == 3
 
 
-@pytest.mark.one_way
 def test_finding_consumers_takes_three_lists_and_unused_copies_one_write(world):
     teams = world.namespace.many(40)
     world.add_secret()
