@@ -36,7 +36,13 @@ def _in_own_process(name, args, check, diff, env):
         timeout=600,
     )
     assert done.stdout.strip() and "Traceback" not in done.stderr, done.stderr
-    return json.loads(done.stdout)
+    result = json.loads(done.stdout)
+    # Since ansible-core 2.19 a module sends each warning as an object, which the controller turns into text.
+    if "warnings" in result:
+        result["warnings"] = [
+            one if isinstance(one, str) else one["event"]["msg"] for one in result["warnings"]
+        ]
+    return result
 
 
 def _through_ansible(name, args, check, diff, env, *, in_process):

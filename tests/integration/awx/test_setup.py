@@ -139,4 +139,8 @@ def test_ansible_builder_accepts_both_definitions(tmp_path):
         "urllib3",
         "kubernetes",
         "websocket-client",
+        "grpcio",
+        "semver",
+        "pathspec",
+        "prometheus-client",
     ]

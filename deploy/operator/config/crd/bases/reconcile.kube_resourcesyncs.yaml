@@ -54,7 +54,7 @@ spec:
                           name: {type: string}
                           cluster: &cluster {description: A name from clusters., type: string}
                           data: &data
-                            description: Keys with their text, in place of namespace and name. Whoever can read this resource sees them.
+                            description: Keys with their text. Whoever can read this resource sees them.
                             type: object
                             additionalProperties: {type: string}
                       sources:

@@ -70,7 +70,11 @@ spec:
                 log_level: {description: "Decides ${VERBOSITY}.", type: string}
                 force_redeployment_reason: {description: The value of the key forceRedeploymentReason., type: string}
                 ip_family: {type: string, enum: [auto, ipv4, ipv6]}
-                revisions: {description: How many numbered copies of each gated ConfigMap to keep., type: integer, minimum: 0, maximum: 1000}
+                revisions:
+                  description: How many numbered copies of each gated ConfigMap to keep.
+                  type: integer
+                  minimum: 0
+                  maximum: 1000
                 quorum_gate: {type: string, enum: [auto, always, never]}
                 etcd:
                   description: How to reach the members. The certificates come from the namespace openshift-etcd-operator.
