@@ -41,6 +41,7 @@ class Hosts:
     def plan(self) -> dict[str, list[str] | Failure]:
         """For each host of the batch, its roles or why its variables are refused."""
         of_the_play = TaskVariables(*self._action.variables_of(None, self._task_vars))
+        overridden = self.is_fleet and self._share_one_connection(of_the_play)
 
         def roles_of(host: str) -> list[str]:
             _refuse_late_settings(self[host], of_the_play)
@@ -48,9 +49,21 @@ class Hosts:
             if self.is_fleet:
                 _refuse_default_cluster(self[host])
                 self._refuse_mutual_pruning(host)
+            if overridden:
+                raise InvalidInput(
+                    CONNECTION,
+                    "is set with -e or on the play, so every host would reach the same cluster. "
+                    "Set it for each host or group in the inventory.",
+                )
             return roles
 
         return {host: attempt(roles_of, host) for host in self.batch}
+
+    def _share_one_connection(self, of_the_play: TaskVariables) -> bool:
+        """Extra variables outrank the inventory's, so a cluster's file would silently redirect every host."""
+        connection, hosts = of_the_play.readable(CONNECTION), (*self.so_far, *self.later)
+        same = (self[host].readable(CONNECTION) == connection for host in hosts)
+        return bool(connection) and len(hosts) > 1 and all(same)
 
     def _refuse_mutual_pruning(self, host: str) -> None:
         variables = self[host]

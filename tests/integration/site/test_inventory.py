@@ -104,6 +104,13 @@ def test_a_host_that_names_no_cluster_or_has_a_near_miss_sends_no_request(cluste
     assert re.search(r"\[west\] .*did you mean resource_sync_prune\?", notes(run))
 
 
+def test_one_connection_in_the_extra_variables_is_refused(cluster, fleet):
+    with cluster.requests() as seen:
+        run = fleet.run("audit", "-e", json.dumps({"reconcile_kube_connection": {"context": "east"}}))
+    assert (run.rc, seen.all, failed_hosts(run)) == (2, [], list(fleet.NAMES)), run
+    assert "every host would reach the same cluster" in notes(run)
+
+
 @pytest.mark.parametrize("in_process", [True, False])
 def test_each_host_runs_its_own_roles_in_order(api, fleet, site, in_process):
     """The first host has only the last role, and a refused one holds nobody up."""
