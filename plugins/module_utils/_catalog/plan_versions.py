@@ -58,9 +58,7 @@ def old_versions(at: Context, registry: Registry) -> tuple[list[Obj], list[Obj]]
         return [], []
     history = earlier_versions(registry, registry.content_digest)
     kept = {registry.content_digest, *history[::-1][: registry.settings.keep_versions - 1]}
-    templates = [one["spec"]["template"] for one in registry.replica_sets if one["spec"].get("replicas")]
-    pods = [pod for pod in registry.pods if not is_leaving(pod)]
-    needed = {annotations_of(one).get(metadata.CONTENT) for one in [*templates, *pods]}
+    needed = {digest for digest, _reader in _readers(registry)}
     only_repairs = not (registry.namespace.has_crd or at.spec.has_manifests or at.spec.rollback)
     unused: list[Obj] = []
     in_use: list[Obj] = []
@@ -69,6 +67,24 @@ def old_versions(at: Context, registry: Registry) -> tuple[list[Obj], list[Obj]]
         if not (digest in kept or (only_repairs and age < UNCLAIMED_SECONDS)):
             (in_use if digest in needed else unused).append(part)
     return unused, in_use
+
+
+def is_releasing(at: Context, registry: Registry) -> bool:
+    """Whether a version that is due for removal is needed by something that Kubernetes is about to remove.
+
+    The old ReplicaSet and its pod go one after the other, and either list may show that late. A pod that
+    has no owner stays, so it is not waited for.
+    """
+    _unused, in_use = old_versions(at, registry)
+    staying = {digest for digest, reader in _readers(registry) if not metadata.owners(reader)}
+    return any(digest_of(part) not in staying for part in in_use)
+
+
+def _readers(registry: Registry) -> list[tuple[str, Obj]]:
+    """Pairs of a version and a ReplicaSet or pod that may still start a server for it."""
+    holders = [(one["spec"]["template"], one) for one in registry.replica_sets if one["spec"].get("replicas")]
+    holders += [(pod, pod) for pod in registry.pods if not is_leaving(pod)]
+    return [(annotations_of(pod).get(metadata.CONTENT, ""), reader) for pod, reader in holders]
 
 
 def remove_part(part: Obj, **order: Any) -> Change:

@@ -13,6 +13,7 @@ from .comparing import alike
 from .health import BACKS_OFF, assess, explained, judge_rollout
 from .model import ADDRESS, CATALOG_SOURCE, OLM, REPLICA_SET, SERVICE, STANDALONE
 from .pinning import awaits_pin
+from .plan_versions import is_releasing
 from .rollout import our_rollout, served_content, template_of
 from .snapshot import Health, Registry
 from .step import Context, Step, inspect, look_again
@@ -63,7 +64,7 @@ def judge(at: Context, registry: Registry) -> Step:
         )
         return _settle(at, registry, health._replace(diagnosis=Diagnosis(Reason.DRIFTED, words, final=True)))
     unsettled = at.spec.waits and (
-        not health.diagnosis.final if health.diagnosis else health.draining or _is_scaling_down(registry)
+        not health.diagnosis.final if health.diagnosis else health.draining or is_releasing(at, registry)
     )
     if unsettled and not at.timed_out:
         kinds = _kinds_to_watch(registry)
@@ -72,15 +73,9 @@ def judge(at: Context, registry: Registry) -> Step:
         return inspect(registry, health)
     health = explained(registry, health)
     if unsettled:
-        found = health.diagnosis or Diagnosis(Reason.STARTING, "A pod of an earlier version still answers.")
+        found = health.diagnosis or Diagnosis(Reason.STARTING, "A pod of an earlier version has not stopped.")
         health = health._replace(diagnosis=found._replace(message=at.gave_up(found.message), final=True))
     return _settle(at, registry, health)
-
-
-def _is_scaling_down(registry: Registry) -> bool:
-    """An earlier version is removed only once its ReplicaSet wants no pod, which a list may show late."""
-    active = [one for one in registry.replica_sets if one["spec"].get("replicas")]
-    return registry.runs_here and bool(registry.progress.held) and len(active) > 1
 
 
 def _settle(at: Context, registry: Registry, health: Health) -> Step:

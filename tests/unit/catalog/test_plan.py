@@ -30,6 +30,7 @@ FIRST = (source(configMap="content"), content())
 MOVED = (source(configMap="next"), content("gadget", name="next"))
 HOURLY = source(updateStrategy={"registryPoll": {"interval": "1h"}})
 STATUS = "updated CatalogSource/cat"
+KEEP_ONE = {"settings": {"keep_versions": 1}}
 
 
 def container(**status):
@@ -99,6 +100,37 @@ def test_an_update_retires_the_old_version_only_once_the_new_one_alone_answers()
     world.delete(POD, old)
     assert run.after(1) == ["deleted ConfigMap/content", STATUS]
     assert (run.done, run.problems()) == (True, [])
+
+
+def replacing_a_version():
+    """A run that keeps no earlier version. The new pod serves, and the old ReplicaSet and pod remain."""
+    world, pod = serving(*FIRST)
+    (replica_set,) = world.all(REPLICA_SET)
+    replica_set["spec"]["replicas"] = 1
+    old_copy, run = served_copy(world), Walk(world, *MOVED, **KEEP_ONE)
+    run.go()
+    world.start_pod()
+    pod["status"] = {}  # It no longer answers.
+    return run, old_copy, {REPLICA_SET: replica_set, POD: pod}
+
+
+@pytest.mark.parametrize("order", [(POD, REPLICA_SET), (REPLICA_SET, POD)], ids=["pod", "replica-set"])
+def test_an_update_removes_the_old_version_whichever_list_shows_it_gone_first(order):
+    run, old_copy, old = replacing_a_version()
+    for kind in order:
+        assert (run.after(1), run.done) == ([], False)
+        run.world.delete(kind, old[kind])
+    assert f"deleted ConfigMap/{old_copy}" in run.after(1)
+    assert (run.done, run.problems(), Walk(run.world, *MOVED, **KEEP_ONE).go()) == (True, [], [])
+
+
+def test_a_pod_that_nothing_will_remove_keeps_its_version_and_is_not_waited_for():
+    run, old_copy, old = replacing_a_version()
+    run.world.delete(REPLICA_SET, old[REPLICA_SET])
+    del old[POD]["metadata"]["ownerReferences"]
+    run.after(1)
+    assert (run.done, run.problems()) == (True, []) and old_copy in run.world.objects[CONFIG_MAP]
+    assert Walk(run.world, *MOVED, **KEEP_ONE).go() == []
 
 
 def test_a_failed_update_ends_as_soon_as_the_cause_is_final_and_keeps_the_old_version():
