@@ -66,6 +66,17 @@ def test_a_catalog_source_that_another_manager_takes_gets_no_status(lab):
     assert "rival-takes" in trial.struck and not trial.breaches, trial.story(requests=True)
 
 
+def test_a_catalog_fails_if_its_namespace_is_deleted_during_the_run(lab):
+    """The first write that is refused is the trial pod, which a result does not list unless it fails."""
+    deletion = Fault(
+        "terminating", Aim(HOME, "POST", f"/api/v1/namespaces/{TEAMS[0]}/pods/cat-poll-*"), detail=TEAMS[0]
+    )
+    trial = play(lab, Schedule(catalog.STUCK, ((deletion,),)))
+    assert "terminating" in trial.struck and not trial.breaches, trial.story(requests=True)
+    result = trial.runs["faulty run 1"].result
+    assert result["failed"] and "The namespace is being deleted." in result["msg"]
+
+
 def test_a_poll_whose_pod_someone_else_holds_is_skipped(lab):
     pod = f"/api/v1/namespaces/{TEAMS[0]}/pods/cat-poll-*"
     trial = play(

@@ -83,9 +83,9 @@ def not_written(change: Change, failure: Failure) -> Change:
     message = (
         "Another writer keeps changing it; run again, or stop that writer." if contended else failure.message
     )
-    return change.instead(
-        SKIPPED if failure.reason == Reason.NAMESPACE_TERMINATING else FAILED, failure.reason, message
-    )
+    # A namespace that is going needs no copy. A catalog, whose writes have `fails_as`, was asked to serve.
+    needless = failure.reason == Reason.NAMESPACE_TERMINATING and not change.fails_as
+    return change.instead(SKIPPED if needless else FAILED, failure.reason, message)
 
 
 def write(client: Client, change: Change, *, dry_run: bool = False) -> Obj | None:
