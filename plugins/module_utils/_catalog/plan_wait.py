@@ -73,7 +73,8 @@ def judge(at: Context, registry: Registry) -> Step:
         return inspect(registry, health)
     health = explained(registry, health)
     if unsettled:
-        found = health.diagnosis or Diagnosis(Reason.STARTING, "A pod of an earlier version has not stopped.")
+        state = "still answers" if health.draining else "has not been removed"
+        found = health.diagnosis or Diagnosis(Reason.STARTING, f"A pod of an earlier version {state}.")
         health = health._replace(diagnosis=found._replace(message=at.gave_up(found.message), final=True))
     return _settle(at, registry, health)
 
