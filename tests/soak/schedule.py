@@ -161,10 +161,12 @@ def _draw_doubt(chance, scenario, reference):
         for key, request in reference.landed
         if scenario.is_bookkeeping(request) and not request.subresource
     }
+    # Deleting what a removal had to leave, as behind a closed gate, would finish the job and not spoil it.
+    left = set(reference.after) if reference.arguments.get("state") == "absent" else set()
     keys = sorted(
         key
         for key, obj in (reference.before | reference.after).items()
-        if is_ours(obj) and key not in bookkeeping
+        if is_ours(obj) and key not in bookkeeping | left
     )
     fault = chance.choice(["403"] * 4 + list(READ_FAULTS))
     return Doubt(chance.choice(keys), chance.choice(list(BLIND_SPOTS)), fault, audit=chance.random() < 0.15)
