@@ -11,6 +11,7 @@ import pytest
 
 from testbed import environment, ways
 from testbed.cluster import Cluster, start_all
+from testbed.fault_proxy import FaultProxy
 from testbed.namespaces import Namespaces
 from testbed.playbooks import run_playbook
 
@@ -55,6 +56,12 @@ def cluster():
 @pytest.fixture
 def api(cluster):
     return cluster.api
+
+
+@pytest.fixture
+def proxy(cluster):
+    with FaultProxy(cluster) as started:
+        yield started
 
 
 @pytest.fixture

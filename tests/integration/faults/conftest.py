@@ -1,13 +1,6 @@
 import pytest
 
 from integration.faults.helpers import Job
-from testbed.fault_proxy import FaultProxy
-
-
-@pytest.fixture
-def proxy(cluster):
-    with FaultProxy(cluster) as started:
-        yield started
 
 
 @pytest.fixture

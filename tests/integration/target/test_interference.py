@@ -9,16 +9,9 @@ from ansible_collections.reconcile.kube.plugins.module_utils._etcd import gate
 
 from integration.target.helpers import ETCD, OPERATOR, PAIR, cluster_object, outcomes
 from testbed import faults, webhooks
-from testbed.fault_proxy import FaultProxy
 
 pytestmark = pytest.mark.one_way("in-process")
 OWNER = {"apiVersion": "reconcile.kube/v1", "kind": "TargetConfig", "name": "etcd", "uid": "1"}
-
-
-@pytest.fixture
-def proxy(cluster):
-    with FaultProxy(cluster) as started:
-        yield started
 
 
 def writes_the_pod(request):

@@ -11,19 +11,12 @@ from ansible_collections.reconcile.kube.plugins.module_utils._etcd import lock
 from integration.target.helpers import RECORD, outcomes
 from testbed import faults
 from testbed.environment import RELEASE
-from testbed.fault_proxy import FaultProxy
 from testbed.manifests import rule
 
 pytestmark = pytest.mark.one_way
 SETTLE = 2
 NEVER_WAITED_OUT = 3600
 MEMBERS = [{"name": f"member-{number}", "template": "image: ${IMAGE}\n"} for number in range(3)]
-
-
-@pytest.fixture
-def proxy(cluster):
-    with FaultProxy(cluster) as started:
-        yield started
 
 
 @pytest.fixture

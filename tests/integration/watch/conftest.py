@@ -6,7 +6,6 @@ from integration.site.conftest import fleet, registry, site  # noqa: F401
 from integration.watch.helpers import Copies
 from testbed import definitions
 from testbed.cluster import Cluster
-from testbed.fault_proxy import FaultProxy
 from testbed.watching import Watcher
 
 
@@ -17,12 +16,6 @@ def cluster():
         definitions.install(
             started.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com"
         )
-        yield started
-
-
-@pytest.fixture
-def proxy(cluster):
-    with FaultProxy(cluster) as started:
         yield started
 
 
