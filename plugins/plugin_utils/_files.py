@@ -14,10 +14,18 @@ from ansible.parsing.vault import is_encrypted
 
 from ..module_utils._kube.documents import load_documents
 from ..module_utils._kube.errors import Failure, InvalidInput
-from ..module_utils._kube.files import Files, binary_key, decode, read_bytes, read_folder, tree_key
+from ..module_utils._kube.files import (
+    MAX_TREE_BYTES,
+    Files,
+    binary_key,
+    decode,
+    read_bytes,
+    read_folder,
+    read_tree,
+    tree_key,
+)
 from ..module_utils._kube.kubeconfig import paths_in
 from ..module_utils._kube.resources import Obj
-from ..module_utils._kube.tree import MAX_TREE_BYTES, read_tree
 
 Decrypt = Callable[[bytes], bytes]
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from .._engine.names import first_few, quoted, suggestion
 from .._kube.errors import Failure, InvalidInput
+from .._kube.files import IGNORE_FILE, MAX_TREE_BYTES
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
-from .._kube.tree import IGNORE_FILE, MAX_TREE_BYTES
 from .bundles import channel_blobs, render_bundle
 from .fbc_documents import canonical_json, documents_in
 from .fbc_rules import Blob, blob_faults, bundle_warnings, package_faults, package_of, version_of

@@ -17,7 +17,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils._catalog.packages i
 )
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.semantic_versions import in_range
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
-from ansible_collections.reconcile.kube.plugins.module_utils._kube.tree import MAX_TREE_BYTES, read_tree
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import MAX_TREE_BYTES, read_tree
 
 from integration.catalog.file_catalogs import bundle, package, write
 from testbed.paths import ROOT
