@@ -1,4 +1,4 @@
-"""Which Secrets and ConfigMaps a workload reads, and whether a new pod template replaces its pods."""
+"""Which Secrets and ConfigMaps a workload reads, whether it can be rolled, and whether it has. Pure."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from posixpath import normpath
 from typing import NamedTuple
 
+from .._engine.pods import Diagnosis, condition_of
+from .._kube.reasons import Reason
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, annotations_of
 from .metadata import RESTART
 
@@ -15,8 +17,8 @@ ARGO_ROLLOUT = Resource("argoproj.io/v1alpha1", "Rollout", "rollouts")
 DEPLOYMENT_CONFIG = Resource("apps.openshift.io/v1", "DeploymentConfig", "deploymentconfigs")
 OPTIONAL_WORKLOADS = (ARGO_ROLLOUT, DEPLOYMENT_CONFIG)
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, *OPTIONAL_WORKLOADS)
-# No field of the API: `with_template` keeps the generation of a Rollout's Deployment under this key.
-WORKLOAD_GENERATION = "workloadGeneration"
+# Not an API field. `with_template` keeps the generation of a Rollout's Deployment under this key.
+_WORKLOAD_GENERATION = "workloadGeneration"
 
 
 class Obstacle(NamedTuple):
@@ -37,7 +39,7 @@ def referenced_deployment(workload: Obj, cluster: str) -> Ref | None:
 def with_template(rollout: Obj, deployment: Obj) -> Obj:
     """The Rollout as its controller sees it. This is only to be judged, never to be written."""
     spec = {**rollout["spec"], "template": template_of(deployment)}
-    return {**rollout, "spec": spec, WORKLOAD_GENERATION: deployment["metadata"].get("generation")}
+    return {**rollout, "spec": spec, _WORKLOAD_GENERATION: deployment["metadata"].get("generation")}
 
 
 def template_of(workload: Obj) -> Obj:
@@ -50,12 +52,12 @@ def may_restart(workload: Obj) -> bool:
     return all(choice.strip().lower() != "false" for choice in choices)
 
 
-def partition_of(workload: Obj) -> int:
+def _partition_of(workload: Obj) -> int:
     return ((workload["spec"].get("updateStrategy") or {}).get("rollingUpdate") or {}).get("partition") or 0
 
 
 def obstacle(ref: Ref, workload: Obj) -> Obstacle:
-    spec, partition = workload["spec"], partition_of(workload)
+    spec, partition = workload["spec"], _partition_of(workload)
     replicas, triggers = spec.get("replicas", 1), spec.get("triggers")
     if replicas == 0:
         return Obstacle("It is scaled to zero, so it has no pod to replace.", True)
@@ -63,10 +65,9 @@ def obstacle(ref: Ref, workload: Obj) -> Obstacle:
         return Obstacle("It is paused, so its pods stay until it is resumed.", True)
     if (spec.get("updateStrategy") or {}).get("type") == "OnDelete":
         return Obstacle("Its update strategy is OnDelete, so its pods stay until they are deleted.", True)
-    if ref.resource == DEPLOYMENT_CONFIG and triggers is not None:
-        has_trigger = any(trigger.get("type") == "ConfigChange" for trigger in triggers)
-        manual = Obstacle("It has no ConfigChange trigger, so its pods stay until `oc rollout latest`.", True)
-        return Obstacle() if has_trigger else manual
+    rolls_on_change = triggers is None or any(trigger.get("type") == "ConfigChange" for trigger in triggers)
+    if ref.resource == DEPLOYMENT_CONFIG and not rolls_on_change:
+        return Obstacle("It has no ConfigChange trigger, so its pods stay until `oc rollout latest`.", True)
     if partition >= replicas:
         return Obstacle(f"No pod is replaced until its partition of {partition} is lowered.", True)
     if partition:
@@ -74,6 +75,43 @@ def obstacle(ref: Ref, workload: Obj) -> Obstacle:
             f"{partition} of its {replicas} pods stay until its partition of {partition} is lowered."
         )
     return Obstacle()
+
+
+def unfinished(ref: Ref, workload: Obj) -> Diagnosis | None:
+    """None once the pods that its strategy replaces are new and available, as in kubectl rollout status."""
+    spec, status = workload["spec"], workload.get("status") or {}
+    # Argo Rollouts stores the number as text.
+    if str(status.get("observedGeneration")) != str(workload["metadata"].get("generation")):
+        return Diagnosis(Reason.STARTING, "its controller has not seen the change yet")
+    # A change of the Deployment in its workloadRef leaves a Rollout's own generation as it is.
+    referenced = workload.get(_WORKLOAD_GENERATION)
+    if referenced and str(status.get("workloadObservedGeneration")) != str(referenced):
+        return Diagnosis(Reason.STARTING, "its controller has not seen the change of its Deployment yet")
+    if ref.resource == DAEMON_SET:
+        names = ("updatedNumberScheduled", "numberAvailable", "currentNumberScheduled")
+        wanted = status.get("desiredNumberScheduled", 0)
+    else:
+        names, wanted = ("updatedReplicas", "availableReplicas", "replicas"), spec.get("replicas", 1)
+    updated, available, total = (status.get(name, 0) for name in names)
+    kept = max(total, wanted) if obstacle(ref, workload).keeps_all else _partition_of(workload)
+    done = updated + kept >= max(total, wanted) and available >= wanted
+    counts = f"{updated} of {wanted} pods are updated, and {available} are available"
+    if ref.resource == ARGO_ROLLOUT and status.get("phase") and not kept:
+        # A healthy blue-green Rollout keeps its old pods for a while.
+        done = status["phase"] == "Healthy"
+        counts = f"it is {status['phase']}: {str(status.get('message') or counts)[:300]}"
+    progress = condition_of(workload, "Progressing")
+    if ref.resource == DEPLOYMENT_CONFIG and progress and not kept:
+        done = done and progress.get("reason") == "NewReplicationControllerAvailable"
+    if done:
+        return None
+    if status.get("phase") == "Degraded" or progress.get("reason") == "ProgressDeadlineExceeded":
+        return Diagnosis(Reason.NOT_SERVING, f"its controller has given up; {counts}", final=True)
+    if (refusal := condition_of(workload, "ReplicaFailure")).get("status") == "True":
+        return Diagnosis(
+            Reason.POD_REJECTED, f"its pods cannot be created: {refusal.get('message', '')[:500]}"
+        )
+    return Diagnosis(Reason.STARTING, counts)
 
 
 def inputs_of(workload: Obj, cluster: str) -> dict[Ref, frozenset[str] | None]:

@@ -21,12 +21,12 @@ from .consumers import (
     may_restart,
     referenced_deployment,
     template_of,
+    unfinished,
     with_template,
 )
 from .metadata import RESTARTED_FOR
 from .observe import Clusters, by_cluster
-from .plan_wait import Suspect, Workloads
-from .readiness import diagnose_pod, suspect, unfinished
+from .plan_wait import Suspect, Workloads, diagnose_pod, suspect
 from .snapshot import Snapshot
 
 # In more namespaces than this, one watch covers the cluster.

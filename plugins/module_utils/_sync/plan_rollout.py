@@ -28,12 +28,11 @@ from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import ADMITTED, Obj, Ref, annotations_of
 from . import metadata
-from .consumers import WORKLOADS, obstacle
+from .consumers import WORKLOADS, obstacle, unfinished
 from .destinations import Place, place_of
 from .payload import Payload, wanted_copy
 from .plan import CopyPlan
 from .plan_restarts import concerned_workloads, pending_token, restart_token
-from .readiness import unfinished
 from .records import BEGUN, FAILED_VALUE, Record, discard, store
 from .snapshot import Snapshot
 from .spec import Rule, Spec

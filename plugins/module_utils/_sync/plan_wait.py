@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._engine.change import Plan
 from .._engine.names import first_few
-from .._engine.pods import Diagnosis, seconds_since
+from .._engine.pods import Diagnosis, container_statuses, diagnose, is_leaving, is_ready, seconds_since
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import Obj, Ref
-from .readiness import diagnose_pod, needs_settling, unfinished
+from .._kube.resources import Obj, Ref, annotations_of
+from .consumers import template_of, unfinished
+from .metadata import RESTARTED_FOR
 
 # How long a workload without a probe must stay ready. The kubelet notices an exit within about a second.
 SETTLE_SECONDS = 3.0
 _LOOK_SECONDS = 0.1
+_PROBE_FAILURE = re.compile(r"\w+ probe (failed|errored)(: HTTP probe failed with statuscode: \d+)?")
 
 
 class Suspect(NamedTuple):
@@ -34,10 +37,11 @@ class Workloads(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict(Plan):
-    """It is final once nothing is `waiting`."""
+    """The state of a wait after one look at its workloads. It is final once nothing is `waiting`."""
 
     ready_since: Mapping[Ref, float] = field(default_factory=dict)
-    waiting: Collection[Ref] = ()  # A workload that has passed stays so, or autoscaling could fail a wave.
+    # A workload that has been ready never returns to this list, or scaling it up could fail the wave.
+    waiting: Collection[Ref] = ()
     faults: Mapping[Ref, Diagnosis] = field(default_factory=dict)
     unread: Failure | None = None  # The time ran out while nothing was known to be wrong.
 
@@ -56,7 +60,7 @@ def plan_wait(earlier: Verdict, seen: Workloads, timeout: int, now: float) -> Ve
             faults[ref] = fault
         else:
             ready_since[ref] = earlier.ready_since.get(ref, now)
-            if not needs_settling(workload) or now - ready_since[ref] >= SETTLE_SECONDS:
+            if not _needs_settling(workload) or now - ready_since[ref] >= SETTLE_SECONDS:
                 continue
         waiting.append(ref)
     if final := {ref: fault for ref, fault in faults.items() if fault.final}:
@@ -84,6 +88,62 @@ def stuck_consumers(seen: Workloads, timeout: int, now: float) -> Iterator[tuple
 
 
 def _fault(ref: Ref, workload: Obj, seen: Workloads, now: float) -> Diagnosis | None:
-    whole = unfinished(ref, workload)
-    of_pod = diagnose_pod(*one, now) if whole and isinstance(one := seen.suspects.get(ref), Suspect) else None
-    return of_pod._replace(final=of_pod.final or whole.final) if whole and of_pod else whole
+    """A pod's fault says more than the workload's counts, so it is preferred."""
+    of_workload, found = unfinished(ref, workload), seen.suspects.get(ref)
+    if of_workload and isinstance(found, Suspect) and (of_pod := diagnose_pod(*found, now)):
+        return of_pod._replace(final=of_pod.final or of_workload.final)
+    return of_workload
+
+
+def _needs_settling(workload: Obj) -> bool:
+    """Without a probe a container counts as ready once it starts, even if it exits a moment later."""
+    containers = template_of(workload)["spec"].get("containers") or []
+    probed = all("readinessProbe" in one or "startupProbe" in one for one in containers)
+    return not (probed or workload["spec"].get("minReadySeconds"))
+
+
+def suspect(workload: Obj, pods: Sequence[Obj]) -> Obj | None:
+    """Of the pods that the last restart made and that are not ready, the one that has restarted most."""
+    token = annotations_of(template_of(workload)).get(RESTARTED_FOR)
+    new = (pod for pod in pods if annotations_of(pod).get(RESTARTED_FOR) == token)
+    return max(
+        (pod for pod in new if not (is_ready(pod) or is_leaving(pod))),
+        key=lambda pod: sum(status.get("restartCount", 0) for status in container_statuses(pod)),
+        default=None,
+    )
+
+
+def diagnose_pod(pod: Obj, events: Sequence[Obj], now: float) -> Diagnosis | None:
+    """Leaves out what the application printed, because that may quote the secret value that it rejects."""
+    status = {
+        key: [_without_output(one) for one in value] if key.endswith("ontainerStatuses") else value
+        for key, value in (pod.get("status") or {}).items()
+    }
+    found = diagnose({**pod, "status": status}, [_without_probe_output(event) for event in events], now)
+    if found and found.reason == Reason.NODE_LOST:
+        return found._replace(final=False)  # The pod is replaced on another node.
+    waiting = [one.get("state", {}).get("waiting", {}).get("reason") for one in container_statuses(pod)]
+    if found and "CrashLoopBackOff" in waiting:
+        return found._replace(message=f"{found.message} (CrashLoopBackOff)")
+    return found
+
+
+def _without_output(container: Obj) -> Obj:
+    def without_message(name: str, state: Obj) -> Obj:
+        # The container runtime quotes an environment variable that it refuses.
+        quoting = name == "terminated" or state.get("reason") == "CreateContainerError"
+        return {**state, "message": ""} if quoting else state
+
+    states = {
+        part: {name: without_message(name, state) for name, state in container.get(part, {}).items()}
+        for part in ("state", "lastState")
+    }
+    return {**container, **states}
+
+
+def _without_probe_output(event: Obj) -> Obj:
+    message = event.get("message", "")
+    if probe := _PROBE_FAILURE.match(message):
+        return {**event, "message": probe[0]}
+    quoting = event.get("reason") in ("FailedPostStartHook", "ProbeWarning") or message.startswith("Error: ")
+    return {**event, "message": event.get("reason", "")} if quoting else event
