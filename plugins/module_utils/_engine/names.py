@@ -1,13 +1,16 @@
-"""Kubernetes' rules for names, keys and labels, and how a message quotes or lists them."""
+"""Kubernetes' rules for names, keys and labels, and how a message quotes, groups or lists them."""
 
 from __future__ import annotations
 
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from .._kube.errors import InvalidInput
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _NAMESPACE = re.compile(_DNS_LABEL)
@@ -15,7 +18,7 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
 _DATA_KEY = re.compile(r"[-A-Za-z0-9_.]+")
 _MAX_ANNOTATION_BYTES = 256 * 1024
-# Stands in for a time that would otherwise reach the module as text, in another spelling.
+# The action plugin puts this in place of an unquoted date or time, which would reach the module respelt.
 UNQUOTED = {"unquoted": True}
 
 
@@ -115,6 +118,14 @@ def check_annotations(field: str, annotations: Mapping[str, Any]) -> dict[str, s
 def _type_name(value: Any) -> str:
     names = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "a mapping"}
     return names.get(type(value), "an empty value")
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values by key, both in the order given."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def at_most(lines: Sequence[str], limit: int, last_line: str) -> list[str]:

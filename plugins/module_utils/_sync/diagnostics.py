@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
-from .._engine.names import first_few, quoted
+from .._engine.names import first_few, grouped, quoted
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
@@ -20,10 +20,8 @@ from .spec import Spec
 def failures(snapshot: Snapshot, plan: CopyPlan) -> Iterator[Failure]:
     for cluster, failure in sorted(snapshot.cluster_failures.items()):
         yield Failure(failure.reason, f"Cluster {cluster}: {failure.message}") if cluster else failure
-    by_cause: dict[str, list[object]] = {}
-    for ref, cause in snapshot.destinations.withheld.items():
-        by_cause.setdefault(cause, []).append(ref)
-    for cause, refs in by_cause.items():
+    withheld = grouped((cause, ref) for ref, cause in snapshot.destinations.withheld.items())
+    for cause, refs in withheld.items():
         yield Failure(
             Reason.EXCLUSION_UNMATCHED, f"{cause} Correct or drop it. Left alone: {first_few(refs)}."
         )

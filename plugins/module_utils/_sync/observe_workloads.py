@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from .._engine.mirror import Mirror
+from .._engine.names import grouped
 from .._engine.parallel import attempt, parallel, together
 from .._engine.pods import oldest_first
 from .._engine.read import Reader
@@ -131,12 +132,10 @@ class WorkloadWatch:
             kind.close()
 
     def _follow(self, refs: Collection[Ref]) -> None:
-        groups: dict[tuple[str, Resource], set[Ref]] = {}
-        for ref in refs:
-            groups.setdefault((ref.cluster, ref.resource), set()).add(ref)
+        groups = grouped(((ref.cluster, ref.resource), ref) for ref in refs)
         self._followed.update(refs)
         self._kinds += [
-            _KindWatch(self._clusters.reader_for(cluster).live, cluster, kind, members)
+            _KindWatch(self._clusters.reader_for(cluster).live, cluster, kind, set(members))
             for (cluster, kind), members in groups.items()
         ]
 

@@ -33,7 +33,7 @@ from .destinations import Place, place_of
 from .payload import Payload, wanted_copy
 from .plan import CopyPlan
 from .plan_restarts import concerned_workloads, pending_token, restart_token
-from .records import BEGUN, FAILED_VALUE, Record, discard, store
+from .records import BEGUN, FAILED_VALUE, Record, by_failure, discard, store
 from .snapshot import Snapshot
 from .spec import Rule, Spec
 
@@ -121,10 +121,9 @@ def plan_schedule(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Schedule:
 def holding_failures(snapshot: Snapshot, plan: CopyPlan) -> list[Record]:
     """The records of one failure hold together, while all that it blames exist and have the same value."""
     rule_for = governed(snapshot)
-    failures: dict[str, list[Record]] = {}
-    for record in snapshot.records.values():
-        if record.state == FAILED_VALUE and record.copy in rule_for:
-            failures.setdefault(str(record.notes.get("failure")), []).append(record)
+    failures = by_failure(
+        one for one in snapshot.records.values() if one.state == FAILED_VALUE and one.copy in rule_for
+    )
 
     def is_current(record: Record) -> bool:
         payload = plan.planners[rule_for[record.copy]].payload
@@ -134,7 +133,7 @@ def holding_failures(snapshot: Snapshot, plan: CopyPlan) -> list[Record]:
         return same_value(payload.body, record.body)
 
     holding: list[Record] = []
-    for alike in failures.values():
+    for alike in failures:
         blamed = [record for record in alike if record.notes.get("blamed") and is_current(record)]
         if blamed and len(blamed) == blamed[0].notes["blamed"]:
             holding += filter(is_current, alike)

@@ -28,7 +28,7 @@ from .._kube.operator_proxy import PRIMARY_CREATED_VARIABLE, PRIMARY_UID_VARIABL
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref
 from .._kube.settings import SERVER_OPTIONS, given_settings, with_environment
-from . import diagnostics, plan_expiry, plan_info, plan_unusable
+from . import diagnostics, plan_health, plan_info
 from .destinations import Planned, Scope, check_count, independent_scopes
 from .observe import Clusters, observe, read_accounts, read_records
 from .observe_workloads import read_restarted
@@ -107,7 +107,7 @@ def sync(run: Run) -> None:
         snapshot, plan = this_pass.whole()
         _report_health(run, task.spec, snapshot, plan, list(plan.changes.values()))
     elif any(outcome.writes for outcome in run.outcomes):
-        run.warnings += plan_unusable.of_written(this_pass.whole()[0], run.outcomes)
+        run.warnings += plan_health.unusable_written(this_pass.whole()[0], run.outcomes)
     # An operator's status comes from this run's result, so a narrowed run must not hide a failed copy.
     failed = run.failures or (operator and any(outcome.action == FAILED for outcome in run.outcomes))
     if failed or not this_pass.narrowed:
@@ -293,13 +293,13 @@ def _report_health(
     run: Run, spec: Spec, snapshot: Snapshot, plan: CopyPlan, changes: Sequence[Change]
 ) -> None:
     """What is wrong although nothing has drifted. Only the audit and resource_sync_info ask."""
-    expiring = attempt(plan_expiry.expiring, snapshot, changes)
+    expiring = attempt(plan_health.expiring, snapshot, changes)
     if isinstance(expiring, Failure):
         run.warnings.append(f"Certificates were not checked for expiry. {expiring.message}")
     else:
         run.result["expiring"] = [one.describe() for one in expiring]
-        run.warnings += plan_expiry.warnings(expiring, snapshot.now)
-    run.warnings += plan_unusable.of_wanted(snapshot, plan, changes)
+        run.warnings += plan_health.expiry_warnings(expiring, snapshot.now)
+    run.warnings += plan_health.unusable_wanted(snapshot, plan, changes)
 
     restarting = governed(snapshot)
     copies = [change.ref for change in changes if change.before and change.ref in restarting]

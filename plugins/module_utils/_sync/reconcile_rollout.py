@@ -41,7 +41,7 @@ from .plan_rollout import (
 )
 from .plan_wait import Verdict, Workloads, plan_wait
 from .reconcile_copies import Worker
-from .records import Record, discard, read_record
+from .records import Record, by_failure, discard, read_record
 from .spec import RolloutOptions, Rule, Spec
 
 # A source that keeps changing, or another writer, would otherwise keep a run going for ever.
@@ -285,10 +285,7 @@ class Rollout:
             for wave in self._waves + self._upcoming
         ]
         run.result["rollout"] = {"waves": waves, "completed": self._completed}
-        by_failure: dict[str, list[Record]] = {}
-        for record in schedule.failures:
-            by_failure.setdefault(str(record.notes.get("failure")), []).append(record)
-        for records in by_failure.values():
+        for records in by_failure(schedule.failures):
             run.failures.append(Failure(Reason.ROLLOUT_FAILED, self._explain(records, schedule.unrestored)))
         for rule, failure in schedule.blocked.items():
             run.failures.append(

@@ -10,10 +10,12 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .._engine.change import CREATED, DELETED, UNCHANGED, UPDATED, Change, decide
+from .._engine.names import grouped
 from .._engine.ownership import conflict, owning_module
 from .._kube.resources import SECRET, Obj, Ref, annotations_of, labels_of
 from . import metadata
@@ -66,6 +68,11 @@ def read_record(ref: Ref, obj: Obj | None) -> Record | None:
         return None
     is_managed = obj is not None and owning_module(obj) == metadata.MODULE and record_ref(copy, state) == ref
     return Record(state, copy, obj, notes) if obj and is_managed else None
+
+
+def by_failure(records: Iterable[Record]) -> Iterable[list[Record]]:
+    """A failed wave leaves one record for each rule. They share the note `failure`."""
+    return grouped((str(record.notes.get("failure")), record) for record in records).values()
 
 
 def store(
