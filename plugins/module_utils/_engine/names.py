@@ -18,7 +18,8 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
 _DATA_KEY = re.compile(r"[-A-Za-z0-9_.]+")
 _MAX_ANNOTATION_BYTES = 256 * 1024
-# The action plugin puts this in place of an unquoted date or time, which would reach the module respelt.
+_TYPE_NAMES = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "a mapping"}
+# The action plugin puts this in place of an unquoted time, which would reach the module in another spelling.
 UNQUOTED = {"unquoted": True}
 
 
@@ -51,7 +52,8 @@ def check_text(field: str, value: Any) -> str:
     if not isinstance(value, str):
         # YAML has already turned 1.10 into 1.1, 010 into 8 and "no" into false; what was typed is gone.
         advice = "; put it in quotes." if isinstance(value, (bool, int, float)) else "."
-        raise InvalidInput(field, f"must be text, not {_type_name(value)}{advice}")
+        given = _TYPE_NAMES.get(type(value), "an empty value")
+        raise InvalidInput(field, f"must be text, not {given}{advice}")
     return value
 
 
@@ -113,11 +115,6 @@ def check_annotations(field: str, annotations: Mapping[str, Any]) -> dict[str, s
     ):
         raise InvalidInput(field, "is larger than Kubernetes' limit of 256 KiB.")
     return checked
-
-
-def _type_name(value: Any) -> str:
-    names = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "a mapping"}
-    return names.get(type(value), "an empty value")
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

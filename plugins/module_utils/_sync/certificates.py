@@ -87,7 +87,7 @@ def join(certificates: Iterable[Certificate]) -> str:
 
 
 def check_chain(pem: bytes, now: float) -> Certificate:
-    """The first certificate, if it is in date. Clients find their way round an expired one further on."""
+    """The first certificate, if it is in date. Clients can bypass an expired one later in the chain."""
     leaf = read_certificates(pem)[0]
     if leaf.not_after < now:
         raise Unusable(f"expired at {leaf.expiry}")

@@ -12,47 +12,48 @@ from urllib.parse import unquote
 from .._engine.ownership import MANAGED_BY_LABEL
 from .namespaces import Patterns
 
-# The first line holds the source's whole content, the second says who owns the source.
 _NEVER_COPIED = re.compile(
-    r".*last-applied|.*/last-handled-configuration|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/|openshift\.io/token-secret"
-    rf"|reconcile\.kube/|operator-sdk/|kubernetes\.io/service-account\.(name|uid)$|{re.escape(MANAGED_BY_LABEL)}$"
+    # These hold the source's whole content.
+    r".*last-applied|.*/last-handled-configuration|kapp\.k14s\.io/original|objectset\.rio\.cattle\.io/"
+    r"|openshift\.io/token-secret"
+    # These say who owns the source.
+    r"|reconcile\.kube/|operator-sdk/|kubernetes\.io/service-account\.(name|uid)$"
+    rf"|{re.escape(MANAGED_BY_LABEL)}$"
 )
 # These tools prune, overwrite, replicate or inject into an object with their keys. Subdomains count too.
 _TOOL_DOMAINS = (
-    *(
-        "argoproj.io",
-        "helm.sh",
-        "fluxcd.io",
-        "flux.weave.works",
-        "k14s.io",
-        "carvel.dev",
-        "cattle.io",
-        "werf.io",
-    ),
-    *(
-        "applyset.kubernetes.io",
-        "config.k8s.io",
-        "configmanagement.gke.io",
-        "configsync.gke.io",
-        "addonmanager.kubernetes.io",
-    ),
-    *(
-        "emberstack.com",
-        "mittwald.de",
-        "kubed.appscode.com",
-        "kyverno.io",
-        "hnc.x-k8s.io",
-        "clustersecret.io",
-    ),
-    *(
-        "cert-manager.io",
-        "certmanager.k8s.io",
-        "external-secrets.io",
-        "sealedsecrets.bitnami.com",
-        "secrets.hashicorp.com",
-    ),
-    *("secrets-store.csi.k8s.io", "operator.1password.io", "crossplane.io", "cluster.x-k8s.io"),
-    *("openshift.io", "operators.coreos.com", "operatorframework.io", "open-cluster-management.io"),
+    "argoproj.io",
+    "helm.sh",
+    "fluxcd.io",
+    "flux.weave.works",
+    "k14s.io",
+    "carvel.dev",
+    "cattle.io",
+    "werf.io",
+    "applyset.kubernetes.io",
+    "config.k8s.io",
+    "configmanagement.gke.io",
+    "configsync.gke.io",
+    "addonmanager.kubernetes.io",
+    "emberstack.com",
+    "mittwald.de",
+    "kubed.appscode.com",
+    "kyverno.io",
+    "hnc.x-k8s.io",
+    "clustersecret.io",
+    "cert-manager.io",
+    "certmanager.k8s.io",
+    "external-secrets.io",
+    "sealedsecrets.bitnami.com",
+    "secrets.hashicorp.com",
+    "secrets-store.csi.k8s.io",
+    "operator.1password.io",
+    "crossplane.io",
+    "cluster.x-k8s.io",
+    "openshift.io",
+    "operators.coreos.com",
+    "operatorframework.io",
+    "open-cluster-management.io",
 )
 # Argo CD tracks its objects by app.kubernetes.io/instance.
 # Kubernetes cleans up tokens by the legacy-token labels.
@@ -62,7 +63,7 @@ _TOOL_KEY = re.compile(
 )
 _HELM_LABELS = {("owner", "helm"), ("heritage", "Helm")}
 
-# A command line or a private key may hold an earlier value, which cannot be compared with anything.
+# Such text may hold an earlier secret value, which no comparison with the current values would find.
 _HOLDS_A_VALUE = re.compile(r"--from-literal|--docker-password|PRIVATE KEY-----")
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|[nrt])")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .._engine.names import check_name, check_namespace, quoted
+from .._engine.names import check_name, check_namespace, grouped, quoted
 from .._engine.selectors import Selector
 from .._kube.errors import Failure, InvalidInput
 from .._kube.resources import Obj, is_terminating, labels_of
@@ -34,20 +34,12 @@ class Patterns:
         return re.compile("|".join(map(fnmatch.translate, self.globs)))
 
 
-def _literal_prefix(glob: str) -> str:
-    return _WILDCARD.split(glob, maxsplit=1)[0]
-
-
-def key_patterns(field: str, texts: Iterable[str]) -> Patterns:
-    names, globs = set(), []
+def key_patterns(field: str, texts: list[str]) -> Patterns:
     for index, text in enumerate(texts):
         if not 0 < len(text) <= _MAX_GLOB_LENGTH:
             raise InvalidInput(f"{field}[{index}]", f"must have from 1 to {_MAX_GLOB_LENGTH} characters.")
-        if _WILDCARD.search(text):
-            globs.append(text)
-        else:
-            names.add(text)
-    return Patterns(frozenset(names), tuple(globs))
+    globs = tuple(filter(_WILDCARD.search, texts))
+    return Patterns(frozenset(texts).difference(globs), globs)
 
 
 def namespace_patterns(field: str, texts: list[str]) -> Patterns:
@@ -55,7 +47,7 @@ def namespace_patterns(field: str, texts: list[str]) -> Patterns:
         if not _WILDCARD.search(text):
             check_namespace(f"{field}[{index}]", text)
         elif not _NAMESPACE_GLOB.fullmatch(text):
-            # Such a pattern would match nothing in silence, and pruning would then remove its copies.
+            # Such a pattern would silently match nothing, and pruning would then remove its copies.
             advice = "use a shell glob in lower case, such as 'team-*', not a regular expression."
             raise InvalidInput(f"{field}[{index}]", f"{quoted(text)} can match no namespace; {advice}")
     return key_patterns(field, texts)
@@ -84,7 +76,7 @@ class Selection(NamedTuple):
 
     @property
     def is_open_ended(self) -> bool:
-        """Whether it takes a list of the cluster's namespaces to expand it."""
+        """Whether expanding it needs a list of the cluster's namespaces."""
         return self.namespaces is None or bool(self.namespaces.globs)
 
     @property
@@ -101,7 +93,7 @@ class Selection(NamedTuple):
                 yield from (("namespace_selector", f"{key}={value}") for value in sorted(values))
 
     def may_select(self, namespace: str) -> bool:
-        """Judged by the name alone."""
+        """Judged by the name alone, so the selector may still leave it out."""
         return (self.namespaces is None or self.namespaces.matches(namespace)) and not self.exclude.matches(
             namespace
         )
@@ -156,7 +148,7 @@ class Namespaces:
 
     def matching(self, pattern: str) -> list[str]:
         """The namespaces that a name or glob stands for. The index keeps thousands of rules fast."""
-        prefix = _literal_prefix(pattern)
+        prefix = _WILDCARD.split(pattern, maxsplit=1)[0]
         if prefix == pattern:
             return [pattern] if self.exists(pattern) else []
         if pattern not in self._matching:
@@ -180,9 +172,7 @@ class Namespaces:
 
     @cached_property
     def words_in_labels(self) -> set[str]:
-        return set(
-            re.findall(WORD, " ".join(text or "" for label in self._by_label if label for text in label))
-        )
+        return set(re.findall(WORD, " ".join(f"{key} {value or ''}" for key, value in self._by_label)))
 
     def _has_labels(self, name: str, selection: Selection) -> bool:
         namespace = self._seen.get(name)
@@ -201,20 +191,22 @@ class Namespaces:
         if narrowing is None:
             return self._sorted
         labelled = (name for value in narrowing.values for name in self.labelled(narrowing.key, value))
-        return [*labelled, *self._by_label.get(None, ())]
+        return [*labelled, *self._unreadable]
 
     @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self._seen)
 
     @cached_property
-    def _by_label(self) -> dict[tuple[str, str | None] | None, list[str]]:
-        """Namespaces with unknown labels stand under None."""
-        index: dict[tuple[str, str | None] | None, list[str]] = {}
-        for name, namespace in self._seen.items():
-            if isinstance(namespace, Failure):
-                index.setdefault(None, []).append(name)
-            for key, value in self.labels(name).items():
-                index.setdefault((key, value), []).append(name)
-                index.setdefault((key, None), []).append(name)
-        return index
+    def _unreadable(self) -> list[str]:
+        return [name for name, namespace in self._seen.items() if isinstance(namespace, Failure)]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str | None], list[str]]:
+        """Each label is indexed twice: with its value, and with None for any value."""
+        return grouped(
+            (label, name)
+            for name in self._seen
+            for key, value in self.labels(name).items()
+            for label in ((key, value), (key, None))
+        )

@@ -1,7 +1,8 @@
 """Keeps copies in the imagePullSecrets of ServiceAccounts. Pure.
 
 The patch that adds an entry also notes it in an annotation, and only noted entries are ever removed. A copy
-is annotated before any account lists it and until none does, so only then do the accounts need reading.
+is annotated before any account lists it, and stays so until none does. The accounts of other copies are
+never read.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from functools import partial
 from typing import Optional, Union
 
 from .._engine.change import CREATED, DELETED, UNCHANGED, UPDATED, Change, decide, failed
-from .._engine.names import first_few
+from .._engine.names import first_few, grouped
 from .._engine.times import parse_time
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
@@ -54,22 +55,21 @@ def ending_links(changes: Iterable[Change]) -> Links:
 
 def plan_accounts(links: Links, accounts: Accounts) -> list[Change]:
     """One patch for each account that needs any, and a failure for each copy whose accounts are unread."""
-    by_place: dict[Place, dict[str, Patterns | None]] = {}
-    changes = []
-    for copy, patterns in links.items():
-        by_place.setdefault(place_of(copy), {})[copy.name] = patterns
-        if isinstance(found := accounts[place_of(copy)], Failure):
-            cause = f"Its ServiceAccounts could not be read. {found.message}"
-            changes.append(failed(copy, Failure(found.reason, cause)))
-    for place, wanted in by_place.items():
-        for account in () if isinstance(found := accounts[place], Failure) else found:
-            change = decide(partial(_link, Ref.of(SERVICE_ACCOUNT, account, place[0]), wanted), account)
-            changes += [change] if change.writes else []
-    return changes
+    changes: list[Change] = []
+    for place, copies in grouped((place_of(copy), copy) for copy in links).items():
+        found, wanted = accounts[place], {copy.name: links[copy] for copy in copies}
+        if isinstance(found, Failure):
+            unread = Failure(found.reason, f"Its ServiceAccounts could not be read. {found.message}")
+            changes += [failed(copy, unread) for copy in copies]
+        else:
+            changes += [
+                decide(partial(_link, Ref.of(SERVICE_ACCOUNT, one, place[0]), wanted), one) for one in found
+            ]
+    return [change for change in changes if change.action != UNCHANGED]
 
 
 def missing_accounts(links: Links, accounts: Accounts) -> dict[Ref, list[Ref]]:
-    """By copy, the named accounts that do not exist. Every namespace gets `default`, so a glob names it."""
+    """By copy, the named accounts that do not exist. A glob that matches `default` expects that one."""
     missing = {}
     for copy, patterns in links.items():
         if patterns and not isinstance(found := accounts[place_of(copy)], Failure):

@@ -62,7 +62,7 @@ class Finding(NamedTuple):
 
 
 def is_a_state(reason: Reason) -> bool:
-    """Drift is an answer. Only what could not be read fails the task."""
+    """Whether the reason is reported as a copy's state. Any other, such as a failed read, fails the task."""
     return reason in _BY_REASON
 
 

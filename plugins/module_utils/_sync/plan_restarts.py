@@ -50,7 +50,7 @@ def restart_token(
 
 
 def concerned_workloads(snapshot: Snapshot, change: Change) -> dict[Ref, Obj]:
-    """Those that a change of the copy's data rolls, once its consumers have been read."""
+    """The workloads that this change of a copy's data rolls. Its consumers must have been read."""
     pending = restart_keys(change.before)
     due = None if change.before is None or pending is None else pending.union(change.changed_keys)
     return _concerned(snapshot, change.ref, _Pending("" if change.before else _NEW, due))
@@ -110,7 +110,7 @@ def plan_rolls(
 def plan_token_removal(
     snapshot: Snapshot, copies: Mapping[Ref, Change], rolls: Sequence[Change], plan_copy: _CopyPlanner | None
 ) -> list[Change]:
-    """For those of the `copies` whose consumers have all rolled."""
+    """Takes the token off each of the `copies` whose consumers have all rolled."""
     unfinished = {change.ref for change in rolls if change.action == FAILED}
     return [
         decide(

@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
     failures: list[Record]  # Those that still hold, because no source that they blame has changed.
     held: set[Ref]  # The copies of the rules in those failures, if they differ or have begun.
     unrestored: set[Ref]  # Those of them that have begun.
-    blocked: dict[Rule, Failure]  # These cannot go on, since an earlier wave may be out of sight.
+    blocked: dict[Rule, Failure]  # These cannot go on, as a failed read or write may hide an earlier wave.
     written: set[Ref]  # Their consumers must be ready before anything else is written.
     waves: list[set[Ref]]  # Those that have something left to write.
     rest: set[Ref]  # In namespaces with no workload that could show a bad value. They come last.
@@ -119,7 +119,7 @@ def plan_schedule(spec: Spec, snapshot: Snapshot, plan: CopyPlan) -> Schedule:
 
 
 def holding_failures(snapshot: Snapshot, plan: CopyPlan) -> list[Record]:
-    """The records of one failure hold together, while all that it blames exist and have the same value."""
+    """A failure holds while each record that it blames exists, and the source still has that value."""
     rule_for = governed(snapshot)
     failures = by_failure(
         one for one in snapshot.records.values() if one.state == FAILED_VALUE and one.copy in rule_for
@@ -127,7 +127,7 @@ def holding_failures(snapshot: Snapshot, plan: CopyPlan) -> list[Record]:
 
     def is_current(record: Record) -> bool:
         payload = plan.planners[rule_for[record.copy]].payload
-        # A source that cannot be used has not changed to anything that could be tried.
+        # An unusable source offers no new value to try, so the failure goes on holding.
         if not isinstance(payload, Payload) or plan.changes[record.copy].action == FAILED:
             return True
         return same_value(payload.body, record.body)
@@ -147,7 +147,7 @@ def plan_begin(spec: Spec, snapshot: Snapshot, changes: Iterable[Change]) -> tup
         ref, users = change.ref, concerned_workloads(snapshot, change)
         if not (change.writes and users):
             continue
-        # A rollout that never finished knows the last good value, and what was ready with it.
+        # The record of an unfinished rollout has the last good value, and the workloads that were ready then.
         earlier = begun(snapshot, ref)
         awaited = set(earlier.awaited if earlier else ())
         for user, workload in users.items():
@@ -196,7 +196,7 @@ def plan_failure(
 
 
 def restorable(spec: Spec, snapshot: Snapshot, copies: Iterable[Ref]) -> dict[Ref, Record]:
-    """Those whose earlier state is known. A rollback never writes to a source."""
+    """The copies whose earlier state is known. A rollback never writes to a source."""
     records = ((ref, begun(snapshot, ref)) for ref in set(copies) - spec.reads)
     return {
         ref: record
@@ -234,7 +234,7 @@ def leaving_rollouts(changes: Iterable[Change]) -> set[Ref]:
 
 
 def orphaned_records(spec: Spec, snapshot: Snapshot) -> list[Record]:
-    """Those that pruning has come across, and that have neither a copy nor a rule."""
+    """The records that pruning has listed, and that have neither a copy nor a rule."""
     wanted = set() if spec.remove_set else {(rule.resource, rule.name) for rule in spec.rules}
     return [
         record

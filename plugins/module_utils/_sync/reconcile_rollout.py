@@ -114,7 +114,7 @@ class Rollout:
         worker.observe_rollout(self._new_failures)
         snapshot, schedule = worker.snapshot, plan_schedule(self._spec, worker.snapshot, worker.plan)
         if ended and not ended.verdict.unread:
-            # What a wait has shown is of no use for a copy that another run has changed meanwhile.
+            # The wait's verdict does not apply to a copy that another run has changed meanwhile.
             same = {ref for ref, was in ended.copies.items() if same_value(was, snapshot.objects.get(ref))}
             if ended.is_rollback:
                 self._unrecovered = sorted(ended.verdict.faults)
@@ -163,7 +163,8 @@ class Rollout:
         if schedule.waves:
             self._waves, self._upcoming = [*self._waves, schedule.waves[0]], schedule.waves[1:]
             return self._write(schedule.waves[0], left, schedule)
-        # Before the rest, where a write may fail for weeks. A fault of that age must not cause a rollback.
+        # The records go before `rest` is written. A write there may keep failing for weeks, and a workload
+        # that breaks in that time must not cause a rollback.
         finished = self._apply_to_records(plan_finish(snapshot, schedule.written))
         proven.clear()
         return finished and bool(schedule.rest) and self._write(schedule.rest, left, schedule)
@@ -230,7 +231,7 @@ class Rollout:
         if (wait := self._memory.wait) is None:
             return None
         if any(_is_new_value(plan, rule, payload) for rule, payload in wait.payloads.items()):
-            self._drop_wait()  # Someone has corrected the source, so the old value's fate does not matter.
+            self._drop_wait()  # Someone has corrected the source, so the old value needs no verdict.
             return None
 
         def look(seen: Workloads, now: float) -> Verdict:
@@ -255,9 +256,11 @@ class Rollout:
         if not faults:
             return
         words = {ref: f"{fault.reason}: {fault.message}" for ref, fault in faults.items()}
-        failed = Change(FAILED, next(iter(faults)), reason=Reason.ROLLOUT_FAILED)
         self._run.apply(
-            [replace(failed, ref=ref, cause=faults[ref].reason, message=words[ref]) for ref in faults]
+            [
+                Change(FAILED, ref, reason=Reason.ROLLOUT_FAILED, cause=fault.reason, message=words[ref])
+                for ref, fault in faults.items()
+            ]
         )
         worst = min(faults, key=lambda ref: (faults[ref].is_starting, ref))
         notes = {"failure": secrets.token_hex(6), "cause": f"{worst}: {words[worst]}"[:600]}
@@ -315,7 +318,7 @@ class Rollout:
             state = f"The copies are rolled back, but {first_few(self._unrecovered)} did not recover."
         else:
             state = "The copies and their consumers are rolled back."
-        # It precedes the command, so that no shortened message has the command without its cluster.
+        # The cluster comes before the command, so that a shortened message never has the command alone.
         where = f" in cluster {blamed.copy.cluster}" if blamed.copy.cluster else ""
         command = f"kubectl delete secret -n {blamed.copy.namespace} {blamed.obj['metadata']['name']}"
         value = "The value" if is_new else "In an earlier run, the value"

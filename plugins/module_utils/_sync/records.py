@@ -12,7 +12,6 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from .._engine.change import CREATED, DELETED, UNCHANGED, UPDATED, Change, decide
 from .._engine.names import grouped
@@ -50,24 +49,23 @@ class Record:
         return {**body, "type": self.notes["type"]} if "type" in self.notes else body
 
 
-def record_ref(copy: Ref, state: str) -> Ref:
+def _record_ref(copy: Ref, state: str) -> Ref:
     digest = hashlib.sha256(f"{copy.resource.kind}/{copy.name}".encode()).hexdigest()[:8]
     return Ref(SECRET, copy.namespace, f"{copy.name[:200].rstrip('.-')}-{state}-{digest}", copy.cluster)
 
 
 def read_record(ref: Ref, obj: Obj | None) -> Record | None:
     """None for anything else, such as a clone that another tool made of a record."""
+    if obj is None or owning_module(obj) != metadata.MODULE:
+        return None
     try:
         notes = json.loads(annotations_of(obj)[metadata.RECORD_NOTES])
         kind, namespace, name = notes["copy"].split("/")
-        copy, state = (
-            Ref(metadata.KINDS[kind], namespace, name, ref.cluster),
-            labels_of(obj)[metadata.RECORD_LABEL],
-        )
+        copy = Ref(metadata.KINDS[kind], namespace, name, ref.cluster)
+        state = labels_of(obj)[metadata.RECORD_LABEL]
     except (KeyError, ValueError, TypeError, AttributeError, RecursionError):
         return None
-    is_managed = obj is not None and owning_module(obj) == metadata.MODULE and record_ref(copy, state) == ref
-    return Record(state, copy, obj, notes) if obj and is_managed else None
+    return Record(state, copy, obj, notes) if _record_ref(copy, state) == ref else None
 
 
 def by_failure(records: Iterable[Record]) -> Iterable[list[Record]]:
@@ -86,7 +84,7 @@ def store(
     stage: int = 0,
 ) -> Change:
     """Creates the record, or replaces the `known` one. One that another run has just written stays."""
-    ref = record_ref(copy, state)
+    ref = _record_ref(copy, state)
     notes = {**notes, "copy": f"{copy.resource.kind}/{copy.namespace}/{copy.name}"}
     if value is not None:
         notes["binary"] = sorted(value.get("binaryData") or ())
@@ -116,11 +114,12 @@ def store(
 
 
 def discard(record: Record) -> Change:
-    return decide(partial(_discard, record_ref(record.copy, record.state), record), record.obj)
+    """A record that has been rewritten since we read it belongs to another run, and stays."""
+    ref = _record_ref(record.copy, record.state)
 
+    def plan(found: Obj | None) -> Change:
+        current = read_record(ref, found)
+        same = current and (current.notes, current.obj.get("data")) == (record.notes, record.obj.get("data"))
+        return Change(DELETED if same else UNCHANGED, ref, found, bookkeeping=True)
 
-def _discard(ref: Ref, record: Record, found: Obj | None) -> Change:
-    """A record that has been rewritten since we read it belongs to another run."""
-    current = read_record(ref, found)
-    same = current and (current.notes, current.obj.get("data")) == (record.notes, record.obj.get("data"))
-    return Change(DELETED if same else UNCHANGED, ref, found, bookkeeping=True)
+    return decide(plan, record.obj)

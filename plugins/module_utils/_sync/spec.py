@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from .._engine import names
@@ -33,7 +33,7 @@ _ON_CONFLICT = {**ON_CONFLICT_OPTION, "choices": [*ON_CONFLICT_OPTION["choices"]
 
 
 def _inherited(option: dict[str, Any]) -> dict[str, Any]:
-    """The option without its default, where the task's value applies."""
+    """The option without its default, so that the task's value applies where it is not given."""
     return {key: value for key, value in option.items() if key != "default"}
 
 
@@ -134,7 +134,7 @@ class Bundle(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Rule:
     field: str  # How errors name it: rules[3].
-    sources: tuple[Source, ...]  # An absent rule may name some too. They are not read then, or deleted.
+    sources: tuple[Source, ...]  # An absent rule may name some too, but neither reads nor deletes them.
     resource: Resource
     name: str
     selection: Selection
@@ -242,7 +242,7 @@ def _parse(options: Obj, files: Files) -> Spec:
     rules = tuple(_rule(f"rules[{index}]", rule, task) for index, rule in enumerate(options["rules"] or []))
     uses_own_cluster = options["clusters"] is None or any("" in rule.clusters for rule in rules)
     written = {cluster for rule in rules for cluster in rule.clusters}
-    # Copies in such a cluster come from another task, such as the same play for another host.
+    # Copies in a cluster that the rules only read come from another task, such as another host's.
     source_only = frozenset(ref.cluster for rule in rules for ref in rule.objects) - written
     return Spec(
         rules=rules,
@@ -327,24 +327,23 @@ def _rule(place: str, rule: Obj, task: _RuleContext) -> Rule:
     targets: tuple[str, ...] = ("",)
     if destination["clusters"] is not None:
         targets = tuple(
-            {
-                _known_cluster(f"{place}.destination.clusters", c, clusters): None
-                for c in destination["clusters"]
-            }
+            _known_cluster(f"{place}.destination.clusters", cluster, clusters)
+            for cluster in dict.fromkeys(destination["clusters"])
         )
     for source in (one.ref for one in sources):
         named = source.namespace in selection.names and not selection.exclude.matches(source.namespace)
         if named and source in [Ref(resource, source.namespace, name, cluster) for cluster in targets]:
             raise InvalidInput(f"{place}.destination.namespaces", f"names the rule's own source, {source}.")
-    common = (resource, names.check_name(f"{place}.destination.name", name), selection, targets)
+    names.check_name(f"{place}.destination.name", name)
     on_conflict = rule["on_conflict"] or options["on_conflict"]
+    new_rule = partial(Rule, place, sources, resource, name, selection, targets, on_conflict=on_conflict)
     if absent:
-        return Rule(place, sources, *common, absent=True, on_conflict=on_conflict)
+        return new_rule(absent=True)
 
     bundle = rule["bundle"] and Bundle(
         names.check_data_key(f"{place}.bundle.key", rule["bundle"]["key"]), rule["bundle"]["drop_expired"]
     )
-    # A bundle takes nothing but certificates, and inline keys are listed already.
+    # A bundle is exempt, as it takes only certificates. So is inline data, where the rule lists each key.
     for index, one in enumerate(sources if resource == CONFIG_MAP and not bundle else ()):
         if one.ref.resource == SECRET and not one.include_keys:
             raise InvalidInput(
@@ -354,10 +353,7 @@ def _rule(place: str, rule: Obj, task: _RuleContext) -> Rule:
     accounts = rule["service_accounts"]
     if accounts and resource != SECRET:
         raise InvalidInput(f"{place}.service_accounts", "is for a pull secret, and the copy is a ConfigMap.")
-    return Rule(
-        place,
-        sources,
-        *common,
+    return new_rule(
         bundle=bundle,
         type=_type(f"{place}.destination.type", destination["type"], resource, sources, bundle),
         labels=_not_reserved(f"{place}.labels", names.check_labels(f"{place}.labels", rule["labels"] or {})),
@@ -367,7 +363,6 @@ def _rule(place: str, rule: Obj, task: _RuleContext) -> Rule:
         copy_labels=key_patterns(f"{place}.copy_labels", rule["copy_labels"] or []),
         copy_annotations=key_patterns(f"{place}.copy_annotations", rule["copy_annotations"] or []),
         on_missing_source=rule["on_missing_source"] or options["on_missing_source"],
-        on_conflict=on_conflict,
         allow_empty=rule["allow_empty"],
         service_accounts=account_patterns(f"{place}.service_accounts", accounts) if accounts else None,
         restart_consumers=rule["restart_consumers"],

@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from .._kube.resources import Obj, json_object
 from .certificates import Unusable, check_chain, check_key, is_laid_out, read_certificates
 from .sources import PULL_KEY, lacking_key
 
-_OLD_PULL_KEY = ".dockercfg"
 _LOGIN_FIELDS = ("auth", "password", "identitytoken", "registrytoken")
 # The keys that are checked together.
-_GROUPS = (("tls.crt", "tls.key"), ("ca.crt",), (PULL_KEY,), (_OLD_PULL_KEY,))
+_GROUPS = (("tls.crt", "tls.key"), ("ca.crt",), (PULL_KEY,), (".dockercfg",))
+# The names and values of one group, in a form that a cache can take as its key.
+_Entries = tuple[tuple[str, bytes], ...]
 
 
 def regression(
     old: Mapping[str, bytes], new: Mapping[str, bytes], renamed: Mapping[str, str], now: float
 ) -> str:
     """Why `new` is unusable where `old` is usable; empty otherwise. `renamed` is the rule's rename_keys."""
-    for group in _GROUPS:
-        for names in _spellings(group, renamed):
-            changed = any(new.get(name, b"").strip() and new[name] != old.get(name) for name in names)
-            if not (changed and names[0] in old):
-                continue
-            fault = _fault(group[0], _only(new, names), now)
-            if not fault and group[0].endswith(".crt"):
-                fault = _lost_layout(_only(old, names), _only(new, names))
+    for what, names in _checks(renamed):
+        changed = any(new.get(name, b"").strip() and new[name] != old.get(name) for name in names)
+        if changed and names[0] in old:
+            before, after = _only(old, names), _only(new, names)
+            fault = _fault(what, after, now) or _lost_layout(what, before, after)
             # The old value is judged by the keys that it has, so a key that is added must match too.
-            if fault and not _fault(group[0], _only(old, names), now):
+            if fault and not _fault(what, before, now):
                 return fault
     return ""
 
 
 def unusable(values: Mapping[str, bytes], renamed: Mapping[str, str], now: float) -> str:
     """The first fault of these values, whatever they replace; empty if there is none."""
-    for group in _GROUPS:
-        for names in _spellings(group, renamed):
-            entries = _only(values, names)
-            # Some issuers write an empty ca.crt where they know no CA.
-            if not entries or (group[0] == "ca.crt" and not entries[0][1].strip()):
-                continue
-            fault = _fault(group[0], entries, now)
-            if not fault and group[0].endswith(".crt"):
-                fault = _lost_layout((), entries)
-            if fault:
-                return fault
+    for what, names in _checks(renamed):
+        entries = _only(values, names)
+        # Some issuers write an empty ca.crt where they know no CA.
+        no_ca = what == "ca.crt" and not values.get(names[0], b"").strip()
+        if not no_ca and (fault := _fault(what, entries, now) or _lost_layout(what, (), entries)):
+            return fault
     return ""
 
 
@@ -62,7 +55,7 @@ def lost_key(old: Mapping[str, bytes], new: Mapping[str, bytes], old_type: str, 
 
 
 def checked_keys(renamed: Mapping[str, str]) -> set[str]:
-    return {name for group in _GROUPS for names in _spellings(group, renamed) for name in names}
+    return {name for group in _GROUPS for key in group for name in (key, renamed.get(key, key))}
 
 
 def read_pull_secret(value: bytes) -> Obj:
@@ -73,18 +66,24 @@ def read_pull_secret(value: bytes) -> Obj:
     return {**config, "auths": _registries(config.get("auths") or {})}
 
 
-def _spellings(group: tuple[str, ...], renamed: Mapping[str, str]) -> Collection[tuple[str, ...]]:
-    return {group: None, tuple(renamed.get(key, key) for key in group): None}
+def _checks(renamed: Mapping[str, str]) -> list[tuple[str, tuple[str, ...]]]:
+    """Each group's first key, with the group's names: as they are, and as rename_keys changes them."""
+    return [
+        (group[0], names)
+        for group in _GROUPS
+        for names in dict.fromkeys([group, tuple(renamed.get(key, key) for key in group)])
+    ]
 
 
-def _only(data: Mapping[str, bytes], names: tuple[str, ...]) -> tuple[tuple[str, bytes], ...]:
+def _only(data: Mapping[str, bytes], names: tuple[str, ...]) -> _Entries:
+    """Empty without the first name, because a private key cannot be checked without its certificate."""
     return tuple((name, data[name]) for name in names if name in data) if names[0] in data else ()
 
 
 @lru_cache(maxsize=32)
-def _lost_layout(old: tuple[tuple[str, bytes], ...], new: tuple[tuple[str, bytes], ...]) -> str:
-    """If the consumers live with such PEM already, they can go on."""
-    spoilt = [name for name, value in new if not is_laid_out(value)]
+def _lost_layout(what: str, old: _Entries, new: _Entries) -> str:
+    """Badly laid out PEM passes if the old value had the same flaw, as its consumers evidently accept it."""
+    spoilt = [name for name, value in new if what.endswith(".crt") and not is_laid_out(value)]
     if not (spoilt and all(is_laid_out(value) for _name, value in old)):
         return ""
     causes = "a lost line break, indentation or a byte order mark"
@@ -92,24 +91,24 @@ def _lost_layout(old: tuple[tuple[str, bytes], ...], new: tuple[tuple[str, bytes
 
 
 @lru_cache(maxsize=32)
-def _fault(what: str, entries: tuple[tuple[str, bytes], ...], now: float) -> str:
+def _fault(what: str, entries: _Entries, now: float) -> str:
     """Cached, because all the copies of a rule ask the same."""
     if not entries:
         return ""
-    data, name = dict(entries), entries[0][0]
+    (name, value), *private_key = entries
     try:
         if what == "tls.crt":
-            leaf = check_chain(data[name], now)
-            if entries[1:]:
-                name = entries[1][0]
-                check_key(data[name], leaf)
+            leaf = check_chain(value, now)
+            if private_key:
+                name, value = private_key[0]
+                check_key(value, leaf)
         elif what == "ca.crt":
-            if all(one.not_after < now for one in read_certificates(data[name])):
+            if all(one.not_after < now for one in read_certificates(value)):
                 raise Unusable("holds only expired certificates")
         elif what == PULL_KEY:
-            _check_logins(read_pull_secret(data[name]))
+            _check_logins(read_pull_secret(value))
         else:
-            _registries(_json_object(data[name]))
+            _registries(_json_object(value))
     except Unusable as fault:
         return f"{name} {fault}"
     return ""
@@ -119,7 +118,7 @@ def _check_logins(config: Obj) -> None:
     """With a credential helper, `docker login` writes the registry's name and keeps the login elsewhere."""
     entries = config["auths"].values()
     has_login = any(entry.get(key) for entry in entries for key in _LOGIN_FIELDS)
-    # One that is simply empty is a matter for allow_empty.
+    # A pull secret with nothing in it passes here, because allow_empty decides about those.
     if not has_login and (entries or len(config) > 1):
         raise Unusable("holds no login, as when Docker keeps that in a credsStore")
 
