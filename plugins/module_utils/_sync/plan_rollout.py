@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ def cut(places: Sequence[Place], sizes: Sequence[int | str]) -> list[Sequence[Pl
     """A size is a count, or a percentage of all places that is rounded up. The rest are the last wave."""
     waves, start = [], 0
     for size in (*sizes, len(places)):
-        count = size if isinstance(size, int) else math.ceil(len(places) * float(size[:-1]) / 100)
+        count = size if isinstance(size, int) else math.ceil(len(places) * Fraction(size[:-1]) / 100)
         if wave := places[start : start + count]:
             waves.append(wave)
         start += count
