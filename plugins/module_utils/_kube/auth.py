@@ -93,16 +93,16 @@ def _shortly_before(expiry: float) -> float:
 
 def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) -> Credentials:
     """Runs an exec plugin. Its output is never quoted, as either stream may hold a credential."""
-    user = context.user
-    try:
-        plugin = user.values["exec"]
-        command = user.locate(plugin["command"]) if os.sep in plugin["command"] else plugin["command"]
-        arguments = [command, *map(str, plugin.get("args") or [])]
-        environment = dict(environ)
-        for entry in plugin.get("env") or []:
-            environment[str(entry["name"])] = "" if entry.get("value") is None else str(entry["value"])
-    except (KeyError, TypeError):
-        raise InvalidInput(user.field, "exec needs a command, and each env entry a name.") from None
+    user, plugin = context.user, context.user.values["exec"]
+    if not _is_well_formed(plugin):
+        cause = (
+            "exec needs a command, and each env entry a name. The command is text; args and env are lists."
+        )
+        raise InvalidInput(user.field, cause)
+    command = user.locate(plugin["command"]) if os.sep in plugin["command"] else plugin["command"]
+    environment = dict(environ)
+    for entry in plugin.get("env") or []:
+        environment[str(entry["name"])] = "" if entry.get("value") is None else str(entry["value"])
     spec: dict[str, object] = {"interactive": False}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = _cluster_info(context)
@@ -118,7 +118,7 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
     try:
         # stderr is not a pipe, because a daemon that the plugin starts would keep it open, and we would wait.
         done = subprocess.run(
-            arguments,
+            [command, *map(str, plugin.get("args") or [])],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -129,6 +129,8 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
     except OSError as error:
         hint = " ".join(str(plugin.get("installHint") or "Install it, or put its folder in PATH").split())
         raise failed(f"cannot be started ({error.strerror})", hint.rstrip(".")) from None
+    except ValueError:
+        raise InvalidInput(user.field, "exec has a NUL character, or an env name with = in it.") from None
     except subprocess.TimeoutExpired:
         raise failed(f"gave no answer in {timeout:g} s") from None
     if done.returncode:
@@ -150,6 +152,15 @@ def _run_plugin(context: Context, environ: Mapping[str, str], timeout: float) ->
         raise failed("printed no ExecCredential with a token or a certificate") from None
 
 
+def _is_well_formed(plugin: object) -> bool:
+    return (
+        isinstance(plugin, dict)
+        and isinstance(plugin.get("command"), str)
+        and all(isinstance(plugin.get(key) or [], list) for key in ("args", "env"))
+        and all(isinstance(entry, dict) and "name" in entry for entry in plugin.get("env") or [])
+    )
+
+
 def _cluster_info(context: Context) -> dict[str, object]:
     cluster = context.cluster
     shared = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
@@ -157,6 +168,6 @@ def _cluster_info(context: Context) -> dict[str, object]:
     if authority := cluster.pem("certificate-authority"):
         info["certificate-authority-data"] = base64.b64encode(authority.encode()).decode()
     for extension in cluster.values.get("extensions") or []:
-        if extension.get("name") == "client.authentication.k8s.io/exec":
+        if isinstance(extension, dict) and extension.get("name") == "client.authentication.k8s.io/exec":
             info["config"] = extension.get("extension")
     return info

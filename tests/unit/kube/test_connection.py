@@ -59,6 +59,11 @@ def config(user=None, cluster=None, **fields):
         (config({"client-key-data": "TUFSS0VS"}), "no client certificate"),
         (config({"as": "me", "as-groups": "admins"}), "as-groups must be a list"),
         (config({"exec": {"args": ["MARKER"]}}), "exec needs a command"),
+        (config({"exec": {"command": ["true", "MARKER"]}}), "The command is text"),
+        (config({"exec": {"command": "true", "args": "MARKER"}}), "args and env are lists"),
+        (config({"exec": {"command": "true", "env": {"TOKEN": "MARKER"}}}), "args and env are lists"),
+        (config({"exec": {"command": "true", "env": ["TOKEN=MARKER"]}}), "each env entry a name"),
+        (config({"exec": {"command": "true", "env": [{"name": "TOKEN=MARKER"}]}}), "env name with ="),
         (
             config({"auth-provider": {"name": "gcp", "config": {"access-token": "MARKER"}}}),
             "gke-gcloud-auth-plugin",
