@@ -54,7 +54,6 @@ class KubeconfigEntry(NamedTuple):
 
 
 class Context(NamedTuple):
-    name: str
     cluster: KubeconfigEntry
     user: KubeconfigEntry
 
@@ -71,17 +70,17 @@ def read_credential(field: str, path: str, files: Files) -> str:
         ) from None
 
 
-def is_inline(kubeconfig: str) -> bool:
+def _is_inline(kubeconfig: str) -> bool:
     """Whether a string is a kubeconfig's text, such as a file lookup returns, and not a list of paths."""
     return "\n" in kubeconfig or kubeconfig.lstrip("\ufeff \t").startswith("{")
 
 
 def paths_in(kubeconfig: Any) -> list[str]:
     """The files that the option names; none for a mapping, inline text, or a list that holds either."""
-    if isinstance(kubeconfig, str) and not is_inline(kubeconfig):
+    if isinstance(kubeconfig, str) and not _is_inline(kubeconfig):
         return [path for path in kubeconfig.split(os.pathsep) if path]
     if isinstance(kubeconfig, list) and all(
-        isinstance(path, str) and path and not is_inline(path) for path in kubeconfig
+        isinstance(path, str) and path and not _is_inline(path) for path in kubeconfig
     ):
         return kubeconfig
     return []
@@ -116,7 +115,7 @@ def load_context(field: str, kubeconfig: Any, name: str, files: Files) -> Contex
     user = (
         find("users", str(context["user"])) if context.get("user") else KubeconfigEntry(field, {}, "", files)
     )
-    return Context(name, find("clusters", str(context.get("cluster") or "")), user)
+    return Context(find("clusters", str(context.get("cluster") or "")), user)
 
 
 def _is_entry(entry: Any, key: str) -> bool:
@@ -126,7 +125,7 @@ def _is_entry(entry: Any, key: str) -> bool:
 def _documents(field: str, kubeconfig: Any, files: Files) -> list[tuple[str, Obj]]:
     if isinstance(kubeconfig, dict):
         return [("", kubeconfig)]
-    if isinstance(kubeconfig, str) and is_inline(kubeconfig):
+    if isinstance(kubeconfig, str) and _is_inline(kubeconfig):
         texts = {"": kubeconfig}
     else:
         paths = [os.path.abspath(os.path.expanduser(path)) for path in paths_in(kubeconfig)]
