@@ -62,6 +62,7 @@ def inline_object(place: str, resource: Resource, source: Obj, files: Files) -> 
         if source[option] is not None:
             raise InvalidInput(f"{place}.{option}", "cannot stand beside data or files, which replace it.")
     values: dict[str, bytes] = {}
+    size = 0
     for option in ("data", "files"):
         if source[option] == {}:
             raise InvalidInput(f"{place}.{option}", "is empty. Give it a key, or leave it out.")
@@ -73,7 +74,8 @@ def inline_object(place: str, resource: Resource, source: Obj, files: Files) -> 
             # After a byte order mark, the API server finds no JSON and Go finds no PEM block.
             bare = value.removeprefix(codecs.BOM_UTF8)
             values[key] = bare if key == PULL_KEY or bare.startswith(b"-----BEGIN ") else value
-            if sum(map(len, values.values())) > _MAX_BYTES:
+            size += len(values[key])
+            if size > _MAX_BYTES:
                 raise InvalidInput(place, "is larger than Kubernetes' limit of 1 MiB.")
     return {"metadata": {}, **body_of(resource, values), **({"type": "Opaque"} if resource == SECRET else {})}
 
