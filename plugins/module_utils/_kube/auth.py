@@ -167,7 +167,8 @@ def _cluster_info(context: Context) -> dict[str, object]:
     info = {key: cluster.values[key] for key in shared if key in cluster.values}
     if authority := cluster.pem("certificate-authority"):
         info["certificate-authority-data"] = base64.b64encode(authority.encode()).decode()
-    for extension in cluster.values.get("extensions") or []:
+    extensions = cluster.values.get("extensions")
+    for extension in extensions if isinstance(extensions, list) else ():
         if isinstance(extension, dict) and extension.get("name") == "client.authentication.k8s.io/exec":
             info["config"] = extension.get("extension")
     return info

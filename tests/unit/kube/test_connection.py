@@ -77,6 +77,13 @@ def test_the_error_names_the_field_and_no_credential(options, words):
     assert "MARKER" not in caught.value.message
 
 
+@pytest.mark.parametrize("extensions", [True, ["text"], {"name": "other"}])
+def test_malformed_extensions_do_not_stop_a_plugin(extensions):
+    plugin = {"command": "echo", "args": ['{"status": {"token": "t"}}'], "provideClusterInfo": True}
+    options = {**DEFAULTS, **config({"exec": plugin}, {"extensions": extensions})}
+    assert task_connection(options, {}, Files()).credentials().authorization == "Bearer t"
+
+
 def test_a_vaulted_file_that_only_a_variable_names(tmp_path):
     (tmp_path / "config").write_text("$ANSIBLE_VAULT;1.1;AES256\n3030\n")
     with pytest.raises(InvalidInput, match="is vaulted"):
