@@ -14,7 +14,6 @@ from .._engine.schema import schema_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
 from .content_schema import CSV_INSTALL, decode
-from .fbc_documents import canonical_json, documents_in
 from .fbc_rules import Blob, blob_faults, package_of
 from .fbc_schema import (
     BUNDLE,
@@ -29,8 +28,8 @@ from .fbc_schema import (
     PROPERTY_VALUES,
     typed,
 )
-from .packages import heads_of
-from .semantic_versions import in_range, parse_version
+from .go_yaml import canonical_json, documents_in
+from .packages import heads_of, in_range, parse_version
 
 SUBFOLDERS = ("manifests", "metadata")
 _CSV_KIND, _CRD_KIND = "ClusterServiceVersion", "CustomResourceDefinition"

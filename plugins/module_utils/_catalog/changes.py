@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Optional
 
 from .._engine.change import (
     CREATED,
@@ -17,12 +16,21 @@ from .._engine.change import (
     changed_keys,
     decide,
 )
-from .._engine.ownership import MANAGED_BY_LABEL, PREFIX, conflict, owning_module, refuse_foreign
+from .._engine.ownership import (
+    MANAGED_BY_LABEL,
+    PREFIX,
+    conflict,
+    owner_labels,
+    owning_module,
+    refuse_foreign,
+)
 from .._kube.reasons import Reason
-from .._kube.resources import CONFIG_MAP, POD, Obj, Ref, annotations_of, is_terminating
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, Ref, annotations_of, is_terminating
 from . import metadata
 from .comparing import differing_paths, pruned
-from .model import CATALOG_SOURCE
+from .manifests import as_manifest
+from .model import CATALOG_SOURCE, CLUSTER_CATALOG, OLM, SERVICE
+from .snapshot import Registry
 
 _MAX_PATHS = 10
 _KEPT = "Not deleted, because"
@@ -37,6 +45,9 @@ class Wanted(NamedTuple):
     unwanted: tuple[str, ...] = ()  # Annotations that go, whoever set them.
 
 
+Builder = Callable[[Optional[Obj]], Wanted]  # Takes the live object.
+
+
 def refuse_unmanaged(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
     """The failed or skipped change for an object that we may not write; None where we may."""
     if live is None or metadata.is_managed(live):
@@ -48,7 +59,7 @@ def refuse_unmanaged(ref: Ref, live: Obj | None, on_conflict: str) -> Change | N
     return refuse_foreign(ref, live, metadata.MODULE, on_conflict)
 
 
-def refuse_controlled(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
+def _refuse_controlled(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
     """Even an object that we made is someone else's once it has a controlling owner."""
     if on_conflict == "adopt" or not (controller := metadata.foreign_controller(live)):
         return None
@@ -58,6 +69,10 @@ def refuse_controlled(ref: Ref, live: Obj | None, on_conflict: str) -> Change | 
         on_conflict,
         f"Controlled by {controller}; remove that owner, or set on_conflict to adopt or skip.",
     )
+
+
+def refuse_removal(ref: Ref, live: Obj | None, on_conflict: str) -> Change | None:
+    return refuse_unmanaged(ref, live, on_conflict) or _refuse_controlled(ref, live, on_conflict)
 
 
 def ensure(
@@ -71,11 +86,13 @@ def ensure(
 ) -> Change:
     if live and is_terminating(live):
         message = "It is being deleted; run again once it is gone."
-        return Change(FAILED, ref, live, reason=_olm_reason(ref), message=message)
+        return Change(
+            FAILED, ref, live, reason=olm_reason(ref) or Reason.REGISTRY_SERVER_ERROR, message=message
+        )
     fields = {**(live or {}), **wanted.fields, "metadata": _metadata(ref, live, wanted)}
     after = {key: value for key, value in fields.items() if value is not None}
     # The whole answer shows what a webhook has made of a ConfigMap's data.
-    common: Obj = {"stage": stage, "needs": needs, "whole_answer": True}
+    common: Obj = {"stage": stage, "needs": needs, "whole_answer": True, "fails_as": olm_reason(ref)}
     if live is None:
         return Change(CREATED, ref, after=after, **common)
     if after == live:
@@ -87,7 +104,7 @@ def ensure(
     )
     reason = Reason.ADOPTED if metadata.is_managed(after) and not metadata.is_managed(live) else Reason.NONE
     update = Change(UPDATED, ref, live, after, reason, changed_keys=keys, recreate=wanted.recreate, **common)
-    return refuse_controlled(ref, live, on_conflict) or update
+    return _refuse_controlled(ref, live, on_conflict) or update
 
 
 def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
@@ -113,22 +130,71 @@ def _metadata(ref: Ref, live: Obj | None, wanted: Wanted) -> Obj:
     return {key: value for key, value in meta.items() if value not in ({}, "")}
 
 
-def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
-    """Adds annotations to an object that we manage. The result does not list this as a change."""
+def belongs_to_catalog(registry: Registry, obj: Obj) -> bool:
+    """Whether we made it for this catalog, or OLM made it for a CatalogSource that we have taken over."""
+    if metadata.is_managed(obj):
+        return metadata.catalog_of(obj) in (registry.catalog.name, "")
+    if metadata.CATALOG in annotations_of(obj):
+        return False  # We made it, and another manager has since put its name on it.
+    taken_over = registry.mode != OLM or metadata.is_managed(registry.source)
+    return taken_over and metadata.is_owned_by(obj, registry.source) and not metadata.has_other_manager(obj)
+
+
+def ensure_for_catalog(
+    registry: Registry, ref: Ref, build: Builder, live: Obj | None, needs: frozenset[Ref] = frozenset()
+) -> Change:
+    """Like `ensure`, for one of a registry's objects. It gets the catalog's labels and owner."""
+    catalog = registry.catalog
+    if live and not belongs_to_catalog(registry, live):
+        if other := metadata.catalog_of(live):
+            return conflict(
+                ref, live, registry.on_conflict, f"It serves the catalog {other}; rename one of the two."
+            )
+        if refusal := refuse_unmanaged(ref, live, registry.on_conflict):
+            return refusal
+    wanted = build(live)
+    labels = {
+        **wanted.labels,
+        **owner_labels(metadata.MODULE),
+        metadata.OLM_MANAGED: "true",
+        metadata.CATALOG: catalog.name,
+    }
+    annotations = {**wanted.annotations, metadata.CATALOG: catalog.name}
+    if not registry.namespace.has_crd and ref.resource in (DEPLOYMENT, SERVICE):
+        annotations[metadata.MANIFEST] = metadata.encode(as_manifest(catalog))
+    owner = owner_reference(catalog.ref, registry.source, controller=ref.resource == DEPLOYMENT)
+    wanted = wanted._replace(labels=labels, annotations=annotations, owner=owner)
+    return ensure(ref, live, wanted, registry.on_conflict, stage=1 if needs else 0, needs=needs)
+
+
+def patch(
+    ref: Ref,
+    observed: Obj | None,
+    patch_for: Callable[[Obj], Obj | None],
+    *,
+    bookkeeping: bool = True,
+    **options: Any,
+) -> Change:
+    """Sends the merge patch that `patch_for` gives for the live object. None leaves the object alone."""
 
     def planner(live: Obj | None) -> Change:
-        if not metadata.is_managed(live) or annotations.items() <= annotations_of(live).items():
-            return Change(UNCHANGED, ref, live, bookkeeping=True)
+        if not (body := patch_for(live) if live else None):
+            return Change(UNCHANGED, ref, live, bookkeeping=bookkeeping)
         return Change(
-            UPDATED,
-            ref,
-            live,
-            patch={"metadata": {"annotations": annotations}},
-            bookkeeping=True,
-            whole_answer=True,
+            UPDATED, ref, live, patch=body, bookkeeping=bookkeeping, fails_as=olm_reason(ref), **options
         )
 
     return decide(planner, observed)
+
+
+def annotate(ref: Ref, observed: Obj, annotations: dict[str, str]) -> Change:
+    """Adds annotations to an object that we manage. The result does not list this as a change."""
+
+    def patch_for(live: Obj) -> Obj | None:
+        is_due = metadata.is_managed(live) and not annotations.items() <= annotations_of(live).items()
+        return {"metadata": {"annotations": annotations}} if is_due else None
+
+    return patch(ref, observed, patch_for, whole_answer=True)
 
 
 def removal(ref: Ref, observed: Obj, may_delete: Callable[[Obj], bool], **order: Any) -> Change:
@@ -145,22 +211,20 @@ def removal(ref: Ref, observed: Obj, may_delete: Callable[[Obj], bool], **order:
             return Change(
                 SKIPPED, ref, live, reason=Reason.CONFLICT, message=f"{_KEPT} {controller} controls it."
             )
-        return Change(UNCHANGED if gone else DELETED, ref, live, **order)
+        return Change(UNCHANGED if gone else DELETED, ref, live, fails_as=olm_reason(ref), **order)
 
     return decide(planner, observed)
 
 
-def with_olm_reason(change: Change) -> Change:
-    """The change, set to fail with OLM's reason for its kind, also after it has been planned again."""
-    if not change.writes:
-        return change
-    planner = change.replan
-    replan = (lambda live: with_olm_reason(planner(live))) if planner else None
-    return replace(change, fails_as=_olm_reason(change.ref), replan=replan)
+def remove_manifest(ref: Ref, observed: Obj, on_conflict: str, **order: Any) -> Change:
+    """Deletes a CatalogSource or a ClusterCatalog, unless someone else has taken it since it was read."""
+    return removal(ref, observed, lambda live: not refuse_removal(ref, live, on_conflict), **order)
 
 
-def _olm_reason(ref: Ref) -> Reason:
-    return Reason.CONFIG_MAP_ERROR if ref.resource == CONFIG_MAP else Reason.REGISTRY_SERVER_ERROR
+def olm_reason(ref: Ref) -> Reason:
+    """The reason that OLM gives when it cannot write an object of this kind. catalogd has none."""
+    special = {CONFIG_MAP: Reason.CONFIG_MAP_ERROR, CLUSTER_CATALOG: Reason.NONE}
+    return special.get(ref.resource, Reason.REGISTRY_SERVER_ERROR)
 
 
 def is_obstacle(change: Change) -> bool:
@@ -172,21 +236,28 @@ def is_kept(change: Change) -> bool:
     return change.action == SKIPPED and change.message.startswith(_KEPT)
 
 
-def owner_reference(resource_ref: Ref, owner: Obj | None, *, controller: bool = False) -> Obj | None:
-    """None for an owner that does not exist, as in check mode. blockOwnerDeletion would need more rights."""
+def owner_reference(ref: Ref, owner: Obj | None, *, controller: bool = False) -> Obj | None:
+    """None for an owner that does not exist, as in check mode."""
     if not metadata.uid_of(owner):
         return None
-    resource = resource_ref.resource
-    identity = {
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "name": resource_ref.name,
+    return {
+        "apiVersion": ref.resource.api_version,
+        "kind": ref.resource.kind,
+        "name": ref.name,
         "uid": metadata.uid_of(owner),
+        "controller": controller,
+        "blockOwnerDeletion": False,  # True would need more rights.
     }
-    return {**identity, "controller": controller, "blockOwnerDeletion": False}
 
 
-def manifest_keys(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[str, str]:
-    """Records the manifest's keys, so that a key that is removed from it is removed from the object too."""
-    keys = pruned({"labels": sorted(labels), "annotations": sorted(annotations)})
-    return {metadata.MANIFEST_KEYS: metadata.encode(keys)} if keys else {}
+def manifest_metadata(
+    ref: Ref, labels: Mapping[str, str], annotations: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """A manifest's labels and annotations, with ours added.
+
+    Its keys are recorded, so that a key that is removed from the manifest is removed from the object too.
+    """
+    ours = {metadata.PLACE: metadata.place(ref.namespace, ref.name)}
+    if keys := pruned({"labels": sorted(labels), "annotations": sorted(annotations)}):
+        ours[metadata.MANIFEST_KEYS] = metadata.encode(keys)
+    return {**labels, **owner_labels(metadata.MODULE)}, {**annotations, **ours}

@@ -55,7 +55,7 @@ def _case_sensitive(**fields: Any) -> Schema:
     return replace(schema_of(fields), extra={"case_sensitive": True})
 
 
-def _texts(names: str) -> dict[str, Any]:
+def text_fields(names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), str)
 
 
@@ -69,7 +69,7 @@ _QUANTITY = _scalar(
 _PORT = _scalar("a port's number or name", r'-?\d+|".*"')
 
 _METADATA = {
-    **_texts("name namespace generateName uid resourceVersion"),
+    **text_fields("name namespace generateName uid resourceVersion"),
     "creationTimestamp": _TIME,
     "labels": {str: str},
     "annotations": {str: str},
@@ -77,7 +77,7 @@ _METADATA = {
 
 _SCHEMA = schema_of(
     {
-        **_texts("type format title description pattern"),
+        **text_fields("type format title description pattern"),
         **dict.fromkeys(["minLength", "maxLength", "minItems", "maxItems"], int),
         **dict.fromkeys(["minimum", "maximum"], float),
         "nullable": bool,
@@ -92,11 +92,15 @@ _SCHEMA.fields.update(
 )
 CRD = schema_of(
     {
-        **_texts("apiVersion kind"),
+        **text_fields("apiVersion kind"),
         "metadata": _METADATA,
         "spec": {
-            **_texts("group version scope"),
-            "names": {**_texts("kind plural singular listKind"), "shortNames": [str], "categories": [str]},
+            **text_fields("group version scope"),
+            "names": {
+                **text_fields("kind plural singular listKind"),
+                "shortNames": [str],
+                "categories": [str],
+            },
             "versions": [
                 {"name": str, "served": bool, "storage": bool, "schema": {"openAPIV3Schema": _SCHEMA}}
             ],
@@ -117,12 +121,12 @@ _PROBE = {
 }
 _CONTAINER = {
     **dict.fromkeys(["livenessProbe", "readinessProbe", "startupProbe"], _PROBE),
-    **_texts("name image imagePullPolicy"),
+    **text_fields("name image imagePullPolicy"),
     "command": [str],
     "args": [str],
-    "env": [{**_texts("name value"), "valueFrom": {}}],
-    "ports": [{**_texts("name protocol"), "containerPort": int}],
-    "volumeMounts": [{**_texts("name mountPath"), "readOnly": bool}],
+    "env": [{**text_fields("name value"), "valueFrom": {}}],
+    "ports": [{**text_fields("name protocol"), "containerPort": int}],
+    "volumeMounts": [{**text_fields("name mountPath"), "readOnly": bool}],
     "resources": {"limits": {str: _QUANTITY}, "requests": {str: _QUANTITY}},
     "securityContext": {
         **_SECURITY,
@@ -145,15 +149,15 @@ _DEPLOYMENT = {
     "selector": {"matchLabels": {str: str}},
     "template": {"metadata": _METADATA, "spec": _POD},
 }
-_APIS = {relation: [_texts("name group version kind")] for relation in ("owned", "required")}
-CSV = schema_of({**_texts("apiVersion kind"), "metadata": _METADATA})
+_APIS = {relation: [text_fields("name group version kind")] for relation in ("owned", "required")}
+CSV = schema_of({**text_fields("apiVersion kind"), "metadata": _METADATA})
 CSV_SPEC = _case_sensitive(
     version=str,
     replaces=str,
     skips=[str],
     customresourcedefinitions=_APIS,
     apiservicedefinitions=_APIS,
-    relatedImages=[_texts("name image")],
+    relatedImages=[text_fields("name image")],
 )
 CSV_API_SERVICES = _case_sensitive(apiservicedefinitions={"owned": [object], "required": [object]})
 CSV_INSTALL = schema_of(
@@ -162,16 +166,16 @@ CSV_INSTALL = schema_of(
 
 PROPERTIES = schema_of([{"type": str, "value": object}])
 PROPERTY_VALUES = {
-    "olm.label": schema_of(_texts("label")),
-    "olm.package": schema_of(_texts("packageName version")),
-    "olm.gvk": schema_of(_texts("group kind version")),
+    "olm.label": schema_of(text_fields("label")),
+    "olm.package": schema_of(text_fields("packageName version")),
+    "olm.gvk": schema_of(text_fields("group kind version")),
 }
 
 _DEPRECATION = {"message": str}
 PACKAGE = schema_of(
     {
-        **_texts("packageName defaultChannel"),
-        "channels": [{**_texts("name currentCSV"), "deprecation": _DEPRECATION}],
+        **text_fields("packageName defaultChannel"),
+        "channels": [{**text_fields("name currentCSV"), "deprecation": _DEPRECATION}],
         "deprecation": _DEPRECATION,
     }
 )

@@ -5,16 +5,15 @@ The pod is upstream's, with the kubelet's own gRPC probes and a pause before it 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from .._kube.resources import Obj, Ref, annotations_of, labels_of
+from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
 from .changes import Wanted
 from .comparing import admitted_spec, alike
-from .model import CONFIGMAP, FILES, IMAGE, PORT, SERVICE_ACCOUNT, Catalog
-from .pinning import pinned
-from .quantities import parse_memory
-from .rollout import our_rollout, template_of, version_in
+from .model import CONFIGMAP, FILES, IMAGE, PORT, Catalog, parse_memory
+from .rollout import pinned, rollout_of, template_of, version_in
 from .snapshot import Registry
 from .spec import Settings, remembered_settings, settings_from
 from .supporting import pull_secret_names
@@ -36,7 +35,7 @@ _KUBECTL_RESTART = "kubectl.kubernetes.io/restartedAt"
 
 
 def wanted_deployment(
-    registry: Registry, live: Obj | None, restart: str, pin: str, history: list[str]
+    registry: Registry, live: Obj | None, restart: str = "", pin: str = "", history: Sequence[str] = ()
 ) -> Wanted:
     """`restart` is empty, or a token that replaces the pod although nothing else about it changes."""
     catalog, name = registry.catalog, registry.catalog.name
@@ -102,7 +101,7 @@ def _pull_secrets(registry: Registry, live: Obj | None) -> Obj:
     catalog, given = registry.catalog, registry.catalog.pull_secrets
     if not given:
         return {}
-    account = registry.namespace.get(Ref(SERVICE_ACCOUNT, catalog.namespace, catalog.account_name))
+    account = registry.namespace.get(catalog.account)
     given_earlier = annotations_of(account).get(metadata.PULL_SECRETS, "").split(",")
     names = given + [
         name for name in pull_secret_names(account) if name not in given and name not in given_earlier
@@ -110,7 +109,7 @@ def _pull_secrets(registry: Registry, live: Obj | None) -> Obj:
     in_use = pull_secret_names((template_of(live) or {}).get("spec"))
     # OpenShift adds a secret to each new account a moment later, which must not replace a pod that serves.
     if in_use != names and in_use[: len(given)] == given and set(in_use) <= set(names):
-        names = in_use if our_rollout(registry, live).serving else names
+        names = in_use if rollout_of(live, registry.replica_sets, registry.pods).serving else names
     return {"imagePullSecrets": [{"name": name} for name in names]}
 
 
@@ -118,14 +117,13 @@ def is_restricted(namespace: Obj | None) -> bool:
     return labels_of(namespace).get(ENFORCE_LABEL) == "restricted"
 
 
-def _runs_opm(catalog: Catalog) -> bool:
-    return catalog.source_type == FILES or "extractContent" in catalog.pod_config
-
-
-def _server_image(catalog: Catalog, settings: Settings) -> str:
+def tool_images(catalog: Catalog, settings: Settings) -> dict[str, str]:
+    """The images that the pod needs besides the catalog's own, by option. The first one runs the server."""
     if catalog.source_type == CONFIGMAP:
-        return settings.configmap_server_image
-    return settings.opm_image if _runs_opm(catalog) else catalog.spec["image"]
+        return {"configmap_server_image": settings.configmap_server_image}
+    if catalog.source_type == IMAGE and "extractContent" in catalog.pod_config:
+        return {"opm_image": settings.opm_image, "util_image": settings.util_image}
+    return {"opm_image": settings.opm_image} if catalog.source_type == FILES else {}
 
 
 def _pod_spec(catalog: Catalog, settings: Settings, namespace: Obj | None, version: Version | None) -> Obj:
@@ -133,8 +131,8 @@ def _pod_spec(catalog: Catalog, settings: Settings, namespace: Obj | None, versi
     config = catalog.pod_config
     spec = {
         "containers": [_server(catalog, settings, version)],
-        "serviceAccountName": catalog.account_name,
-        "serviceAccount": catalog.account_name,
+        "serviceAccountName": catalog.account.name,
+        "serviceAccount": catalog.account.name,
         "nodeSelector": config.get("nodeSelector", {"kubernetes.io/os": "linux"}),
         "tolerations": config.get("tolerations"),
         "affinity": config.get("affinity"),
@@ -176,9 +174,11 @@ def _probe(period: int, failures: int) -> Obj:
 
 def _server(catalog: Catalog, settings: Settings, version: Version | None) -> Obj:
     name = "configmap-registry-server" if catalog.source_type == CONFIGMAP else "registry-server"
+    tools = tool_images(catalog, settings)
+    image = next(iter(tools.values())) if tools else catalog.spec["image"]
     requests = {"cpu": "10m", "memory": "50Mi"}
     server = {
-        **_container(name, _server_image(catalog, settings), read_only=_runs_opm(catalog)),
+        **_container(name, image, read_only="opm_image" in tools),
         "ports": [{"name": "grpc", "containerPort": PORT, "protocol": "TCP"}],
         "resources": {"requests": requests},
         "startupProbe": _probe(1, settings.startup_timeout),

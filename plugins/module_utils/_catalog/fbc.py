@@ -18,11 +18,11 @@ from .._kube.files import IGNORE_FILE, MAX_TREE_BYTES
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
 from .bundles import channel_blobs, render_bundle
-from .fbc_documents import canonical_json, documents_in
 from .fbc_rules import Blob, blob_faults, bundle_warnings, package_faults, package_of, version_of
 from .fbc_schema import BLOB, BLOBS, BUNDLE, CHANNEL, PACKAGE, typed
+from .go_yaml import canonical_json, documents_in
+from .metadata import text_digest
 from .packages import Channel, Package, Packages, heads_of
-from .versions import text_digest
 
 _IGNORE_IT = f"If the file is not part of the catalog, name it in {IGNORE_FILE}."
 # What the rules for a whole package need of a bundle. The rest is kept only as text.

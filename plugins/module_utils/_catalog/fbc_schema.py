@@ -7,44 +7,43 @@ from typing import Any
 from .._engine.schema import TYPE_NAMES, Schema, Walker, schema_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
+from .content_schema import text_fields
 
 PACKAGE, CHANNEL, BUNDLE, DEPRECATIONS = "olm.package", "olm.channel", "olm.bundle", "olm.deprecations"
 GVK, GVK_REQUIRED, PACKAGE_REQUIRED = "olm.gvk", "olm.gvk.required", "olm.package.required"
 BUNDLE_OBJECT, CSV_METADATA = "olm.bundle.object", "olm.csv.metadata"
 
 
-def _texts(names: str) -> Obj:
-    return dict.fromkeys(names.split(), str)
-
-
-_META = _texts("schema package name")
+_META = text_fields("schema package name")
 PROPERTIES = [{"type": str, "value": object}]
-_ENTRY = {**_texts("name replaces skipRange"), "skips": [str]}
+_ENTRY = {**text_fields("name replaces skipRange"), "skips": [str]}
 _BLOBS = {
-    PACKAGE: {**_texts("defaultChannel description"), "icon": _texts("base64data mediatype")},
+    PACKAGE: {**text_fields("defaultChannel description"), "icon": text_fields("base64data mediatype")},
     CHANNEL: {"entries": [_ENTRY]},
-    BUNDLE: {"image": str, "relatedImages": [_texts("name image")]},
+    BUNDLE: {"image": str, "relatedImages": [text_fields("name image")]},
 }
 BLOB = schema_of(_META)
 BLOBS = {name: schema_of({**_META, **fields, "properties": PROPERTIES}) for name, fields in _BLOBS.items()}
-BLOBS[DEPRECATIONS] = schema_of({**_META, "entries": [{"reference": _texts("schema name"), "message": str}]})
+BLOBS[DEPRECATIONS] = schema_of(
+    {**_META, "entries": [{"reference": text_fields("schema name"), "message": str}]}
+)
 
-_GVK = _texts("group kind version")
-_LINK = _texts("name url")
-_DESCRIPTOR = {**_texts("path displayName description"), "x-descriptors": [str]}
+_GVK = text_fields("group kind version")
+_LINK = text_fields("name url")
+_DESCRIPTOR = {**text_fields("path displayName description"), "x-descriptors": [str]}
 _API = {
-    **_texts("name version kind displayName description"),
-    "resources": [_texts("name kind version")],
+    **text_fields("name version kind displayName description"),
+    "resources": [text_fields("name kind version")],
     **{f"{part}Descriptors": [_DESCRIPTOR] for part in ("spec", "status", "action")},
 }
-_API_SERVICE = {**_API, **_texts("group deploymentName"), "containerPort": int}
+_API_SERVICE = {**_API, **text_fields("group deploymentName"), "containerPort": int}
 # The fields that a CSV's spec and the property olm.csv.metadata have in common.
 CSV_DESCRIPTION = {
-    **_texts("description displayName maturity minKubeVersion"),
+    **text_fields("description displayName maturity minKubeVersion"),
     "installModes": [{"type": str, "supported": bool}],
     "keywords": [str],
     "links": [_LINK],
-    "maintainers": [_texts("name email")],
+    "maintainers": [text_fields("name email")],
     "nativeAPIs": [_GVK],
     "provider": _LINK,
 }
@@ -56,8 +55,8 @@ _CSV_METADATA = {
     "crdDescriptions": {"owned": [_API], "required": [_API]},
 }
 PROPERTY_VALUES = {
-    PACKAGE: schema_of(_texts("packageName version release")),
-    PACKAGE_REQUIRED: schema_of(_texts("packageName versionRange")),
+    PACKAGE: schema_of(text_fields("packageName version release")),
+    PACKAGE_REQUIRED: schema_of(text_fields("packageName versionRange")),
     GVK: schema_of(_GVK),
     GVK_REQUIRED: schema_of(_GVK),
     BUNDLE_OBJECT: schema_of({"data": str}),

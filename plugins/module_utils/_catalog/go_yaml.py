@@ -1,4 +1,4 @@
-"""Reads YAML as the catalog server does: by the rules of Go's yaml.v2, then of its JSON encoder.
+"""Reads YAML as configmap-server and opm do: by the rules of Go's yaml.v2, then of its JSON encoder.
 
 PyYAML's own rules would misjudge a catalog. To Go, `y` and `1e3` are not text, while `1:30` and `=` are.
 """
@@ -8,9 +8,12 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from .._kube.documents import HAS_YAML, FirstDocument, load_first_document, yaml_error
+from .._kube.documents import HAS_YAML, FirstDocument, load_documents, load_first_document, yaml_error
+from .._kube.errors import InvalidInput
 
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, Any] = {
@@ -24,10 +27,15 @@ _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAGGED_TYPES = {"bool": (bool,), "int": (int,), "float": (int, float), "null": (type(None),)}
 _PLAIN = "plain"  # Our tag for a scalar that has neither quotes nor a tag.
 
+_SEPARATOR = re.compile(r"\n---[ \t]*(?:#[^\r\n]*)?(?=\r?\n|\Z)")
+_BLANK = re.compile(r"\s*(?:(?:#[^\r\n]*|%YAML [^\r\n]*|---|\.\.\.)\s*)*")
+# Numbers to Go, which writes 1e-06 into CRDs, but text to PyYAML.
+_GO_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)[eE][-+]?[0-9]+|0o[0-7]+)\Z")
+
 
 def load_like_go(field: str, text: str) -> FirstDocument:
-    """The server reads only the first document."""
-    return load_first_document(field, text.removeprefix("\ufeff"), _GoLoader if HAS_YAML else None)
+    """A key of a three-key ConfigMap. The server reads only its first document."""
+    return load_first_document(field, text.removeprefix("\ufeff"), _ConfigMapLoader if HAS_YAML else None)
 
 
 def plain_value(text: str) -> Any:
@@ -75,12 +83,74 @@ def _construct(node: Any) -> Any:
     return mapping
 
 
+_DECODER = json.JSONDecoder(parse_float=plain_value)
+
+
+def documents_in(field: str, text: str) -> Iterator[Any]:
+    """YAML documents, consecutive JSON values, or both. A list stands for its items.
+
+    The limits on YAML apply to each document, so a catalog needs no more memory than its largest bundle.
+    """
+    start = lines_before = 0
+    for end in [*(match.start() + 1 for match in _SEPARATOR.finditer(text)), len(text)]:
+        part = text[start:end]
+        for document in _parse(field, part, lines_before):
+            yield from document if isinstance(document, list) else [document]
+        start, lines_before = end, lines_before + part.count("\n")
+
+
+def _parse(field: str, text: str, lines_before: int) -> Iterator[Any]:
+    first = position = _skip_blank(text, 0)
+    while text.startswith(("{", "["), position):
+        try:
+            document, after = _DECODER.raw_decode(text, position)
+        except RecursionError:
+            raise InvalidInput(field, "is nested too deeply.") from None
+        except ValueError as error:
+            if position == first:
+                break  # It may be YAML in flow style.
+            place = (
+                f" at line {lines_before + error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            )
+            raise InvalidInput(field, f"is not valid JSON{place}: {getattr(error, 'msg', error)}.") from None
+        yield document
+        position = _skip_blank(text, after)
+    if position == len(text):
+        return
+    start = 0 if position == first else position
+    load = partial(load_documents, field, loader=_OpmLoader if HAS_YAML else None)
+    try:
+        documents = load(text[start:])
+    except InvalidInput:
+        # Again, so that the error has the line's number in the file. A Secret must not be quoted back.
+        padding = "\n" * (lines_before + text.count("\n", 0, start))
+        documents = load(padding + text[start:], secret="Secret" in text)
+    yield from documents
+
+
+def _skip_blank(text: str, start: int) -> int:
+    match = _BLANK.match(text, start)
+    return match.end() if match else start
+
+
+def canonical_json(field: str, value: Any) -> str:
+    """The same text however the value was written."""
+    try:
+        return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    except TypeError:  # YAML allows a number as a key, which cannot be sorted among texts.
+        return canonical_json(field, json.loads(json.dumps(value)))
+    except ValueError:
+        raise InvalidInput(field, "holds .inf or .nan, which JSON does not have; put it in quotes.") from None
+    except RecursionError:
+        raise InvalidInput(field, "is nested too deeply.") from None
+
+
 if HAS_YAML:
     import yaml
 
     from .._kube.documents import PlainLoader
 
-    class _GoLoader(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    class _ConfigMapLoader(yaml.composer.Composer, yaml.resolver.BaseResolver):
         """libyaml's parser with PyYAML's Python composer, because the C one refuses a reused anchor."""
 
         def __init__(self, text: str) -> None:
@@ -113,3 +183,11 @@ if HAS_YAML:
 
         def _source(self, event: Any) -> str:
             return self._text[event.start_mark.index : event.end_mark.index]
+
+    class _OpmLoader(PlainLoader):
+        """Reads numbers as opm does, so that YAML and JSON give the same value."""
+
+    _OpmLoader.add_implicit_resolver(f"{_TAG}float", _GO_NUMBER, list("-+.0123456789"))
+    _OpmLoader.add_constructor(
+        f"{_TAG}float", lambda loader, node: plain_value(loader.construct_scalar(node))
+    )

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from .._engine.pods import (
     Diagnosis,
     condition_of,
-    diagnose,
     is_leaving,
     is_ready,
     is_serving,
+    latest_event,
     seconds_since,
     with_log,
 )
@@ -19,56 +19,56 @@ from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, labels_of
 from . import metadata
+from .comparing import olms_image, pruned
 from .manifests import split_address
 from .model import ADDRESS, CONFIGMAP, ENDPOINT_SLICE, OLM, PORT, SERVICE, STANDALONE
-from .rollout import OLM_CONTENT_VERSION, Rollout, images, is_our_pod, olm_rollout, our_rollout
-from .snapshot import Health, Inspection, Namespace, Registry
+from .rollout import Rollout, images, is_our_pod
+from .snapshot import Endpoint, Health, Inspection, Namespace, Registry
 
 REJECTION_SECONDS = 3  # A new quota or account refuses pods for a moment, until its controller has caught up.
 RECONNECT_SECONDS = 150  # gRPC tries again at least every 120 s.
+_OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
 _REFUSED_POD = re.compile(r"error creating new pod.*is (forbidden|invalid)|denied the request", re.DOTALL)
 _SERVICE_HOST = re.compile(r"([a-z0-9-]+)\.([a-z0-9-]+)\.svc(?:\.cluster\.local\.?)?")
 _LOGIN_TYPE = "kubernetes.io/dockerconfigjson"
 _LOGIN_TYPES = (_LOGIN_TYPE, "kubernetes.io/dockercfg")
 # After these faults Kubernetes waits up to five minutes before it tries again.
-BACKS_OFF = (Reason.POD_REJECTED, Reason.IMAGE_PULL_FAILED, Reason.CRASH_LOOPING, Reason.OUT_OF_MEMORY)
+_BACKS_OFF = (Reason.POD_REJECTED, Reason.IMAGE_PULL_FAILED, Reason.CRASH_LOOPING, Reason.OUT_OF_MEMORY)
 
 
 def assess(registry: Registry, now: float) -> Health:
-    catalog, namespace = registry.catalog, registry.namespace
-    if catalog.source_type == ADDRESS and registry.inspection:
-        health = assess_address(registry, registry.inspection.target) or _by_connection(
-            registry, registry.inspection
-        )
-        return health._replace(draining=is_draining(registry, registry.pods))
-    if registry.mode == OLM:
-        rollout = olm_rollout(registry)
-        diagnosis = (
-            judge_rollout(rollout, namespace, now) if rollout.pod else _without_olm_pod(registry, rollout)
-        )
-    else:
-        rollout = our_rollout(registry, registry.deployment)
-        diagnosis = judge_rollout(rollout, namespace, now)
+    catalog, namespace, inspection = registry.catalog, registry.namespace, registry.inspection
+    if catalog.source_type == ADDRESS and inspection:
+        health = assess_address(registry, inspection.target) or _by_connection(registry, inspection)
+        return health._replace(draining=_is_draining(registry, registry.pods))
+    rollout = olm_rollout(registry) if registry.mode == OLM else registry.rollout
     pod = rollout.pod
+    if registry.mode == OLM and not pod:
+        diagnosis: Diagnosis | None = _without_olm_pod(registry, rollout)
+    else:
+        diagnosis = _judge_rollout(rollout, namespace, now)
     if pod and not diagnosis:
         diagnosis = _unreachable(registry, pod, now)
-    routed = namespace.get(catalog.service) is not None
     return Health(
         diagnosis,
         pod,
-        answering=routed and any(map(is_serving, registry.pods)),
-        draining=is_draining(registry, rollout.others),
-        endpoint=(catalog.namespace, pod["metadata"]["name"], PORT) if pod else None,
+        answering=namespace.get(catalog.service) is not None and any(map(is_serving, registry.pods)),
+        draining=_is_draining(registry, rollout.others),
+        endpoint=endpoint_of(pod) if pod else None,
     )
 
 
-def is_draining(registry: Registry, old_pods: Sequence[Obj]) -> bool:
+def endpoint_of(pod: Obj) -> Endpoint:
+    return pod["metadata"]["namespace"], pod["metadata"]["name"], PORT
+
+
+def _is_draining(registry: Registry, old_pods: Sequence[Obj]) -> bool:
     """Whether a pod that Kubernetes is about to remove still answers."""
     our_pods_go = registry.runs_here or registry.deployment is None
     return any(is_ready(pod) and (is_leaving(pod) or (our_pods_go and is_our_pod(pod))) for pod in old_pods)
 
 
-def judge_rollout(rollout: Rollout, namespace: Namespace, now: float) -> Diagnosis | None:
+def _judge_rollout(rollout: Rollout, namespace: Namespace, now: float) -> Diagnosis | None:
     pod, rejection = rollout.pod, condition_of(rollout.replica_set, "ReplicaFailure")
     if rejection.get("reason") == "FailedCreate" and (pod is None or is_leaving(pod)):
         return Diagnosis(
@@ -76,11 +76,36 @@ def judge_rollout(rollout: Rollout, namespace: Namespace, now: float) -> Diagnos
         )
     if pod is None:
         return Diagnosis(Reason.STARTING, "The Deployment has no pod of the wanted version yet.")
-    return diagnose(pod, namespace.events(pod), now)
+    return namespace.diagnose(pod, now)
+
+
+def back_off_cause(registry: Registry) -> Reason:
+    """The fault for which Kubernetes delays its next try of our pod; `Reason.NONE` if there is none."""
+    found = _judge_rollout(registry.rollout, registry.namespace, 0)  # The time has no effect on the reason.
+    return found.reason if found and found.reason in _BACKS_OFF else Reason.NONE
+
+
+def olm_rollout(registry: Registry) -> Rollout:
+    current = [pod for pod in registry.pods if not is_our_pod(pod) and _fits_for_olm(registry, pod)]
+    return Rollout(current, [pod for pod in registry.pods if pod not in current])
+
+
+def _fits_for_olm(registry: Registry, pod: Obj) -> bool:
+    """Whether OLM's pod has what the catalog asks for. OLM compares a hash that only Go can compute."""
+    catalog, spec, config = registry.catalog, pod["spec"], registry.catalog.pod_config
+    if catalog.source_type == CONFIGMAP:
+        content = registry.namespace.get(catalog.content) or {"metadata": {}}
+        return labels_of(pod).get(_OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
+    return (
+        (olms_image(catalog, registry.source) or catalog.spec.get("image")) in images(spec)
+        and ("extractContent" not in config or bool(spec.get("initContainers")))
+        and config.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items()
+        and all(pruned(one) in spec.get("tolerations", []) for one in config.get("tolerations", []))
+    )
 
 
 def olm_status(registry: Registry) -> Obj:
-    return (registry.source or {}).get("status") or {} if registry.mode != STANDALONE else {}
+    return {} if registry.mode == STANDALONE else (registry.source or {}).get("status") or {}
 
 
 def _without_olm_pod(registry: Registry, rollout: Rollout) -> Diagnosis:
@@ -91,14 +116,14 @@ def _without_olm_pod(registry: Registry, rollout: Rollout) -> Diagnosis:
             return Diagnosis(
                 Reason.POD_REJECTED,
                 f"OLM reports: {words}",
-                final=words != registry.progress.earlier_olm_message,
+                final=words != registry.earlier_olm_message,
             )
         return Diagnosis(
             Reason.OBJECT_MISSING,
             f"There is no pod of the wanted version. OLM reports {status['reason']}: {words}",
         )
     old = next((pod for pod in rollout.others if not is_our_pod(pod) and not is_leaving(pod)), None)
-    if registry.progress.written:
+    if registry.written:
         return Diagnosis(
             Reason.STARTING,
             "OLM has not started a pod of the wanted version; is its catalog operator running?",
@@ -108,7 +133,7 @@ def _without_olm_pod(registry: Registry, rollout: Rollout) -> Diagnosis:
             Reason.OBJECT_MISSING, "There is no registry pod; is OLM's catalog operator running?"
         )
     name = old["metadata"]["name"]
-    if catalog.source_type == CONFIGMAP and OLM_CONTENT_VERSION in labels_of(old):
+    if catalog.source_type == CONFIGMAP and _OLM_CONTENT_VERSION in labels_of(old):
         noticed = labels_of(registry.namespace.get(catalog.content)).get(metadata.OLM_MANAGED) == "true"
         advice = "" if noticed else " OLM sees edits at once only in a ConfigMap labelled olm.managed=true."
         return Diagnosis(
@@ -136,7 +161,7 @@ def _unreachable(registry: Registry, pod: Obj, now: float) -> Diagnosis | None:
         connection.get("lastObservedState") == "TRANSIENT_FAILURE"
         and long_ready
         and long_failing
-        and not registry.progress.written
+        and not registry.written
     ):
         advice = "check DNS, NetworkPolicies and proxy settings between them."
         return Diagnosis(
@@ -153,16 +178,19 @@ def explained(registry: Registry, health: Health) -> Health:
     if not (inspection and diagnosis and health.pod):
         return health
     if diagnosis.reason == Reason.IMAGE_PULL_FAILED:
-        faults = _pull_secret_faults(inspection, registry.namespace.events(health.pod))
+        faults = _pull_secret_faults(inspection, registry.namespace.events[metadata.uid_of(health.pod)])
         diagnosis = diagnosis._replace(message=" ".join([*faults, diagnosis.message]))
     return health._replace(diagnosis=with_log(diagnosis, inspection.log))
 
 
 def _pull_secret_faults(inspection: Inspection, events: Sequence[Obj]) -> list[str]:
     """The kubelet skips a Secret that it cannot use, and reports only the image registry's 401."""
+    # Its event lists those that it missed: "Unable to retrieve some image pull secrets (one, two); ...".
+    event = latest_event(events, "FailedToRetrieveImagePullSecret")
+    missed = event.partition("(")[2].partition(")")[0].split(", ")
     faults, unread = [], []
     for ref, found in inspection.secret_types.items():
-        if found is None or (isinstance(found, Failure) and ref.name in _missed_by_kubelet(events)):
+        if found is None or (isinstance(found, Failure) and ref.name in missed):
             faults.append(f"spec.secrets: {ref} does not exist.")
         elif isinstance(found, Failure):
             why = f"it could not be read ({found.reason})"
@@ -170,16 +198,6 @@ def _pull_secret_faults(inspection: Inspection, events: Sequence[Obj]) -> list[s
         elif found not in _LOGIN_TYPES:
             faults.append(f"spec.secrets: {ref} has the type {found}, and a pull needs {_LOGIN_TYPE}.")
     return faults + unread
-
-
-def _missed_by_kubelet(events: Sequence[Obj]) -> list[str]:
-    """Its event lists them in brackets: "Unable to retrieve some image pull secrets (one, two); ..."."""
-    messages = [
-        event.get("message", "")
-        for event in events
-        if event.get("reason") == "FailedToRetrieveImagePullSecret"
-    ]
-    return messages[-1].partition("(")[2].partition(")")[0].split(", ") if messages else []
 
 
 def service_at(address: str) -> Ref | None:

@@ -45,8 +45,8 @@ from .model import (
     IMAGE,
     IMAGE_TEMPLATE,
     Catalog,
+    parse_memory,
 )
-from .quantities import parse_memory
 
 MAX_MANIFESTS = 10_000
 # What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.
@@ -63,7 +63,7 @@ _HOLDS_SECRET = re.compile(r"""kind["']?\s*:\s*["']?secret""", re.IGNORECASE)
 class Manifests:
     catalogs: dict[Ref, Catalog] = field(default_factory=dict)
     cluster_catalogs: dict[Ref, Catalog] = field(default_factory=dict)
-    contents: dict[Ref, Obj | Failure] = field(default_factory=dict)
+    config_maps: dict[Ref, Obj | Failure] = field(default_factory=dict)
     rejected: list[Change] = field(default_factory=list)  # Documents that cannot be tied to a catalog.
     # The kind and name of each manifest of another kind.
     passed_over: list[str] = field(default_factory=list)
@@ -182,18 +182,18 @@ def _add(manifests: Manifests, ref: Ref, document: Obj, versions: Mapping[str, s
     twice = "is given twice, in different forms; keep one."
     if ref.resource != CONFIG_MAP:
         if ref.resource == CLUSTER_CATALOG:
-            catalogs, catalog = manifests.cluster_catalogs, cluster_catalog(document, given=True)
+            catalogs, catalog = manifests.cluster_catalogs, _cluster_catalog(document)
         elif ref.name in versions:
             catalogs, catalog = manifests.catalogs, file_catalog(ref, versions[ref.name], document)
         else:
-            catalogs, catalog = manifests.catalogs, _catalog(ref, document, given=True)
+            catalogs, catalog = manifests.catalogs, parse_catalog(ref, document, given=True)
         if catalogs.setdefault(ref, catalog) != catalog:
             problem = catalog.problem or Failure(Reason.SPEC_INVALID_ERROR, f"It {twice}")
             catalogs[ref] = replace(catalog, problem=problem)
     else:
         content = _content(ref, document)
-        if manifests.contents.setdefault(ref, content) != content:
-            manifests.contents[ref] = Failure(Reason.CONFIG_MAP_ERROR, f"{ref} {twice}")
+        if manifests.config_maps.setdefault(ref, content) != content:
+            manifests.config_maps[ref] = Failure(Reason.CONFIG_MAP_ERROR, f"{ref} {twice}")
 
 
 def _users_metadata(document: Obj) -> Obj:
@@ -223,11 +223,9 @@ def given_metadata(stored: Obj) -> Obj:
     }
 
 
-def cluster_catalog(document: Obj, *, given: bool) -> Catalog:
+def _cluster_catalog(document: Obj) -> Catalog:
     """Its namespace is empty. The spec has the defaults of catalogd's CRD, so that they are not drift."""
-    catalog = Catalog("", document["metadata"]["name"], given=given)
-    if not given:
-        return replace(catalog, spec=document["spec"])
+    catalog = Catalog("", document["metadata"]["name"], given=True)
     try:
         document = Walker(schema.CLUSTER_CATALOG).check(document)
         spec = {"availabilityMode": "Available", "priority": 0, **document["spec"]}
@@ -252,10 +250,10 @@ def file_catalog(ref: Ref, version: str, document: Obj | None = None) -> Catalog
             **{key: value for key, value in spec.items() if key not in _SOURCE_FIELDS},
             "sourceType": "grpc",
         }
-    return _catalog(ref, {**document, "spec": spec}, given=True, version=version)
+    return parse_catalog(ref, {**document, "spec": spec}, given=True, version=version)
 
 
-def _catalog(ref: Ref, document: Obj, *, given: bool, version: str | None = None) -> Catalog:
+def parse_catalog(ref: Ref, document: Obj, *, given: bool, version: str | None = None) -> Catalog:
     catalog = Catalog(ref.namespace, ref.name, given=given)
     try:
         document = Walker(schema.CATALOG_SOURCE, strict=given).check(document)
@@ -294,7 +292,7 @@ def _original_spec(document: Obj) -> Obj:
 
 def stored_catalog(ref: Ref, source: Obj) -> Catalog:
     """The catalog of a stored CatalogSource. If we manage it, metadata that others added is left out."""
-    catalog = _catalog(ref, {"metadata": source["metadata"], "spec": source.get("spec")}, given=False)
+    catalog = parse_catalog(ref, {"metadata": source["metadata"], "spec": source.get("spec")}, given=False)
     if not is_managed(source):
         return catalog
     # The catalog's annotations may have the image template, which the stored object hides.
@@ -314,10 +312,6 @@ def as_manifest(catalog: Catalog) -> Obj:
         "metadata": metadata,
         "spec": {key: value for key, value in catalog.spec.items() if key != "icon"},
     }
-
-
-def remembered_catalog(ref: Ref, manifest: Obj) -> Catalog:
-    return _catalog(ref, manifest, given=False)
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -116,7 +116,11 @@ def json_annotation(obj: Obj | None, annotation: str) -> Obj:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(encode(value).encode()).hexdigest()[:20]
+    return text_digest(encode(value).encode())
+
+
+def text_digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:20]
 
 
 def annotations_named(live: Obj | None, *annotations: str) -> dict[str, str]:

@@ -15,10 +15,11 @@ from functools import cache, partial
 from itertools import product
 from typing import Any
 
+from .._engine.change import Change
 from .._engine.parallel import attempt, parallel, together
 from .._engine.pods import log_query
 from .._engine.read import FEW_IN_CLUSTER, Reader
-from .._kube.errors import Failure
+from .._kube.errors import Failure, InvalidInput
 from .._kube.reasons import Reason
 from .._kube.resources import (
     CONFIG_MAP,
@@ -34,7 +35,7 @@ from .._kube.resources import (
 )
 from . import metadata
 from .health import assess_address, service_at
-from .manifests import cluster_catalog, split_address
+from .manifests import split_address
 from .model import (
     ADDRESS,
     CATALOG_SOURCE,
@@ -52,7 +53,7 @@ from .plan_cluster_catalogs import ClusterCatalogs
 from .resolve import Cluster, Resolver, existing_catalogs, known_mode, select_stored
 from .resolve_update import AskPod, Subscriptions, UpdateReads, check_image
 from .snapshot import KINDS, OPTIONAL_KINDS, Inspection, Namespace, Read, Registry, Snapshot
-from .spec import Spec
+from .spec import NAMESPACE_REQUIRED, Spec
 
 CLUSTER_VERSION = Resource("config.openshift.io/v1", "ClusterVersion", "clusterversions")
 CONNECT_SECONDS = 3
@@ -205,21 +206,42 @@ def _update_reads(reader: Reader, spec: Spec) -> UpdateReads:
     return UpdateReads(config_maps, subscribers)
 
 
-def observe_cluster_catalogs(reader: Reader, spec: Spec, started_at: float) -> ClusterCatalogs:
-    """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
-    listed = attempt(reader.list, CLUSTER_CATALOG)
+def observe_cluster_catalogs(
+    reader: Reader,
+    spec: Spec,
+    started_at: float,
+    previous: ClusterCatalogs | None,
+    outcomes: Sequence[Change],
+) -> ClusterCatalogs:
+    if previous and previous.outcomes is None:
+        previous = replace(previous, outcomes={outcome.ref.name: outcome for outcome in outcomes})
+        if spec.check_mode or not any(outcome.writes for outcome in outcomes):
+            return previous
+    listed = attempt((reader.live if previous else reader).list, CLUSTER_CATALOG)
     failure = listed if isinstance(listed, Failure) else None
     live = {obj["metadata"]["name"]: obj for obj in (() if isinstance(listed, Failure) else listed)}
+    if previous:
+        return replace(previous, live=live, failure=failure)
+    catalogs = _select_cluster_catalogs(spec, live)
+    # Where the task has not asked for them, a cluster may lack the API, and a user the right.
+    optional = (Reason.API_MISSING, Reason.FORBIDDEN) if spec.namespace else (Reason.API_MISSING,)
+    if failure and failure.reason not in optional and not catalogs:
+        raise failure
+    if not (catalogs or spec.namespace or (spec.removing and not failure)):
+        raise InvalidInput("namespace", f"{NAMESPACE_REQUIRED} No ClusterCatalog matches either.")
+    return ClusterCatalogs(catalogs, live, started_at, failure)
+
+
+def _select_cluster_catalogs(spec: Spec, live: Mapping[str, Obj]) -> list[Catalog]:
+    """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
     if spec.has_manifests:
-        catalogs = sorted(spec.manifests.cluster_catalogs.values(), key=lambda catalog: catalog.name)
-        return ClusterCatalogs(catalogs, live, started_at, failure)
-    catalogs = [
-        cluster_catalog(obj, given=False)
+        return sorted(spec.manifests.cluster_catalogs.values(), key=lambda catalog: catalog.name)
+    return [
+        Catalog("", name, obj["spec"])
         for name, obj in sorted(live.items())
         if spec.name in ("", name) and (not spec.selector or spec.selector.matches(labels_of(obj)))
         if spec.name or not spec.namespace or metadata.is_managed(obj)
     ]
-    return ClusterCatalogs(catalogs, live, started_at, failure)
 
 
 def _group_reads(reads: Set[Read], cluster_wide: bool) -> list[tuple[Resource, list[str]]]:
@@ -297,13 +319,13 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
     targets = {service.namespace: Namespace(service.namespace) for service in services.values() if service}
     targets = _read(reader, spec, targets, set(product(targets, (SERVICE, ENDPOINT_SLICE))))
     reads = _update_reads(reader, spec)
-    silent = [one for one in asking if (found := one.progress.health.diagnosis) and found.unread_log]
+    silent = [one for one in asking if (found := one.health.diagnosis) and found.unread_log]
 
     def inspect(registry: Registry) -> Inspection:
-        health = registry.progress.health
+        health = registry.health
         if registry not in services and health.endpoint and not health.diagnosis:
             packages = attempt(ask_pod, health.endpoint)
-            if isinstance(packages, Failure) or not (packages and registry.progress.poll):
+            if isinstance(packages, Failure) or not (packages and registry.poll):
                 return Inspection(packages=packages)
             stranding = attempt(check_image, registry, packages, spec.on_stranded, ask_pod, reads)
             return Inspection(packages=packages, stranding=stranding)
@@ -324,7 +346,7 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
 
 
 def _inspect_pod(reader: Reader, registry: Registry, *, read_log: bool) -> Inspection:
-    pod, diagnosis = registry.progress.health.pod, registry.progress.health.diagnosis
+    pod, diagnosis = registry.health.pod, registry.health.diagnosis
     if pod and diagnosis and read_log:
         log = attempt(reader.text, Ref.of(POD, pod), "log", log_query(pod, diagnosis.unread_log))
         return Inspection(log="" if isinstance(log, Failure) else log)

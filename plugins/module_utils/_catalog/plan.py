@@ -12,18 +12,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable
 
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
-from . import (
-    plan_check,
-    plan_migration,
-    plan_packages,
-    plan_poll,
-    plan_registry,
-    plan_removal,
-    plan_sources,
-    plan_status,
-    plan_wait,
-)
-from .changes import annotate, with_olm_reason
+from . import plan_check, plan_poll, plan_registry, plan_removal, plan_sources, plan_status, plan_wait
+from .changes import annotate
 from .comparing import admission_annotation
 from .model import CATALOG_SOURCE, OLM
 from .snapshot import Snapshot
@@ -55,7 +45,7 @@ ENSURE: Sequence[StepFunction] = (
     plan_poll.remove_stale_poll_pods,
     plan_poll.start_trial,
     plan_poll.await_poll,
-    plan_migration.move_to_stored_content,
+    plan_registry.move_to_stored_content,
     plan_sources.take_from_olm,
     plan_sources.write_sources,
     plan_sources.follow_admitted_content,
@@ -66,7 +56,7 @@ ENSURE: Sequence[StepFunction] = (
     plan_poll.record_poll,
     plan_wait.cut_back_off,
     plan_wait.await_rollout,
-    plan_packages.refuse_empty,
+    plan_poll.refuse_empty,
     plan_registry.write_registry,  # Retires the old version where the new one serves, and pins its tag.
     plan_wait.await_rollout,
     plan_registry.write_registry,  # Retires what had to wait for the pinned pod.
@@ -96,20 +86,15 @@ def plan(spec: Spec, snapshot: Snapshot, now: float) -> StepPlan:
         return StepPlan(again_at=snapshot.resume_at, waiting_for=snapshot.waiting_for)
     at = Context(spec, snapshot, now)
     if records := list(_record_admission(at)):
-        return _plan_of(records, now, snapshot.position)
+        return StepPlan(again_at=now, position=snapshot.position).with_steps(records)
     functions = CHECK if spec.checking else REMOVE if spec.removing else ENSURE
     for position in range(snapshot.position, len(functions)):
         if steps := list(functions[position](at)):
-            repeat = any(step.repeat for step in steps)
+            next_position = position if any(step.repeat for step in steps) else position + 1
             # The catalogs that can act do so first, so that no pause delays them.
             acting = [step for step in steps if not step.waiting_for]
-            return _plan_of(acting or steps, now, position if repeat else position + 1)
+            return StepPlan(again_at=now, position=next_position).with_steps(acting or steps)
     return StepPlan(next_run_at=plan_poll.next_poll_at(at) if functions is ENSURE else None)
-
-
-def _plan_of(steps: Iterable[Step], now: float, position: int) -> StepPlan:
-    steps = (step._replace(changes=list(map(with_olm_reason, step.changes))) for step in steps)
-    return StepPlan(again_at=now, position=position).with_steps(steps)
 
 
 def _record_admission(at: Context) -> Iterator[Step]:
@@ -117,7 +102,7 @@ def _record_admission(at: Context) -> Iterator[Step]:
     for registry in at.registries:
         records = [
             annotate(outcome.ref, outcome.stored, annotation)
-            for outcome in registry.progress.outcomes
+            for outcome in registry.outcomes
             if outcome.writes and outcome.after and outcome.stored and outcome.whole_answer
             if outcome.ref.resource in (DEPLOYMENT, CATALOG_SOURCE, CONFIG_MAP)
             if (annotation := admission_annotation(outcome.after, outcome.stored))

@@ -15,11 +15,11 @@ from . import metadata
 from .changes import is_kept
 from .comparing import alike
 from .health import assess
-from .plan_packages import EMPTY_ADVICE
+from .plan_poll import EMPTY_ADVICE
 from .plan_registry import plan_registry
 from .plan_sources import plan_sources
 from .plan_wait import judge
-from .rollout import our_rollout, served_content, was_edited
+from .rollout import was_edited
 from .snapshot import Health, Registry
 from .step import Context, Step
 from .supporting import supporting_objects
@@ -42,13 +42,13 @@ def report_unread(at: Context) -> Iterator[Step]:
 def judge_pods(at: Context) -> Iterator[Step]:
     """A catalog whose content is refused is judged too, because its pod may show what that content did."""
     for registry in at.registries:
-        if not (registry.catalog.problem or registry.namespace.failure or registry.progress.settled):
+        if not (registry.catalog.problem or registry.namespace.failure or registry.settled):
             yield judge(at, registry)
 
 
 def report_drift(at: Context) -> Iterator[Step]:
     for registry in at.registries:
-        health = registry.progress.health
+        health = registry.health
         if registry.problem:
             if registry.catalog.problem:
                 # An earlier version may still serve.
@@ -63,7 +63,7 @@ def report_drift(at: Context) -> Iterator[Step]:
 
 def with_packages(registry: Registry, answer: list[str] | Failure | None) -> Registry:
     """The registry, judged by its answer to `query`."""
-    health = registry.progress.health
+    health = registry.health
     registry = replace(registry, packages=answer if isinstance(answer, list) else [])
     if isinstance(answer, Failure) and cannot_query(answer):
         return registry.advance(problem=registry.problem or answer)
@@ -84,10 +84,10 @@ def cannot_query(failure: Failure) -> bool:
 
 def healthy_only_if_seen(registry: Registry) -> Registry:
     """A registry is not called healthy unless every object that it needs could be read."""
-    if registry.problem or registry.progress.health.diagnosis or not registry.runs_here:
+    if registry.problem or registry.health.diagnosis or not registry.runs_here:
         return registry
     forbidden = registry.namespace.forbidden
-    unread = [ref.resource for ref in supporting_objects(registry.catalog, []) if ref.resource in forbidden]
+    unread = [ref.resource for ref in supporting_objects(registry.catalog) if ref.resource in forbidden]
     return registry.advance(problem=forbidden[unread[0]]) if unread else registry
 
 
@@ -98,7 +98,7 @@ def _also(diagnosis: Diagnosis, other: Diagnosis | None) -> Diagnosis:
 
 def _as_symptom(registry: Registry, problem: Failure) -> Failure:
     """A check names what is wrong in the cluster, where a run names why it refuses the catalog."""
-    namespace, pod = registry.namespace, registry.progress.health.diagnosis
+    namespace, pod = registry.namespace, registry.health.diagnosis
     if namespace.obj is None and not (namespace.failure or registry.catalog.problem):
         return Failure(Reason.OBJECT_MISSING, problem.message)
     if problem.reason == Reason.CONFIG_MAP_ERROR:
@@ -116,9 +116,12 @@ def _drift(at: Context, registry: Registry) -> Diagnosis | None:
         for change in plan_sources(registry) + plan_registry(at, registry).changes
         if _is_drift(registry, change)
     ]
-    deployment = registry.deployment if registry.runs_here else None
     missing = [change.ref for change in changes if change.action == CREATED]
-    is_stale = registry.content_digest and served_content(deployment) not in ("", registry.content_digest)
+    is_stale = (
+        registry.runs_here
+        and registry.content_digest
+        and registry.served_content not in ("", registry.content_digest)
+    )
     if is_stale and all(ref.resource == CONFIG_MAP and ref != catalog.content for ref in missing):
         content = catalog.content if catalog.config_map else "its files"
         return Diagnosis(
@@ -126,7 +129,7 @@ def _drift(at: Context, registry: Registry) -> Diagnosis | None:
         )
     if missing:
         return Diagnosis(Reason.OBJECT_MISSING, first_few([f"{ref} is missing." for ref in missing], " "))
-    if was_edited(our_rollout(registry, deployment)):
+    if registry.runs_here and was_edited(registry.rollout):
         return Diagnosis(Reason.DRIFTED, "The image of the running pod has been edited.")
     return (
         Diagnosis(Reason.DRIFTED, first_few([_describe(change) for change in changes], " "))

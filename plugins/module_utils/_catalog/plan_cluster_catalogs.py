@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
 
 from .._engine.change import UNCHANGED, Change, Plan, decide, failed
 from .._engine.names import first_few
-from .._engine.ownership import owner_labels
 from .._engine.pods import Diagnosis, condition_of
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, is_terminating
-from . import metadata
-from .changes import Wanted, ensure, is_obstacle, manifest_keys, refuse_controlled, refuse_unmanaged, removal
+from .changes import (
+    Wanted,
+    ensure,
+    is_obstacle,
+    manifest_metadata,
+    refuse_removal,
+    refuse_unmanaged,
+    remove_manifest,
+)
 from .comparing import alike
 from .model import CLUSTER_CATALOG, OLM, Catalog
-from .snapshot import Health, Namespace, Progress, Registry
+from .snapshot import Health, Namespace, Registry
 from .spec import Spec
+from .step import LOOK_AGAIN_SECONDS
 
-_LOOK_AGAIN_SECONDS = 0.2
 # catalogd calls every error Retrying. One that is not known to be permanent gets this long to pass.
 RETRYING_SECONDS = 40
 _PULL_ERROR = re.compile(
@@ -42,11 +48,16 @@ class ClusterCatalogs:
     failure: Failure | None = None  # They could not be read.
     outcomes: Mapping[str, Change] | None = None  # Of the writes, by name; None before them.
 
+    @property
+    def unread(self) -> Failure | None:
+        """The failure, unless it only says that the cluster has no such API, and so no ClusterCatalog."""
+        return self.failure if self.failure and self.failure.reason != Reason.API_MISSING else None
+
 
 @dataclass(frozen=True)
 class ClusterCatalogPlan(Plan):
     judged: Sequence[Registry] = ()
-    warnings: Sequence[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
 
 
 def ref_of(catalog: Catalog) -> Ref:
@@ -62,7 +73,7 @@ def plan_cluster_catalogs(spec: Spec, snapshot: ClusterCatalogs, now: float) -> 
         warnings += [] if changes else ["No ClusterCatalog was selected. For a CatalogSource, set namespace."]
         return ClusterCatalogPlan(changes, again_at=now, warnings=warnings)
     judged = [_judge(spec, snapshot, catalog, now) for catalog in snapshot.catalogs]
-    faults = [(one, found) for one in judged if not one.problem and (found := one.progress.health.diagnosis)]
+    faults = [(one, found) for one in judged if not one.problem and (found := one.health.diagnosis)]
     if spec.checking:
         return ClusterCatalogPlan(judged=judged)
     if (
@@ -70,10 +81,12 @@ def plan_cluster_catalogs(spec: Spec, snapshot: ClusterCatalogs, now: float) -> 
         and now < snapshot.started_at + spec.wait_timeout
         and not all(found.final for _one, found in faults)
     ):
-        return ClusterCatalogPlan(again_at=now + _LOOK_AGAIN_SECONDS, waiting_for="waiting for catalogd")
-    gave_up = f"Gave up after wait_timeout ({spec.wait_timeout} s). "
+        return ClusterCatalogPlan(again_at=now + LOOK_AGAIN_SECONDS, waiting_for="waiting for catalogd")
     notices = [
-        failed(ref_of(one.catalog), Failure(found.reason, ("" if found.final else gave_up) + found.message))
+        failed(
+            ref_of(one.catalog),
+            Failure(found.reason, found.message if found.final else spec.gave_up(found.message)),
+        )
         for one, found in faults
         if spec.waits or (spec.wait and found.final)
     ]
@@ -87,34 +100,24 @@ def plan_cluster_catalogs(spec: Spec, snapshot: ClusterCatalogs, now: float) -> 
 
 def _write(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog) -> Change:
     ref, live = ref_of(catalog), snapshot.live.get(catalog.name)
-    if spec.removing and not (snapshot.failure and snapshot.failure.reason != Reason.API_MISSING):
-        refuse = partial(_refuse_removal, ref, spec.on_conflict)
+    if spec.removing and not snapshot.unread:
         if live is None:
             return Change(UNCHANGED, ref)
-        return refuse(live) or removal(ref, live, lambda obj: not refuse(obj))
+        return refuse_removal(ref, live, spec.on_conflict) or remove_manifest(ref, live, spec.on_conflict)
     if problem := snapshot.failure or catalog.problem:
         return failed(ref, problem)
     return decide(partial(_ensure, catalog, spec.on_conflict), live)
 
 
-def _refuse_removal(ref: Ref, on_conflict: str, live: Obj) -> Change | None:
-    return refuse_unmanaged(ref, live, on_conflict) or refuse_controlled(ref, live, on_conflict)
-
-
 def _ensure(catalog: Catalog, on_conflict: str, live: Obj | None) -> Change:
     ref = ref_of(catalog)
-    if refusal := refuse_unmanaged(ref, live, on_conflict):
-        return refusal
-    annotations = {**catalog.annotations, **manifest_keys(catalog.labels, catalog.annotations)}
-    annotations[metadata.PLACE] = metadata.place("", catalog.name)
-    labels = {**catalog.labels, **owner_labels(metadata.MODULE)}
-    return ensure(ref, live, Wanted({"spec": catalog.spec}, labels, annotations), on_conflict)
+    wanted = Wanted({"spec": catalog.spec}, *manifest_metadata(ref, catalog.labels, catalog.annotations))
+    return refuse_unmanaged(ref, live, on_conflict) or ensure(ref, live, wanted, on_conflict)
 
 
 def _judge(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog, now: float) -> Registry:
     live, outcome = snapshot.live.get(catalog.name), (snapshot.outcomes or {}).get(catalog.name)
     problem = Failure(outcome.reason, outcome.message) if outcome and is_obstacle(outcome) else None
-    unread = snapshot.failure if snapshot.failure and snapshot.failure.reason != Reason.API_MISSING else None
     if spec.removing:
         finalizers = ", ".join(live["metadata"].get("finalizers", ())) if live else ""
         held = Diagnosis(Reason.REGISTRY_SERVER_ERROR, f"It is still held by the finalizers {finalizers}.")
@@ -124,7 +127,7 @@ def _judge(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog, now: float) 
     else:
         problem = problem or catalog.problem
         found = _diagnose(catalog, live, patient=spec.waits and now < snapshot.started_at + RETRYING_SECONDS)
-    if unread:
+    if unread := snapshot.unread:
         found = Diagnosis(Reason(unread.reason), unread.message, final=True)
     status = (live or {}).get("status") or {}
     unavailable = catalog.spec.get("availabilityMode") == "Unavailable"
@@ -136,8 +139,9 @@ def _judge(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog, now: float) 
         **({"message": "It is unavailable on purpose."} if unavailable and not (found or problem) else {}),
     }
     health = Health(found, answering=unavailable or condition_of(live, "Serving").get("status") == "True")
-    registry = Registry(catalog, Namespace("", failure=unread), OLM, entry=entry)
-    return replace(registry, progress=Progress(problem=problem, health=health))
+    return Registry(
+        catalog, Namespace("", failure=unread), mode=OLM, entry=entry, problem=problem, health=health
+    )
 
 
 def _diagnose(catalog: Catalog, live: Obj | None, *, patient: bool) -> Diagnosis | None:

@@ -1,4 +1,4 @@
-"""The steps of a poll, which learns whether a tag has moved, and of the trial of a new image.
+"""The steps that ask about an image: whether its tag has moved (a poll), and whether it has any package.
 
 A short-lived pod pulls the image, so the node does it as it would for the registry, with the same secrets.
 That pod is outside the Service, so an image that turns out to have no package is never served.
@@ -6,26 +6,26 @@ That pod is outside the Service, so an image that turns out to have no package i
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .._engine.change import CREATED, SKIPPED, UNCHANGED, Change, decide
 from .._engine.ownership import owner_labels
-from .._engine.pods import diagnose, is_leaving, is_serving, seconds_since
+from .._engine.pods import is_leaving, is_serving, seconds_since
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import POD, Obj, Ref, annotations_of, is_terminating
 from . import metadata
-from .changes import annotate, owner_reference, removal
+from .changes import annotate, olm_reason, owner_reference, removal
 from .deployment import wanted_deployment
-from .health import BACKS_OFF, explained, judge_rollout
+from .health import back_off_cause, endpoint_of, explained
 from .model import IMAGE
-from .pinning import given_image, stored_pin
-from .plan_packages import ask_for_packages, judge_packages
-from .rollout import catalog_image, image_id, our_rollout, template_of
+from .plan_versions import awaits_pin, stored_pin
+from .rollout import catalog_image, given_image, image_id, template_of
 from .snapshot import Health, Registry, RunningPoll
 from .step import Context, Step, fail, inspect, look_again
 
+EMPTY_ADVICE = "In a file-based catalog, check each entry's schema."
 _SERVING_ONLY = ("livenessProbe", "lifecycle")
 _RETRY_SECONDS = 60
 
@@ -33,18 +33,19 @@ _RETRY_SECONDS = 60
 def remove_stale_poll_pods(at: Context) -> Iterator[Step]:
     """A run that was killed may have left its pod, even if the catalog is not polled any more."""
     for registry in at.active:
-        if pods := registry.namespace.poll_pods(registry.catalog.name):
+        polling = registry.namespace.pods[""]
+        if pods := [pod for pod in polling if metadata.catalog_of(pod) == registry.catalog.name]:
             yield Step(registry, [_deletion(pod) for pod in pods])
 
 
 def start_trial(at: Context) -> Iterator[Step]:
     """Comes before any other write, where a new image is about to replace a version that serves."""
     for registry in at.outdated if at.spec.waits else ():
-        catalog, live = registry.catalog, template_of(registry.deployment)
+        catalog, live = registry.catalog, registry.template
         if not (registry.runs_here and catalog.source_type == IMAGE and live) or registry.rolls_back:
             continue
         if given_image(live) != catalog.spec["image"] and any(map(is_serving, registry.pods)):
-            wanted = template_of(wanted_deployment(registry, None, "", "", []).fields) or {}
+            wanted = template_of(wanted_deployment(registry, None).fields) or {}
             # The ServiceAccount of another source type has another name, and the new one does not exist yet.
             account = dict.fromkeys(
                 ("serviceAccountName", "serviceAccount"), live["spec"]["serviceAccountName"]
@@ -64,36 +65,31 @@ def start_poll(at: Context) -> Iterator[Step]:
     for registry in at.active:
         catalog, due_at = registry.catalog, _due_at(registry, at.now)
         pin = stored_pin(registry) if registry.runs_here else ""
-        failing = bool(pin) and at.spec.waits and _is_failing(registry, at.now)
-        if registry.progress.polled_at or not (failing or (due_at is not None and due_at <= at.now)):
+        # A pinned image that fails is polled at once, because its tag may have been mended.
+        failing = pin and at.spec.waits and back_off_cause(registry) not in (Reason.NONE, Reason.POD_REJECTED)
+        if registry.polled_at or not (failing or (due_at is not None and due_at <= at.now)):
             continue
-        rollout = our_rollout(registry, registry.deployment)
+        rollout = registry.rollout
         unpinned_serves = any("@" not in catalog_image(pod) for pod in rollout.old_answering)
         if pin and unpinned_serves and not (rollout.serving or failing):
             continue  # The poll stays due until a pinned pod serves, which outlasts a bad new image.
         if not (running := pin or _digest(rollout.pod)):
-            if catalog.deployment in registry.progress.written or (registry.pods and not rollout.serving):
+            if catalog.deployment in registry.written or (registry.pods and not rollout.serving):
                 # The pod that is about to start pulls the tag anyway, so that counts as the poll.
                 yield Step(registry.advance(polled_at=at.timestamp))
         elif at.spec.check_mode:
             unpredictable += 1
         else:
-            yield _start(at, registry, template_of(registry.deployment) or {}, running)
+            yield _start(at, registry, registry.template or {}, running)
     if unpredictable:
         caveat = "Check mode cannot tell whether their tags have moved."
         yield Step(warnings=[f"A poll is due for {unpredictable} of the catalogs. {caveat}"])
 
 
-def _is_failing(registry: Registry, now: float) -> bool:
-    """A pinned image that fails is polled at once, because its tag may have been mended."""
-    found = judge_rollout(our_rollout(registry, registry.deployment), registry.namespace, now)
-    return found is not None and found.reason in BACKS_OFF and found.reason != Reason.POD_REJECTED
-
-
 def await_poll(at: Context) -> Iterator[Step]:
     """Waits for the pod, and deletes it. A new digest makes the registry outdated."""
     for registry in at.active:
-        if not (poll := registry.progress.poll):
+        if not (poll := registry.poll):
             continue
         pod = registry.namespace.get(poll.pod)
         if pod and _digest(pod):
@@ -110,7 +106,7 @@ def await_poll(at: Context) -> Iterator[Step]:
 
 
 def _await_pull(at: Context, registry: Registry, poll: RunningPoll, pod: Obj) -> Step:
-    health = Health(diagnose(pod, registry.namespace.events(pod), at.now), pod)
+    health = Health(registry.namespace.diagnose(pod, at.now), pod)
     final = health.diagnosis is None or health.diagnosis.final
     if not (final or at.timed_out):
         return look_again(registry, health, [POD], "polling images")
@@ -125,25 +121,55 @@ def _await_server(at: Context, registry: Registry, poll: RunningPoll, pod: Obj) 
     ended, cleanup = registry.advance(poll=None, polled_at=poll.started_at), [_deletion(pod)]
     if _digest(pod) == poll.running_digest:
         return Step(ended, cleanup)
-    found = diagnose(pod, registry.namespace.events(pod), at.now)
+    found = registry.namespace.diagnose(pod, at.now)
     moved = ended.advance(pulled=image_id(pod), outdated=True)
     if is_leaving(pod) or (found and found.final):
         return Step(moved, cleanup)
     if found:
         health = Health(found, pod)
-        waiting = look_again(registry, health, [POD], "trying new images")
-        return _give_up(at, registry, health, pod) if at.timed_out else waiting
-    if registry.inspection is None or registry.inspection.packages is None:
-        return ask_for_packages(registry, pod)
-    return judge_packages(moved, registry.inspection.packages, cleanup)
+        if at.timed_out:
+            return _give_up(at, registry, health, pod)
+        return look_again(registry, health, [POD], "trying new images")
+    return _judge_packages(moved, cleanup) or _ask_for_packages(registry, pod)
+
+
+def refuse_empty(at: Context) -> Iterator[Step]:
+    """For a new image that had no trial, as on a first install. An empty one is never pinned."""
+    for registry in at.active if at.spec.waits else ():
+        catalog, health = registry.catalog, registry.health
+        if catalog.source_type != IMAGE or registry.queried or health.diagnosis or not health.pod:
+            continue
+        if awaits_pin(registry) or registry.written & {catalog.ref, catalog.deployment}:
+            yield _judge_packages(registry) or _ask_for_packages(registry, health.pod)
+
+
+def _ask_for_packages(registry: Registry, pod: Obj) -> Step:
+    """opm serves an image with no package without complaint, so only its answer shows that."""
+    return inspect(registry, Health(None, pod, registry.health.answering, endpoint=endpoint_of(pod)))
+
+
+def _judge_packages(registry: Registry, cleanup: Sequence[Change] = ()) -> Step | None:
+    """None until the pod has been asked."""
+    inspection, image = registry.inspection, registry.catalog.spec["image"]
+    if inspection is None or inspection.packages is None:
+        return None
+    registry = registry.advance(queried=True)
+    if isinstance(inspection.packages, Failure):
+        words = f"{registry.catalog.ref}: Whether {image} has any package was not checked."
+        return Step(registry, cleanup, warnings=[f"{words} {inspection.packages.message}"])
+    if isinstance(inspection.stranding, Failure):
+        return fail(registry, inspection.stranding, cleanup)
+    if any(inspection.packages):
+        return Step(registry, cleanup, warnings=inspection.stranding)
+    return fail(registry, Failure(Reason.EMPTY, f"{image} has no package to serve. {EMPTY_ADVICE}"), cleanup)
 
 
 def _give_up(at: Context, registry: Registry, health: Health, pod: Obj) -> Step:
     if not (registry.inspection and (found := explained(registry, health).diagnosis)):
         return inspect(registry, health)
     words = f"Cannot poll {registry.catalog.spec['image']}: {found.message}"
-    failure = Failure(found.reason, words if found.final else at.gave_up(words))
-    return fail(registry.advance(poll=None), failure)._replace(changes=[_deletion(pod)])
+    failure = Failure(found.reason, words if found.final else at.spec.gave_up(words))
+    return fail(registry.advance(poll=None), failure, [_deletion(pod)])
 
 
 def record_poll(at: Context) -> Iterator[Step]:
@@ -152,7 +178,7 @@ def record_poll(at: Context) -> Iterator[Step]:
     This follows the roll, so that a run which is killed before the roll leaves the poll due.
     """
     for registry in at.active:
-        polled_at, deployment = registry.progress.polled_at, registry.deployment
+        polled_at, deployment = registry.polled_at, registry.deployment
         if polled_at and deployment and not registry.writes_status:
             change = annotate(registry.catalog.deployment, deployment, {metadata.POLLED_AT: polled_at})
             yield Step(registry, [change])
@@ -210,4 +236,4 @@ def _creation(registry: Registry, ref: Ref, template: Obj, live: Obj | None) -> 
         "ownerReferences": [owner_reference(registry.catalog.deployment, registry.deployment)],
     }
     pod = {"metadata": meta, "spec": {**spec, **lifetime}}
-    return Change(CREATED, ref, after=pod, bookkeeping=True)
+    return Change(CREATED, ref, after=pod, bookkeeping=True, fails_as=olm_reason(ref))

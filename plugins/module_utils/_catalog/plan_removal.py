@@ -8,14 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from .._engine.change import DELETED, UNCHANGED, UPDATED, Change, decide
+from .._engine.change import DELETED, Change
 from .._engine.names import first_few
 from .._engine.pods import is_ready
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, Obj, Ref, annotations_of, is_terminating
 from . import metadata
-from .changes import owner_reference, refuse_controlled, refuse_unmanaged, removal
+from .changes import owner_reference, patch, refuse_removal, removal, remove_manifest
 from .model import CATALOG_SOURCE, OLM_PASS_SECONDS, SERVICE, STANDALONE
 from .plan_sources import release_config_maps
 from .plan_status import plan_status
@@ -33,7 +33,7 @@ def refuse_foreign_sources(at: Context) -> Iterator[Step]:
         unread_kind = None if registry.source else next(iter(namespace.forbidden.values()), None)
         if unread := namespace.failure or unread_kind:
             yield fail_unread(registry, unread)
-        elif refusal := _refusal(registry, registry.source):
+        elif refusal := refuse_removal(registry.catalog.ref, registry.source, registry.on_conflict):
             yield Step(registry.advance(refusal=refusal, problem=Failure(refusal.reason, refusal.message)))
 
 
@@ -45,17 +45,15 @@ def protect_config_maps(at: Context) -> Iterator[Step]:
     releases = (change for registry in at.active for change in release_config_maps(at, registry))
     deleted = {change.ref for change in releases if change.action == DELETED}
     for registry in at.active:
-        owned = {
-            Ref.of(CONFIG_MAP, obj): obj for obj in registry.namespace.config_maps_owned_by(registry.source)
-        }
-        if kept := [ref for ref in owned if ref not in deleted and not digest_of(owned[ref])]:
-            yield Step(registry, [decide(partial(_protect, registry, ref), owned[ref]) for ref in kept])
+        owned = registry.namespace.config_maps_by_owner_uid[metadata.uid_of(registry.source)]
+        if kept := [one for one in owned if Ref.of(CONFIG_MAP, one) not in deleted and not digest_of(one)]:
+            yield Step(registry, [_protect(registry, config_map) for config_map in kept])
 
 
 def delete_objects(at: Context) -> Iterator[Step]:
     missing: dict[str, list[str]] = {}
     for registry in at.registries:
-        if registry.problem and not registry.progress.refusal:
+        if registry.problem and not registry.refusal:
             continue
         changes = _plan_removal(at, registry)
         pods = [pod for pod in registry.pods if is_our_pod(pod) or metadata.is_owned_by(pod, registry.source)]
@@ -73,7 +71,7 @@ def delete_objects(at: Context) -> Iterator[Step]:
 def clear_status(at: Context) -> Iterator[Step]:
     """Someone else's CatalogSource stays, and must not go on naming the registry that we have removed."""
     for registry in at.registries:
-        if registry.progress.refusal and registry.mode == STANDALONE:
+        if registry.refusal and registry.mode == STANDALONE:
             yield Step(registry, [plan_status(registry, at.timestamp, removed=True)])
 
 
@@ -87,11 +85,12 @@ def let_olm_finish(at: Context) -> Iterator[Step]:
 
 def unprotect_config_maps(at: Context) -> Iterator[Step]:
     for namespace in () if at.spec.check_mode else at.snapshot.namespaces.values():
-        protected = _protected(namespace).items()
+        protected = _protected(namespace)
         if protected and namespace.failure:
             yield Step(failures=[namespace.failure])
         elif protected:
-            yield Step(changes=[decide(partial(_unprotect, namespace, ref), obj) for ref, obj in protected])
+            patch_for = partial(_unprotect, namespace)
+            yield Step(changes=[patch(Ref.of(CONFIG_MAP, one), one, patch_for) for one in protected])
 
 
 def await_removal(at: Context) -> Iterator[Step]:
@@ -102,7 +101,7 @@ def await_removal(at: Context) -> Iterator[Step]:
         if registry.namespace.failure:
             yield fail_unread(registry, registry.namespace.failure)
         elif at.timed_out:
-            yield fail(registry, Failure(Reason.REGISTRY_SERVER_ERROR, at.gave_up(obstacle)))
+            yield fail(registry, Failure(Reason.REGISTRY_SERVER_ERROR, at.spec.gave_up(obstacle)))
         else:
             kinds = [POD, CATALOG_SOURCE] if registry.source else [POD]
             yield look_again(registry, Health(), kinds, "waiting for pods to stop")
@@ -112,9 +111,7 @@ def _what_remains(registry: Registry) -> str:
     source = registry.source
     if source and (finalizers := _finalizers(source)) and is_terminating(source):
         return f"The CatalogSource is still held by the finalizers {', '.join(finalizers)}."
-    ready = [
-        pod for pod in registry.pods if is_ready(pod) and metadata.uid_of(pod) in registry.progress.stopping
-    ]
+    ready = [pod for pod in registry.pods if is_ready(pod) and metadata.uid_of(pod) in registry.stopping]
     return f"The pod {ready[0]['metadata']['name']} has not stopped." if ready else ""
 
 
@@ -122,16 +119,9 @@ def _finalizers(source: Obj | None) -> list[str]:
     return (source["metadata"].get("finalizers") or []) if source else []
 
 
-def _refusal(registry: Registry, source: Obj | None) -> Change | None:
-    ref = registry.catalog.ref
-    return refuse_unmanaged(ref, source, registry.on_conflict) or refuse_controlled(
-        ref, source, registry.on_conflict
-    )
-
-
 def _plan_removal(at: Context, registry: Registry) -> list[Change]:
     """If the CatalogSource is someone else's it stays, and only the registry that we ran for it goes."""
-    catalog, refusal = registry.catalog, registry.progress.refusal
+    catalog, refusal = registry.catalog, registry.refusal
 
     def belongs(obj: Obj) -> bool:
         return metadata.catalog_of(obj) == catalog.name
@@ -152,42 +142,42 @@ def _plan_removal(at: Context, registry: Registry) -> list[Change]:
     if refusal:
         return [*changes, refusal]
     if registry.source:
+        needs |= {catalog.service}
         changes.append(
-            removal(
-                catalog.ref,
-                registry.source,
-                lambda live: not _refusal(registry, live),
-                stage=3,
-                needs=needs | {catalog.service},
-            )
+            remove_manifest(catalog.ref, registry.source, registry.on_conflict, stage=3, needs=needs)
         )
     return changes
 
 
-def _protect(registry: Registry, ref: Ref, live: Obj | None) -> Change:
+def _protect(registry: Registry, config_map: Obj) -> Change:
     namespace = registry.namespace
-    if not metadata.is_owned_by(live, registry.source) or metadata.is_owned_by(live, namespace.obj):
-        return Change(UNCHANGED, ref, live)
-    owners = [*metadata.owners(live), owner_reference(Ref(NAMESPACE, "", namespace.name), namespace.obj)]
-    patch = {
-        "metadata": {"ownerReferences": owners, "annotations": {metadata.KEPT_FROM: registry.catalog.name}}
-    }
-    return Change(UPDATED, ref, live, patch=patch, message="Kept, although OLM had tied it to the catalog.")
+
+    def patch_for(live: Obj) -> Obj | None:
+        if not metadata.is_owned_by(live, registry.source) or metadata.is_owned_by(live, namespace.obj):
+            return None
+        owners = [*metadata.owners(live), owner_reference(Ref(NAMESPACE, "", namespace.name), namespace.obj)]
+        return {
+            "metadata": {
+                "ownerReferences": owners,
+                "annotations": {metadata.KEPT_FROM: registry.catalog.name},
+            }
+        }
+
+    message = "Kept, although OLM had tied it to the catalog."
+    return patch(Ref.of(CONFIG_MAP, config_map), config_map, patch_for, bookkeeping=False, message=message)
 
 
-def _protected(namespace: Namespace) -> dict[Ref, Obj]:
-    config_maps = namespace.all(CONFIG_MAP)
-    return {Ref.of(CONFIG_MAP, obj): obj for obj in config_maps if metadata.KEPT_FROM in annotations_of(obj)}
+def _protected(namespace: Namespace) -> list[Obj]:
+    return [one for one in namespace.all(CONFIG_MAP) if metadata.KEPT_FROM in annotations_of(one)]
 
 
-def _unprotect(namespace: Namespace, ref: Ref, live: Obj | None) -> Change:
+def _unprotect(namespace: Namespace, live: Obj) -> Obj | None:
     """Removes the Namespace and the deleted CatalogSources from the owners, once no owner is terminating."""
     sources = {metadata.uid_of(source): source for source in namespace.all(CATALOG_SOURCE)}
     catalog, owners = annotations_of(live).get(metadata.KEPT_FROM), metadata.owners(live)
     going = any(is_terminating(sources[owner["uid"]]) for owner in owners if owner["uid"] in sources)
     if not catalog or going or namespace.get(Ref(CATALOG_SOURCE, namespace.name, catalog)):
-        return Change(UNCHANGED, ref, live, bookkeeping=True)
+        return None
     kinds = (NAMESPACE.kind, CATALOG_SOURCE.kind)
     kept = [owner for owner in owners if owner["kind"] not in kinds or owner["uid"] in sources]
-    patch = {"metadata": {"ownerReferences": kept or None, "annotations": {metadata.KEPT_FROM: None}}}
-    return Change(UPDATED, ref, live, patch=patch, bookkeeping=True)
+    return {"metadata": {"ownerReferences": kept or None, "annotations": {metadata.KEPT_FROM: None}}}

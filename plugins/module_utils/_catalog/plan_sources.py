@@ -4,26 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._engine.change import UNCHANGED, Change, decide
-from .._engine.ownership import owner_labels
 from .._kube.resources import CONFIG_MAP, Obj, Ref, annotations_of
 from . import metadata
-from .changes import Wanted, annotate, ensure, manifest_keys, refuse_unmanaged, removal
+from .changes import Wanted, annotate, ensure, manifest_metadata, refuse_unmanaged, removal
 from .comparing import admitted_content, admitted_spec, as_olm_writes, content_digest, olms_image
 from .health import olm_status
 from .manifests import KEPT_BESIDE_OLM, as_manifest
-from .model import (
-    ADDRESS,
-    BESIDE_OLM,
-    EMPTY_ICON,
-    FILES,
-    IMAGE_TEMPLATE,
-    OLM,
-    OLM_PASS_SECONDS,
-    Catalog,
-)
+from .model import ADDRESS, BESIDE_OLM, EMPTY_ICON, FILES, IMAGE_TEMPLATE, OLM, OLM_PASS_SECONDS, Catalog
 from .snapshot import KINDS, Registry
 from .step import Context, Step
 from .versions import copy_of
@@ -44,7 +35,7 @@ def take_from_olm(at: Context) -> Iterator[Step]:
 def write_sources(at: Context) -> Iterator[Step]:
     for registry in at.outdated:
         changes = plan_sources(registry)
-        if registry.progress.written or any(change.writes for change in changes):
+        if registry.written or any(change.writes for change in changes):
             registry = registry.advance(earlier_olm_message=olm_status(registry).get("message", ""))
         # A write's resourceVersion shows that its object is as we read it, so nothing else needs confirming.
         yield Step(registry, changes, confirm=())
@@ -62,14 +53,10 @@ def follow_admitted_content(at: Context) -> Iterator[Step]:
 def plan_sources(registry: Registry) -> list[Change]:
     changes = []
     if (manifest := registry.content) is not None:
-        changes.append(
-            decide(
-                lambda live: _config_map(registry, manifest, live),
-                registry.namespace.get(registry.catalog.content),
-            )
-        )
+        observed = registry.namespace.get(registry.catalog.content)
+        changes.append(decide(partial(_config_map, registry, manifest), observed))
     if registry.namespace.has_crd:
-        changes.append(decide(lambda live: _catalog_source(registry, live), registry.source))
+        changes.append(decide(partial(_catalog_source, registry), registry.source))
     return changes
 
 
@@ -79,14 +66,13 @@ def _config_map(registry: Registry, manifest: Obj, live: Obj | None) -> Change:
         return refusal
     manifest, admission = admitted_content(manifest, live)
     given_labels = {key: value for key, value in meta["labels"].items() if key != metadata.OLM_MANAGED}
-    annotations = {**meta["annotations"], **manifest_keys(given_labels, meta["annotations"]), **admission}
-    annotations[metadata.PLACE] = metadata.place(ref.namespace, ref.name)
+    labels, annotations = manifest_metadata(ref, given_labels, meta["annotations"])
+    labels[metadata.OLM_MANAGED] = "true"  # OLM sees edits at once only in a ConfigMap with this label.
+    annotations.update(admission)
     if metadata.is_managed(live):
         annotations.update(metadata.annotations_named(live, metadata.CREATED_FOR, metadata.REPLACED_VERSION))
     if live is None:
         annotations[metadata.CREATED_FOR] = registry.catalog.name
-    # OLM sees edits at once only in a ConfigMap with this label.
-    labels = {**given_labels, **owner_labels(metadata.MODULE), metadata.OLM_MANAGED: "true"}
     fields = {key: value for key, value in manifest.items() if key != "metadata"}
     frozen = bool(
         live and live.get("immutable") and any(live.get(key) != value for key, value in fields.items())
@@ -107,19 +93,15 @@ def _catalog_source(registry: Registry, live: Obj | None) -> Change:
     spec, admission = admitted_spec(_address_only(catalog) if address_only else catalog.spec, live)
     if live:
         spec = _with_olms_edits(registry, spec, live)
-    annotations = {**catalog.annotations, **manifest_keys(catalog.labels, catalog.annotations), **admission}
-    annotations.update(
-        {metadata.PLACE: metadata.place(catalog.namespace, catalog.name), metadata.MODE: registry.mode}
-    )
+    labels, annotations = manifest_metadata(catalog.ref, catalog.labels, catalog.annotations)
+    annotations.update({**admission, metadata.MODE: registry.mode})
     if address_only:
         annotations[metadata.ORIGINAL_SPEC] = metadata.encode(as_manifest(catalog)["spec"])
         if IMAGE_TEMPLATE in annotations:
             annotations[metadata.HIDDEN_IMAGE_TEMPLATE] = annotations.pop(IMAGE_TEMPLATE)
     # With the template, OLM would give an address-only source an image, and start a registry of its own.
     unwanted = (IMAGE_TEMPLATE,) if registry.mode == BESIDE_OLM else ()
-    wanted = Wanted(
-        {"spec": spec}, {**catalog.labels, **owner_labels(metadata.MODULE)}, annotations, unwanted=unwanted
-    )
+    wanted = Wanted({"spec": spec}, labels, annotations, unwanted=unwanted)
     return ensure(
         catalog.ref, live, wanted, registry.on_conflict, stage=1, needs=frozenset([catalog.content])
     )
@@ -144,10 +126,10 @@ def _address_only(catalog: Catalog) -> Obj:
 def release_config_maps(at: Context, registry: Registry, **order: Any) -> list[Change]:
     """Deletes the unused ConfigMaps that we created for the catalog. A shared one passes to another user."""
     name, changes = registry.catalog.name, []
-    for config_map in registry.namespace.config_maps_created_for(name):
+    for config_map in registry.namespace.config_maps_created_for[name]:
         ref = Ref.of(CONFIG_MAP, config_map)
         users = at.content_users.get(ref)
-        if not users and (at.spec.removing or ref not in at.spec.manifests.contents):
+        if not users and (at.spec.removing or ref not in at.spec.manifests.config_maps):
             changes.append(removal(ref, config_map, lambda live: metadata.created_for(live) == name, **order))
         elif users and name not in users:
             changes.append(annotate(ref, config_map, {metadata.CREATED_FOR: min(users)}))

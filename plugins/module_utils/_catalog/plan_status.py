@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .._engine.change import SKIPPED, UNCHANGED, UPDATED, Change, decide, failed
+from .._engine.change import SKIPPED, Change, failed
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
 from . import metadata
+from .changes import patch
 from .health import assess
 from .model import ADDRESS, PORT
 from .snapshot import Registry
@@ -31,18 +32,17 @@ _HELD = "It stays while the old version is the only one that serves; a later run
 
 def report_health(at: Context) -> Iterator[Step]:
     for registry in at.registries:
-        ref, progress = registry.catalog.ref, registry.progress
-        found = progress.health.diagnosis
-        if held := [change for change in progress.held if change.writes and not change.bookkeeping]:
+        ref, found = registry.catalog.ref, registry.health.diagnosis
+        if held := [change for change in registry.held if change.writes and not change.bookkeeping]:
             yield Step(notices=[change.instead(SKIPPED, Reason.STARTING, _HELD) for change in held])
         if registry.problem:
             # An earlier version may still serve, unless the pod that has replaced it was found empty.
-            health, is_empty = assess(registry, at.now), progress.queried and progress.settled
+            health, is_empty = assess(registry, at.now), registry.queried and registry.settled
             answering = health.answering and not (is_empty and registry.problem.reason == Reason.EMPTY)
             yield Step(registry.advance(health=health._replace(answering=answering)))
         elif registry.namespace.failure:
             yield fail_unread(registry, registry.namespace.failure)
-        elif found and found.final and at.spec.wait and not (at.spec.check_mode and progress.written):
+        elif found and found.final and at.spec.wait and not (at.spec.check_mode and registry.written):
             yield Step(notices=[failed(ref, Failure(found.reason, found.message))])
         elif found and found.final:
             yield Step(warnings=[f"{ref}: {found.reason}: {found.message}"])
@@ -62,32 +62,17 @@ def write_status(at: Context) -> Iterator[Step]:
 
 def plan_status(registry: Registry, now: str, *, removed: bool = False) -> Change:
     """With `removed`, the status of a CatalogSource that outlives the registry we ran for it."""
-    ref, uid, was_managed = (
-        registry.catalog.ref,
-        metadata.uid_of(registry.source),
-        metadata.is_managed(registry.source),
-    )
+    source = registry.source
 
-    def planner(live: Obj | None) -> Change:
-        old = {key: value for key, value in ((live or {}).get("status") or {}).items() if key in _FIELDS}
+    def patch_for(live: Obj) -> Obj | None:
+        was_taken = metadata.is_managed(source) and not metadata.is_managed(live)
+        if was_taken or metadata.uid_of(live) != metadata.uid_of(source):
+            return None
+        old = {key: value for key, value in (live.get("status") or {}).items() if key in _FIELDS}
         new = {} if removed else {key: value for key, value in _status(registry, old, now).items() if value}
-        if (
-            new == old
-            or live is None
-            or metadata.uid_of(live) != uid
-            or (was_managed and not metadata.is_managed(live))
-        ):
-            return Change(UNCHANGED, ref, live, bookkeeping=True)
-        return Change(
-            UPDATED,
-            ref,
-            live,
-            patch={"status": _merge_patch(old, new)},
-            subresource="status",
-            bookkeeping=True,
-        )
+        return None if new == old else {"status": _merge_patch(old, new)}
 
-    return decide(planner, registry.source)
+    return patch(registry.catalog.ref, source, patch_for, subresource="status")
 
 
 def _merge_patch(old: Any, new: Any) -> Any:
@@ -108,9 +93,7 @@ def _status(registry: Registry, old: Obj, now: str) -> Obj:
                 registry, old["connectionState"].get("address", ""), old, now
             )
         return status
-    polled = (
-        (registry.progress.polled_at or old.get("latestImageRegistryPoll")) if catalog.poll.seconds else None
-    )
+    polled = (registry.polled_at or old.get("latestImageRegistryPoll")) if catalog.poll.seconds else None
     return {
         **status,
         "registryService": _registry_service(registry),
@@ -127,13 +110,11 @@ def _reason_and_message(registry: Registry, old: Obj) -> Obj:
         Reason.REGISTRY_SERVER_ERROR,
     ):
         return {"reason": registry.problem.reason, "message": registry.problem.message}
-    found = registry.progress.health.diagnosis
-    cause = registry.problem or (found if found and not found.is_starting else None)
-    if cause is None:
+    if (cause := registry.fault) is None:
         message = registry.catalog.poll.error
         return {"reason": Reason.INVALID_INTERVAL_ERROR if message else "", "message": message}
     # Pod names, back-off times and log lines vary while the cause stays the same.
-    same_cause = old.get("message", "").startswith(f"{cause.reason}: ") and not registry.progress.written
+    same_cause = old.get("message", "").startswith(f"{cause.reason}: ") and not registry.written
     return {
         "reason": Reason.REGISTRY_SERVER_ERROR,
         "message": old["message"] if same_cause else f"{cause.reason}: {cause.message}",
@@ -160,10 +141,12 @@ def _config_map_reference(registry: Registry, old: Obj, now: str) -> Obj | None:
 
 
 def _connection(registry: Registry, address: str, old: Obj, now: str) -> Obj:
-    found = registry.progress.health.diagnosis
-    starting = found is not None and found.is_starting and not registry.problem
     state = (
-        "READY" if registry.progress.health.answering else "CONNECTING" if starting else "TRANSIENT_FAILURE"
+        "READY"
+        if registry.health.answering
+        else "CONNECTING"
+        if registry.is_starting
+        else "TRANSIENT_FAILURE"
     )
     return _stamped(
         {"address": address, "lastObservedState": state}, old.get("connectionState"), "lastConnect", now

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 
 from .._engine.pods import Diagnosis, is_ready, seconds_since
 from .._kube.reasons import Reason
-from .._kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Obj, Ref, Resource
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT, POD, Ref, Resource
 from . import metadata
 from .changes import annotate, removal
 from .comparing import alike
-from .health import BACKS_OFF, assess, explained, judge_rollout
+from .health import assess, back_off_cause, explained
 from .model import ADDRESS, CATALOG_SOURCE, OLM, REPLICA_SET, SERVICE, STANDALONE
-from .pinning import awaits_pin
-from .plan_versions import is_releasing
-from .rollout import our_rollout, served_content, template_of
+from .plan_versions import awaits_pin, is_releasing
 from .snapshot import Health, Registry
 from .step import Context, Step, inspect, look_again
 
@@ -26,16 +24,13 @@ def cut_back_off(at: Context) -> Iterator[Step]:
     """Makes Kubernetes try again now, so that a run after a fix does not fail with the old cause."""
     for registry in at.active if at.spec.waits else ():
         deployment = registry.deployment
-        if not (registry.runs_here and deployment):
+        if not (registry.runs_here and deployment and back_off_cause(registry)):
             continue
-        rollout = our_rollout(registry, deployment)
-        pod, diagnosis = rollout.pod, judge_rollout(rollout, registry.namespace, at.now)
-        if diagnosis is None or diagnosis.reason not in BACKS_OFF:
-            continue
+        pod = registry.rollout.pod
         age = (
             seconds_since(pod["metadata"]["creationTimestamp"], at.now)
             if pod
-            else rollout.rejected_for(at.now)
+            else registry.rollout.rejected_for(at.now)
         )
         if age < RETRY_SECONDS:
             continue
@@ -48,16 +43,16 @@ def cut_back_off(at: Context) -> Iterator[Step]:
 
 
 def await_rollout(at: Context) -> Iterator[Step]:
-    return (judge(at, registry) for registry in at.active if not registry.progress.settled)
+    return (judge(at, registry) for registry in at.active if not registry.settled)
 
 
 def judge(at: Context, registry: Registry) -> Step:
     """Waits, unless the wanted version alone serves, its failure is final, or the run may not wait longer."""
-    by_address = registry.catalog.source_type == ADDRESS
-    if by_address and not registry.inspection:
+    if registry.catalog.source_type == ADDRESS and not registry.inspection:
         return inspect(registry, Health())
-    health, version = assess(registry, at.now), _version(registry)
-    awaited = registry.progress.awaited or version
+    health = assess(registry, at.now)
+    version = {"pod": (registry.template or {}).get("spec"), "content": registry.served_content}
+    awaited = registry.awaited or version
     if registry.runs_here and not alike(version, awaited):
         words = (
             f"Someone else changed or deleted {registry.catalog.deployment} while it was being waited for."
@@ -75,19 +70,14 @@ def judge(at: Context, registry: Registry) -> Step:
     if unsettled:
         state = "still answers" if health.draining else "has not been removed"
         found = health.diagnosis or Diagnosis(Reason.STARTING, f"A pod of an earlier version {state}.")
-        health = health._replace(diagnosis=found._replace(message=at.gave_up(found.message), final=True))
+        health = health._replace(diagnosis=found._replace(message=at.spec.gave_up(found.message), final=True))
     return _settle(at, registry, health)
 
 
 def _settle(at: Context, registry: Registry, health: Health) -> Step:
     """Once the new version serves, its tag is pinned, and the writes held for the old one are due."""
-    retire = at.spec.waits and bool(registry.progress.held or awaits_pin(registry)) and not health.diagnosis
+    retire = at.spec.waits and bool(registry.held or awaits_pin(registry)) and not health.diagnosis
     return Step(registry.advance(health=health, settled=True, outdated=retire))
-
-
-def _version(registry: Registry) -> Obj:
-    template = template_of(registry.deployment) or {}
-    return {"pod": template.get("spec"), "content": served_content(registry.deployment)}
 
 
 def _kinds_to_watch(registry: Registry) -> list[Resource]:

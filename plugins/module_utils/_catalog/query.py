@@ -27,7 +27,7 @@ _OPTIONS = (
 
 def query_packages(client: Client, registry: Registry) -> list[str] | Failure | None:
     """The packages that the registry serves, or why it did not say. None if its health rules out asking."""
-    health, timeout = registry.progress.health, client.connection.timeout
+    health, timeout = registry.health, client.connection.timeout
     reachable = health.endpoint or registry.catalog.source_type == ADDRESS
     if registry.catalog.problem or not (reachable and health.answering):
         return None

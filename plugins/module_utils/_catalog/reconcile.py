@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from .._engine.change import Change
 from .._engine.loop import converge
 from .._engine.parallel import parallel
 from .._engine.run import Run
-from .._kube.errors import Failure, InvalidInput
+from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
 from .observe import observe, observe_cluster_catalogs
@@ -25,7 +24,7 @@ from .plan_cluster_catalogs import ClusterCatalogPlan, ClusterCatalogs, plan_clu
 from .query import packages_of_pod, query_packages
 from .results import catalog_entries, conditions
 from .snapshot import Registry, Snapshot
-from .spec import NAMESPACE_REQUIRED, Spec, info_spec, registry_spec
+from .spec import Spec, info_spec, registry_spec
 from .step import StepPlan, remember
 
 
@@ -88,47 +87,27 @@ def _converge(run: Run, spec: Spec) -> Sequence[Registry]:
 
 
 def _converge_cluster_catalogs(run: Run, spec: Spec, started_at: float) -> Sequence[Registry]:
-    def next_snapshot(previous: ClusterCatalogs | None, outcomes: Sequence[Change]) -> ClusterCatalogs:
-        if previous is None:
-            first = observe_cluster_catalogs(run.reader, spec, started_at)
-            # Where the task has not asked for them, a cluster may lack the API, and a user the right.
-            optional = (Reason.API_MISSING, Reason.FORBIDDEN) if spec.namespace else (Reason.API_MISSING,)
-            if first.failure and first.failure.reason not in optional and not first.catalogs:
-                raise first.failure
-            if not (first.catalogs or spec.namespace or (spec.removing and not first.failure)):
-                raise InvalidInput("namespace", f"{NAMESPACE_REQUIRED} No ClusterCatalog matches either.")
-            if (
-                first.failure
-                and spec.checking
-                and first.catalogs
-                and first.failure.reason != Reason.API_MISSING
-            ):
-                run.failures.append(first.failure)
-            return first
-        if previous.outcomes is None:
-            previous = replace(previous, outcomes={outcome.ref.name: outcome for outcome in outcomes})
-            if spec.check_mode or not any(outcome.writes for outcome in outcomes):
-                return previous
-        now = observe_cluster_catalogs(run.reader.live, spec, started_at)
-        return replace(previous, live=now.live, failure=now.failure)
-
     def next_plan(snapshot: ClusterCatalogs, now: float) -> ClusterCatalogPlan:
         planned = plan_cluster_catalogs(spec, snapshot, now)
         run.warnings += planned.warnings
         return planned
 
-    return converge(run, next_snapshot, next_plan)[1].judged
+    snapshot, planned, _outcomes = converge(
+        run, partial(observe_cluster_catalogs, run.reader, spec, started_at), next_plan
+    )
+    if spec.checking and snapshot.catalogs and snapshot.unread:
+        run.failures.append(snapshot.unread)
+    return planned.judged
 
 
 def _converge_sources(run: Run, spec: Spec) -> tuple[Sequence[Registry], list[str]]:
     """Also returns the warnings for a task that has selected none."""
-    reader = run.reader
 
     def next_snapshot(previous: Snapshot | None, _outcomes: Sequence[Change]) -> Snapshot:
-        return observe(reader, spec, previous, partial(packages_of_pod, run.client))
+        return observe(run.reader, spec, previous, partial(packages_of_pod, run.client))
 
     def next_plan(snapshot: Snapshot, now: float) -> StepPlan:
-        return guard_plan(reader, spec, plan(spec, snapshot, now))
+        return guard_plan(run.reader, spec, plan(spec, snapshot, now))
 
     snapshot, _plan, _outcomes = converge(run, next_snapshot, next_plan, remember)
     run.warnings += snapshot.warnings

@@ -17,38 +17,28 @@ from .._kube.resources import DEPLOYMENT, Obj, Ref, annotations_of, is_terminati
 from . import metadata
 from .comparing import admitted_content, content_digest, olms_image
 from .content import ContentReport, check_content
-from .deployment import ENFORCE_LABEL, is_restricted
+from .deployment import ENFORCE_LABEL, is_restricted, tool_images
 from .health import service_at
-from .manifests import remembered_catalog, stored_catalog
+from .manifests import parse_catalog, stored_catalog
 from .model import (
     ADDRESS,
     AUTO,
     BESIDE_OLM,
     CATALOG_SOURCE,
     CONFIGMAP,
-    CONTENT_VERSION,
     FILES,
-    IMAGE,
     IMAGE_TEMPLATE,
     OLM,
     PACKAGES_KEY,
     SERVICE,
     STANDALONE,
     Catalog,
+    parse_memory,
 )
-from .packages import Packages
-from .quantities import parse_memory
-from .resolve_update import (
-    UpdateReads,
-    check_subscriptions,
-    rolled_back,
-    wanted_packages,
-    with_files,
-    with_update,
-)
-from .rollout import reads_users_config_map, served_content, template_of
+from .resolve_update import UpdateReads, check_update, rolled_back, with_files, with_update
+from .rollout import reads_users_config_map
 from .snapshot import Namespace, Registry
-from .spec import Settings, Spec, settings_from
+from .spec import Spec, settings_from
 from .versions import copy_of
 
 # A packageName outside a comment.
@@ -72,7 +62,7 @@ def existing_catalogs(namespace: Namespace, given: Mapping[Ref, Catalog]) -> dic
         if (name := metadata.catalog_of(obj)) and (
             manifest := metadata.json_annotation(obj, metadata.MANIFEST)
         ):
-            catalogs[name] = remembered_catalog(Ref(CATALOG_SOURCE, namespace.name, name), manifest)
+            catalogs[name] = parse_catalog(Ref(CATALOG_SOURCE, namespace.name, name), manifest, given=False)
     for source in namespace.all(CATALOG_SOURCE):
         ref = Ref.of(CATALOG_SOURCE, source)
         # A given catalog that is stored as given need not be parsed again: only its spec is asked about.
@@ -133,8 +123,7 @@ class Resolver:
     def resolve(self, catalog: Catalog, namespace: Namespace, existing: Catalog | None) -> Registry:
         """A catalog that must be refused becomes a registry with a `problem`."""
         spec = self._spec
-        former = existing.content if existing and existing.config_map else None
-        registry = Registry(catalog, namespace, on_conflict=spec.on_conflict, former_content=former)
+        registry = Registry(catalog, namespace, existing, on_conflict=spec.on_conflict)
         if spec.removing:
             return replace(registry, mode=namespace.last_mode(catalog))
         if namespace.failure and not spec.checking:
@@ -154,38 +143,17 @@ class Resolver:
             _validate(registry, catalog)
             if catalog.poll.error:
                 self.warnings.append(f"{catalog.ref}: {catalog.poll.error}")
-            data: dict[str, str] = {}
             if catalog.config_map:
-                registry, data = self._with_content(registry)
-                self._validate_content(registry, data)
+                registry = self._with_content(registry)
+                self._validate_content(registry)
             elif catalog.source_type == FILES:
                 registry = with_files(registry, spec)
             if registry.content_digest and not spec.checking:
-                registry = with_update(registry, spec, data, self._reads)
-                self._check_subscriptions(registry, data, existing)
+                registry = with_update(registry, spec, self._reads)
+                self.warnings += check_update(registry, spec, self._reads)
         except Failure as failure:
             return registry.advance(problem=catalog.problem or failure)
         return registry
-
-    def _check_subscriptions(
-        self, registry: Registry, data: dict[str, str], existing: Catalog | None
-    ) -> None:
-        before: Packages | None
-        after: Packages | None
-        if registry.update:
-            before, after = registry.update
-        elif (
-            existing
-            and not existing.config_map
-            and existing.spec.get(CONTENT_VERSION) != registry.content_digest
-        ):
-            # It replaces an image, an address or content that is lost, so only the new packages are known.
-            before, after = None, wanted_packages(registry, self._spec, data, self._reads)
-        else:
-            return
-        self.warnings += check_subscriptions(
-            registry.catalog, before, after, self._spec.on_stranded, self._reads
-        )
 
     def _choose_mode(self, catalog: Catalog, namespace: Namespace) -> str:
         known = known_mode(self._spec, catalog, namespace)
@@ -216,12 +184,10 @@ class Resolver:
             return registry
         return replace(registry, catalog=replace(catalog, spec={**catalog.spec, "image": image}))
 
-    def _with_content(self, registry: Registry) -> tuple[Registry, dict[str, str]]:
+    def _with_content(self, registry: Registry) -> Registry:
         ref = registry.catalog.content
-        given, stored = (
-            registry.content or self._spec.manifests.contents.get(ref),
-            registry.namespace.get(ref),
-        )
+        given = registry.content or self._spec.manifests.config_maps.get(ref)
+        stored = registry.namespace.get(ref)
         if isinstance(given, Failure):
             raise given
         config_map = admitted_content(given, stored)[0] if given else stored
@@ -231,13 +197,13 @@ class Resolver:
             )
         digest, data = content_digest(config_map), config_map.get("data") or {}
         # To a check, a registry that still reads the ConfigMap itself is no drift.
-        as_it_is = self._spec.checking and reads_users_config_map(template_of(registry.deployment))
+        as_it_is = self._spec.checking and reads_users_config_map(registry.template)
         version = copy_of(digest, data) if registry.runs_here and not as_it_is else None
-        return replace(registry, content=given, content_digest=digest, version=version), data
+        return replace(registry, content=given, data=data, content_digest=digest, version=version)
 
-    def _validate_content(self, registry: Registry, data: dict[str, str]) -> None:
-        ref, digest = registry.catalog.content, registry.content_digest
-        is_served = digest == served_content(registry.deployment)
+    def _validate_content(self, registry: Registry) -> None:
+        ref, data, digest = registry.catalog.content, registry.data, registry.content_digest
+        is_served = digest == registry.served_content
         if is_served and _NAMES_A_PACKAGE.search(data.get(PACKAGES_KEY, "").partition("\n---")[0]):
             # It was validated when it was rolled out, and parsing it would be most of a quiet run's work.
             return
@@ -268,7 +234,10 @@ def _validate(registry: Registry, asked: Catalog) -> None:
     if namespace.obj is None or is_terminating(namespace.obj):
         words = f"The namespace {namespace.name} does not exist, or is being deleted."
         raise Failure(Reason.REGISTRY_SERVER_ERROR, words)
-    _check_pod(catalog, namespace.obj)
+    is_legacy = catalog.source_type != ADDRESS and catalog.pod_config.get("securityContextConfig") == "legacy"
+    if is_legacy and is_restricted(namespace.obj):
+        cause = f"legacy pods are not admitted where {ENFORCE_LABEL} is restricted; remove the field."
+        raise Failure(Reason.REGISTRY_SERVER_ERROR, f"spec.grpcPodConfig.securityContextConfig: {cause}")
     names_itself = catalog.source_type == ADDRESS and service_at(catalog.address) == catalog.service
     if names_itself and metadata.catalog_of(namespace.get(catalog.service)) == catalog.name:
         cause = "names this catalog's own registry, which would be removed."
@@ -276,38 +245,16 @@ def _validate(registry: Registry, asked: Catalog) -> None:
         raise Failure(Reason.SPEC_INVALID_ERROR, f"spec.address: {cause} {advice}")
     if registry.mode == OLM:
         _check_fit_for_olm(catalog)
-    elif catalog.source_type != ADDRESS:
-        _check_images(catalog, registry.settings)
+    elif empty := [
+        option for option, image in tool_images(catalog, registry.settings).items() if not image.strip()
+    ]:
+        raise Failure(
+            Reason.REGISTRY_SERVER_ERROR, f"{empty[0]}: is empty, so there is no image for the registry."
+        )
     if asked.given and catalog.spec != asked.spec and not asked.image_template:
         cause = f"OLM would replace it with {catalog.spec['image']}."
         advice = f"Remove its annotation {IMAGE_TEMPLATE}, or add that to the manifest."
         raise Failure(Reason.SPEC_INVALID_ERROR, f"spec.image: {cause} {advice}")
-
-
-def _check_pod(catalog: Catalog, namespace: Obj | None) -> None:
-    if (
-        catalog.source_type != ADDRESS
-        and is_restricted(namespace)
-        and catalog.pod_config.get("securityContextConfig") == "legacy"
-    ):
-        cause = f"legacy pods are not admitted where {ENFORCE_LABEL} is restricted; remove the field."
-        raise Failure(Reason.REGISTRY_SERVER_ERROR, f"spec.grpcPodConfig.securityContextConfig: {cause}")
-
-
-def _check_images(catalog: Catalog, settings: Settings) -> None:
-    extracts = catalog.source_type == IMAGE and "extractContent" in catalog.pod_config
-    needed = (
-        ["configmap_server_image"]
-        if catalog.source_type == CONFIGMAP
-        else ["opm_image", "util_image"]
-        if extracts
-        else []
-    )
-    for option in ["opm_image"] if catalog.source_type == FILES else needed:
-        if not getattr(settings, option).strip():
-            raise Failure(
-                Reason.REGISTRY_SERVER_ERROR, f"{option}: is empty, so there is no image for the registry."
-            )
 
 
 def _check_fit_for_olm(catalog: Catalog) -> None:

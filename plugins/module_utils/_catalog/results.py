@@ -37,7 +37,7 @@ def catalog_entries(registries: Sequence[Registry], rejected: Sequence[Change]) 
 
 
 def _entry(registry: Registry) -> Obj:
-    catalog, cause = registry.catalog, registry.problem or registry.progress.health.diagnosis
+    catalog, cause = registry.catalog, registry.problem or registry.health.diagnosis
     error = "" if catalog.problem else catalog.poll.error
     reason, message = (
         (cause.reason, cause.message) if cause else (Reason.INVALID_INTERVAL_ERROR if error else "", error)
@@ -48,7 +48,7 @@ def _entry(registry: Registry) -> Obj:
         "healthy": cause is None,
         "address": catalog.address,
         "image": _image(registry),
-        "image_id": image_id(registry.progress.health.pod),
+        "image_id": image_id(registry.health.pod),
         "mode": registry.mode,
         "reason": reason,
         "message": message,
@@ -65,9 +65,7 @@ def _image(registry: Registry) -> str:
         return "" if registry.catalog.source_type == ADDRESS else registry.catalog.spec["image"]
     if registry.runs_here:
         return registry.settings.configmap_server_image
-    return (
-        registry.progress.health.pod["spec"]["containers"][0]["image"] if registry.progress.health.pod else ""
-    )
+    return registry.health.pod["spec"]["containers"][0]["image"] if registry.health.pod else ""
 
 
 def conditions(
@@ -78,19 +76,13 @@ def conditions(
     `unhealthy` are further entries of `catalogs` that count as faults, although they did not fail the task.
     """
     judged = [registry for registry in registries or () if not registry.namespace.failure]
-    starting = [
-        registry
-        for registry in judged
-        if not registry.problem
-        and registry.progress.health.diagnosis
-        and registry.progress.health.diagnosis.is_starting
-    ]
-    down = [registry for registry in judged if not registry.progress.health.answering]
+    starting = [registry for registry in judged if registry.is_starting]
+    down = [registry for registry in judged if not registry.health.answering]
     # A catalog that was skipped does not count as a fault while it still serves.
     stuck = [
         _entry(registry)
         for registry in judged
-        if (not registry.progress.health.answering if registry.problem else _shows_fault(registry))
+        if registry.fault and not (registry.problem and registry.health.answering)
     ]
     faults = {_fault_line(one): one for one in [*stuck, *unhealthy]}
 
@@ -132,9 +124,3 @@ def _place(namespace: str, name: str) -> str:
 
 def _names(registries: Sequence[Registry]) -> str:
     return first_few([_place(registry.catalog.namespace, registry.catalog.name) for registry in registries])
-
-
-def _shows_fault(registry: Registry) -> bool:
-    return (
-        registry.progress.health.diagnosis is not None and not registry.progress.health.diagnosis.is_starting
-    )

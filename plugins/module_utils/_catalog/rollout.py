@@ -1,17 +1,16 @@
-"""Tells the pods that run the wanted version of a catalog from those that are left over."""
+"""Reads which version a pod or a pod template runs, and tells the current pods from those left over."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._engine.pods import condition_of, container_statuses, is_leaving, is_ready, is_serving, seconds_since
 from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
-from .comparing import alike, olms_image, pruned
-from .model import CONFIGMAP, FILES, IMAGE, Catalog
-from .snapshot import Namespace, Registry
+from .comparing import alike
+from .model import CONFIGMAP, FILES, IMAGE
 
-OLM_CONTENT_VERSION = "olm.configMapResourceVersion"
 _TEMPLATE_HASH = "pod-template-hash"
 
 
@@ -25,11 +24,11 @@ class Rollout(NamedTuple):
     @property
     def pod(self) -> Obj | None:
         """The pod to judge. It prefers one that is not terminating, then a ready one, then the newest."""
-        ranked = sorted(
-            self.current,
+        return max(
+            reversed(self.current),
             key=lambda pod: (not is_leaving(pod), is_ready(pod), pod["metadata"]["creationTimestamp"]),
+            default=None,
         )
-        return ranked[-1] if ranked else None
 
     def rejected_for(self, now: float) -> float:
         """The seconds since the ReplicaSet's pods were first refused, or since we last made it try again."""
@@ -54,13 +53,10 @@ class Rollout(NamedTuple):
         ]
 
 
-def our_rollout(registry: Registry, deployment: Obj | None) -> Rollout:
+def rollout_of(deployment: Obj | None, replica_sets: Sequence[Obj], pods: Sequence[Obj]) -> Rollout:
     """The current pods are those of the ReplicaSet that has the Deployment's template. A status may lag."""
-    owned = (candidate for candidate in registry.replica_sets if metadata.is_owned_by(candidate, deployment))
-    replica_set = next(
-        (candidate for candidate in owned if deployment and _has_template(candidate, deployment)), None
-    )
-    pods = registry.pods
+    owned = (one for one in replica_sets if metadata.is_owned_by(one, deployment))
+    replica_set = next((one for one in owned if deployment and _has_template(one, deployment)), None)
     current = [pod for pod in pods if metadata.is_owned_by(pod, replica_set)]
     others = [pod for pod in pods if not metadata.is_owned_by(pod, replica_set)]
     available = condition_of(deployment, "Available")
@@ -80,34 +76,8 @@ def _has_template(replica_set: Obj, deployment: Obj) -> bool:
     return alike(theirs["spec"], ours["spec"])
 
 
-def olm_rollout(registry: Registry) -> Rollout:
-    pods = registry.pods
-    current = [
-        pod
-        for pod in pods
-        if not is_our_pod(pod) and _fits_for_olm(pod, registry.catalog, registry.namespace)
-    ]
-    return Rollout(current, [pod for pod in pods if pod not in current])
-
-
 def is_our_pod(pod: Obj) -> bool:
     return metadata.CATALOG in labels_of(pod)
-
-
-def _fits_for_olm(pod: Obj, catalog: Catalog, namespace: Namespace) -> bool:
-    """Whether OLM's pod has what the catalog asks for. OLM compares a hash that only Go can compute."""
-    spec, config = pod["spec"], catalog.pod_config
-    if catalog.source_type == CONFIGMAP:
-        content = namespace.get(catalog.content) or {"metadata": {}}
-        return labels_of(pod).get(OLM_CONTENT_VERSION) == content["metadata"].get("resourceVersion")
-    return (
-        (olms_image(catalog, namespace.get(catalog.ref)) or catalog.spec.get("image")) in images(spec)
-        and ("extractContent" in config) <= bool(spec.get("initContainers"))
-        and config.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items()
-        and all(
-            pruned(toleration) in spec.get("tolerations", []) for toleration in config.get("tolerations", [])
-        )
-    )
 
 
 def images(pod_spec: Obj) -> list[str]:
@@ -138,8 +108,9 @@ def template_of(deployment: Obj | None) -> Obj | None:
     return deployment["spec"]["template"] if deployment else None
 
 
-def served_content(deployment: Obj | None) -> str:
-    return annotations_of(template_of(deployment)).get(metadata.CONTENT, "")
+def content_in(pod: Obj | None) -> str:
+    """The digest of the content that a pod or a pod template of ours serves; empty for an image."""
+    return annotations_of(pod).get(metadata.CONTENT, "")
 
 
 def image_id(pod: Obj | None) -> str:
@@ -157,9 +128,9 @@ def source_type_of(pod: Obj) -> str:
 
 
 def reads_users_config_map(pod: Obj | None) -> bool:
-    """As the pods of release 0.1.0 do. Later ones read a copy that is named by its digest."""
+    """The pods of release 0.1.0 do. Later ones read a copy that is named by its digest."""
     name = config_map_of(pod) if pod else ""
-    return bool(name) and not name.endswith(f"-{annotations_of(pod).get(metadata.CONTENT)}-0")
+    return bool(name) and not name.endswith(f"-{content_in(pod)}-0")
 
 
 def catalog_image(template: Obj) -> str:
@@ -169,26 +140,17 @@ def catalog_image(template: Obj) -> str:
     return (extracting or spec["containers"])[0]["image"]
 
 
+def given_image(template: Obj) -> str:
+    """The image as the catalog named it when this pod template was written."""
+    return annotations_of(template).get(metadata.PINNED, "").partition("@")[0] or catalog_image(template)
+
+
+def pinned(image: str, digest: str) -> str:
+    """Without the tag, which some container runtimes refuse beside a digest."""
+    folder, slash, name = image.rpartition("/")
+    return f"{folder}{slash}{name.partition(':')[0]}@{digest}" if digest else image
+
+
 def version_in(template: Obj) -> str:
     """The digest of the content that a pod template of ours serves, or else its image."""
-    return annotations_of(template).get(metadata.CONTENT) or catalog_image(template)
-
-
-def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
-    """What there is to go back to once `wanted` is rolled out, oldest first: digests of content, or images.
-
-    A version that failed while an older one served is left out, and so is one that a rollback leaves.
-    With None for `wanted`, the Deployment's own version stays the wanted one.
-    """
-    template, kind = template_of(registry.deployment), registry.catalog.source_type
-    if template is None or source_type_of(template) != kind:
-        return []
-    history = annotations_of(registry.deployment).get(metadata.HISTORY, "").split()
-    current = version_in(template)
-    rollout = our_rollout(registry, registry.deployment)
-    has_failed = not rollout.serving and bool(rollout.old_running)
-    is_fixed = "@" in current if kind == IMAGE else not reads_users_config_map(template)
-    if wanted is not None and is_fixed and not (has_failed or registry.rolls_back):
-        history = [*(one for one in history if one != current), current]
-    # Even with keep_versions at 1, the last good version is needed until the wanted one serves.
-    return [one for one in history if one != wanted][-max(1, registry.settings.keep_versions - 1) :]
+    return content_in(template) or catalog_image(template)

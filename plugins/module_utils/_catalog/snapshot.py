@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .._engine.change import FAILED, SKIPPED, UPDATED, Change
 from .._engine.names import first_few
-from .._engine.pods import Diagnosis, oldest_first
+from .._engine.pods import Diagnosis, diagnose, oldest_first
 from .._kube.errors import Failure
 from .._kube.resources import (
     CONFIG_MAP,
@@ -18,6 +18,7 @@ from .._kube.resources import (
     EVENT,
     NAMESPACE,
     POD,
+    SERVICE_ACCOUNT,
     Obj,
     Ref,
     Resource,
@@ -35,11 +36,11 @@ from .model import (
     ROLE,
     ROLE_BINDING,
     SERVICE,
-    SERVICE_ACCOUNT,
     STANDALONE,
     Catalog,
 )
 from .packages import Packages
+from .rollout import Rollout, content_in, rollout_of, template_of
 from .spec import Settings
 from .versions import Version, digest_of
 
@@ -49,6 +50,18 @@ KINDS = (NAMESPACE, CATALOG_SOURCE, DEPLOYMENT, SERVICE, POD, *OPTIONAL_KINDS)
 
 # One kind in one namespace.
 Read = tuple[str, Resource]
+# A namespace, a pod and a port.
+Endpoint = tuple[str, str, int]
+# Objects by a key, which is a catalog's name unless noted. An unknown key has none.
+Index = Mapping[str, Sequence[Obj]]
+
+
+def _index(pairs: Iterable[tuple[str, Obj]]) -> Index:
+    """Keeps the work for a namespace of many catalogs linear."""
+    index = defaultdict(list)
+    for key, obj in pairs:
+        index[key].append(obj)
+    return index
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,48 +81,35 @@ class Namespace:
     def all(self, resource: Resource) -> list[Obj]:
         return list(self.objects.get(resource, {}).values())
 
-    def pods(self, catalog: str) -> Sequence[Obj]:
-        """The pods behind the catalog's Service, whoever runs them."""
-        return self._index.get(("pods", catalog), ())
-
-    def poll_pods(self, catalog: str) -> Sequence[Obj]:
-        return self._index.get(("poll pods", catalog), ())
-
-    def replica_sets(self, catalog: str) -> Sequence[Obj]:
-        return self._index.get(("replicasets", catalog), ())
-
-    def events(self, pod: Obj) -> Sequence[Obj]:
-        """Oldest first."""
-        return self._index.get(("events", metadata.uid_of(pod)), ())
-
-    def config_maps_created_for(self, catalog: str) -> Sequence[Obj]:
-        return self._index.get(("created for", catalog), ())
-
-    def stored_parts(self, catalog: str) -> Sequence[Obj]:
-        """The metadata of the ConfigMaps that hold the catalog's versions."""
-        return self._index.get(("parts", catalog), ())
-
-    def config_maps_owned_by(self, owner: Obj | None) -> Sequence[Obj]:
-        return self._index.get(("owned by", metadata.uid_of(owner)), ())
+    @cached_property
+    def pods(self) -> Index:
+        """By the catalog whose Service they are behind, whoever runs them. Polling pods are under ""."""
+        return _index((labels_of(pod).get(metadata.OLM_CATALOG, ""), pod) for pod in self.all(POD))
 
     @cached_property
-    def _index(self) -> dict[tuple[str, str], list[Obj]]:
-        """Keeps the work for a namespace of many catalogs linear."""
-        index: dict[tuple[str, str], list[Obj]] = defaultdict(list)
-        for kind in (POD, REPLICA_SET):
-            for obj in self.all(kind):
-                index[kind.plural, labels_of(obj).get(metadata.OLM_CATALOG, "")].append(obj)
-        for pod in index["pods", ""]:
-            index["poll pods", metadata.catalog_of(pod)].append(pod)
-        for event in oldest_first(self.all(EVENT)):
-            index["events", event["involvedObject"].get("uid", "")].append(event)
-        for config_map in self.all(CONFIG_MAP):
-            if digest_of(config_map):
-                index["parts", metadata.catalog_of(config_map)].append(config_map)
-            index["created for", metadata.created_for(config_map)].append(config_map)
-            for owner in metadata.owners(config_map):
-                index["owned by", owner["uid"]].append(config_map)
-        return index
+    def replica_sets(self) -> Index:
+        return _index((labels_of(one).get(metadata.OLM_CATALOG, ""), one) for one in self.all(REPLICA_SET))
+
+    @cached_property
+    def events(self) -> Index:
+        """By the uid of their pod, oldest first."""
+        return _index((one["involvedObject"].get("uid", ""), one) for one in oldest_first(self.all(EVENT)))
+
+    @cached_property
+    def stored_parts(self) -> Index:
+        """The metadata of the ConfigMaps that hold each catalog's versions."""
+        return _index((metadata.catalog_of(one), one) for one in self.all(CONFIG_MAP) if digest_of(one))
+
+    @cached_property
+    def config_maps_created_for(self) -> Index:
+        return _index((metadata.created_for(one), one) for one in self.all(CONFIG_MAP))
+
+    @cached_property
+    def config_maps_by_owner_uid(self) -> Index:
+        return _index((owner["uid"], one) for one in self.all(CONFIG_MAP) for owner in metadata.owners(one))
+
+    def diagnose(self, pod: Obj, now: float) -> Diagnosis | None:
+        return diagnose(pod, self.events[metadata.uid_of(pod)], now)
 
     def last_mode(self, catalog: Catalog) -> str:
         """The mode that the cluster remembers for the catalog; empty for a new one."""
@@ -141,7 +141,7 @@ class Health(NamedTuple):
     pod: Obj | None = None  # The pod that was judged.
     answering: bool = False  # Some version serves.
     draining: bool = False  # A version that is being replaced still answers.
-    endpoint: tuple[str, str, int] | None = None  # The namespace, pod and port that serve.
+    endpoint: Endpoint | None = None  # Where the wanted version serves.
 
 
 class Inspection(NamedTuple):
@@ -161,12 +161,29 @@ class RunningPoll(NamedTuple):
     started_at: str
 
 
-class Progress(NamedTuple):
-    """What this run has done for one catalog. The next run needs none of it, so a run may be killed."""
+@dataclass(frozen=True, eq=False)
+class Registry:
+    """One selected catalog: what is wanted for it, its namespace, and how far the run has come with it."""
 
+    catalog: Catalog
+    namespace: Namespace
+    existing: Catalog | None = None  # The catalog as the first read found it.
+    mode: str = ""
+    settings: Settings = field(default_factory=Settings)
+    on_conflict: str = "fail"
+    content: Obj | None = None  # The ConfigMap's manifest, if the task gives one.
+    data: Mapping[str, str] = field(default_factory=dict)  # Of that manifest, or of the stored ConfigMap.
+    content_digest: str = ""
+    version: Version | None = None  # What our pod reads, unless the content is in an image.
+    update: tuple[Packages, Packages] | None = None  # Before and after; both empty if the content stays.
+    rolls_back: bool = False
+    entry: Obj = field(default_factory=dict)  # For a ClusterCatalog, its own part of the result.
+
+    # The rest is what this run has done. The next run needs none of it, so a run may be killed.
     problem: Failure | None = None  # Ends the work on this catalog.
     written: frozenset[Ref] = frozenset()  # Without bookkeeping.
     outcomes: Sequence[Change] = ()  # Of its last step.
+    inspection: Inspection | None = None  # Only in the round after a step has asked for it.
     outdated: bool = False  # Its objects have to be written.
     held: Sequence[Change] = ()  # Writes that wait until the new version serves.
     drained: bool = False  # OLM's pod has been taken out of the Service.
@@ -178,45 +195,18 @@ class Progress(NamedTuple):
     queried: bool = False  # The wanted image has been asked for its packages.
 
     awaited: Obj | None = None  # The version of the Deployment that is being waited for.
-    health: Health = Health()
+    health: Health = field(default_factory=Health)
     settled: bool = False  # `health` is the verdict.
+    packages: list[str] | None = None  # The answer to `query`.
 
     refusal: Change | None = None  # In a removal, why the CatalogSource stays.
     stopping: frozenset[str] = frozenset()  # In a removal, the uids of the pods that must stop.
 
-
-@dataclass(frozen=True, eq=False)
-class Registry:
-    """One selected catalog: what is wanted for it, its namespace, and how far the run has come with it."""
-
-    catalog: Catalog
-    namespace: Namespace
-    mode: str = ""
-    settings: Settings = field(default_factory=Settings)
-    on_conflict: str = "fail"
-    content: Obj | None = None  # The ConfigMap's manifest, if the task gives one.
-    content_digest: str = ""
-    version: Version | None = None  # What our pod reads, unless the content is in an image.
-    former_content: Ref | None = None  # The ConfigMap that the stored CatalogSource names.
-    update: tuple[Packages, Packages] | None = None  # Before and after; both empty if the content stays.
-    rolls_back: bool = False
-    entry: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # For a ClusterCatalog, its own part of the result.
-
-    progress: Progress = field(default_factory=Progress)
-    inspection: Inspection | None = None  # Only in the round after a step has asked for it.
-    packages: list[str] | None = None  # The answer to `query`.
-
     def advance(self, **progress: Any) -> Registry:
-        return replace(self, progress=self.progress._replace(**progress))
+        return replace(self, **progress)
 
     def reads(self, *kinds: Resource) -> list[Read]:
         return [(self.namespace.name, kind) for kind in kinds]
-
-    @property
-    def problem(self) -> Failure | None:
-        return self.progress.problem
 
     @property
     def source(self) -> Obj | None:
@@ -227,16 +217,30 @@ class Registry:
         return self.namespace.get(self.catalog.deployment)
 
     @property
+    def template(self) -> Obj | None:
+        return template_of(self.deployment)
+
+    @property
+    def served_content(self) -> str:
+        """The digest of the content that the Deployment names; empty for an image."""
+        return content_in(self.template)
+
+    @cached_property
+    def rollout(self) -> Rollout:
+        """That of our Deployment."""
+        return rollout_of(self.deployment, self.replica_sets, self.pods)
+
+    @property
     def pods(self) -> Sequence[Obj]:
-        return self.namespace.pods(self.catalog.name)
+        return self.namespace.pods[self.catalog.name]
 
     @property
     def replica_sets(self) -> Sequence[Obj]:
-        return self.namespace.replica_sets(self.catalog.name)
+        return self.namespace.replica_sets[self.catalog.name]
 
     @property
     def stored_parts(self) -> Sequence[Obj]:
-        return self.namespace.stored_parts(self.catalog.name)
+        return self.namespace.stored_parts[self.catalog.name]
 
     @property
     def sources(self) -> list[Ref]:
@@ -253,6 +257,15 @@ class Registry:
     @property
     def writes_status(self) -> bool:
         return self.mode == STANDALONE and self.source is not None
+
+    @property
+    def is_starting(self) -> bool:
+        return not self.problem and self.health.diagnosis is not None and self.health.diagnosis.is_starting
+
+    @property
+    def fault(self) -> Failure | Diagnosis | None:
+        """What is wrong with the catalog. A pod that is only starting is no fault."""
+        return None if self.is_starting else self.problem or self.health.diagnosis
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,6 +131,9 @@ class Spec:
     def waits(self) -> bool:
         return self.wait and not self.check_mode
 
+    def gave_up(self, detail: str) -> str:
+        return f"Gave up after wait_timeout ({self.wait_timeout} s). {detail}"
+
 
 def registry_spec(options: Obj, files: Files, *, check_mode: bool) -> Spec:
     removing = options["state"] == "absent"
@@ -225,6 +228,6 @@ def _unused(option: str, manifests: Manifests) -> Iterator[str]:
         others = first_few(manifests.passed_over)
         yield f"Passed over in {option}, since only CatalogSources and their ConfigMaps are taken: {others}."
     named = {catalog.content for catalog in manifests.catalogs.values()}
-    unused = [str(ref) for ref in manifests.contents if ref not in named]
+    unused = [str(ref) for ref in manifests.config_maps if ref not in named]
     if unused and all(catalog.spec for catalog in manifests.catalogs.values()):
         yield f"Ignored, because no CatalogSource in {option} names it: {first_few(unused)}."

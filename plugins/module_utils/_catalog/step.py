@@ -18,7 +18,7 @@ from .changes import is_obstacle
 from .snapshot import Health, Read, Registry, Snapshot
 from .spec import Spec
 
-_LOOK_AGAIN_SECONDS = 0.2
+LOOK_AGAIN_SECONDS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Context:
 
     @property
     def outdated(self) -> list[Registry]:
-        return [one for one in self.active if one.progress.outdated]
+        return [one for one in self.active if one.outdated]
 
     @cached_property
     def content_users(self) -> dict[Ref, set[str]]:
@@ -66,9 +66,6 @@ class Context:
     def timed_out(self) -> bool:
         since = self.snapshot.waiting_since
         return since is not None and self.now >= since + self.spec.wait_timeout
-
-    def gave_up(self, detail: str) -> str:
-        return f"Gave up after wait_timeout ({self.spec.wait_timeout} s). {detail}"
 
 
 class Step(NamedTuple):
@@ -109,8 +106,8 @@ class StepPlan(Plan):
         return replace(self, steps=steps, changes=list(changes))
 
 
-def fail(registry: Registry, failure: Failure) -> Step:
-    return Step(registry.advance(problem=failure), notices=[failed(registry.catalog.ref, failure)])
+def fail(registry: Registry, failure: Failure, cleanup: Sequence[Change] = ()) -> Step:
+    return Step(registry.advance(problem=failure), cleanup, notices=[failed(registry.catalog.ref, failure)])
 
 
 def fail_unread(registry: Registry, failure: Failure) -> Step:
@@ -127,7 +124,7 @@ def look_again(registry: Registry, health: Health, kinds: Sequence[Resource], wa
     troubled = health.pod and health.diagnosis and health.diagnosis.reason != Reason.STARTING
     return Step(
         registry.advance(health=health),
-        pause=_LOOK_AGAIN_SECONDS,
+        pause=LOOK_AGAIN_SECONDS,
         reads=registry.reads(*kinds, *([EVENT] if troubled else [])),
         repeat=True,
         waiting_for=waiting_for,
@@ -135,8 +132,11 @@ def look_again(registry: Registry, health: Health, kinds: Sequence[Resource], wa
 
 
 def inspect(registry: Registry, health: Health) -> Step:
-    """Asks for what is worth reading only before a verdict: events, a log, pull secrets or an address."""
-    reads = registry.reads(EVENT) if health.pod else ()
+    """Asks for what is worth reading only before a verdict: events, a log, pull secrets or an address.
+
+    A pod that serves is asked for its packages. The answers are in the next round's `Inspection`.
+    """
+    reads = registry.reads(EVENT) if health.pod and health.diagnosis else ()
     return Step(registry.advance(health=health), reads=reads, inspect=True, repeat=True)
 
 
@@ -171,9 +171,9 @@ def remember(snapshot: Snapshot, plan: StepPlan, outcomes: Sequence[Change], now
 
 def _with_outcomes(registry: Registry, outcomes: Sequence[Change]) -> Registry:
     obstacles = (Failure(one.reason, f"{one.ref}: {one.message}") for one in outcomes if is_obstacle(one))
-    written = registry.progress.written.union(
-        one.ref for one in outcomes if one.writes and not one.bookkeeping
+    return registry.advance(
+        problem=registry.problem or next(obstacles, None),
+        written=registry.written.union(one.ref for one in outcomes if one.writes and not one.bookkeeping),
+        outcomes=outcomes,
+        inspection=None,
     )
-    problem = registry.problem or next(obstacles, None)
-    progress = registry.progress._replace(problem=problem, written=written, outcomes=outcomes)
-    return replace(registry, progress=progress, inspection=None)

@@ -1,37 +1,61 @@
-"""The objects around a registry's pod, as upstream makes them."""
+"""Plans the objects around a registry's pod, as upstream makes them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Callable, Optional
 
+from .._engine.change import UNCHANGED, Change, decide
 from .._kube.resources import Obj, Ref, annotations_of
 from . import metadata
-from .changes import Wanted
-from .model import ADDRESS, CONFIGMAP, PORT, SERVICE_ACCOUNT, Catalog
+from .changes import Builder, Wanted, ensure, ensure_for_catalog, owner_reference
+from .model import ADDRESS, CONFIGMAP, OLM, PORT, Catalog
+from .snapshot import Registry
 
-Builder = Callable[[Optional[Obj]], Wanted]
-
-_RBAC = "rbac.authorization.k8s.io"
 _DNS_PORTS = [{"port": port, "protocol": protocol} for port in (53, 5353) for protocol in ("TCP", "UDP")]
 _OPEN_EGRESS = [{}, {"ports": _DNS_PORTS}]
 _BOTH_WAYS = ["Ingress", "Egress"]
 _ASSIGNED_TO_SERVICES = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
 
 
-def supporting_objects(catalog: Catalog, config_maps: Sequence[str]) -> dict[Ref, Builder]:
-    """Each builder takes the live object. `config_maps` are those that the catalog's pods must read."""
+def plan_support(registry: Registry, config_maps: Sequence[str]) -> list[Change]:
+    """`config_maps` are those that the pods must read. Where OLM runs them, only our objects are written."""
+    catalog, namespace = registry.catalog, registry.namespace
+    planner = _hand_over if registry.mode == OLM else ensure_for_catalog
+    return [
+        decide(partial(planner, registry, ref, build), namespace.get(ref))
+        for ref, build in supporting_objects(catalog, config_maps).items()
+        if registry.mode != OLM or metadata.catalog_of(namespace.get(ref)) == catalog.name
+    ]
+
+
+def _hand_over(registry: Registry, ref: Ref, build: Builder, live: Obj | None) -> Change:
+    """Leaves the object to OLM. OLM never corrects one that it finds, so this last write must."""
+    if metadata.catalog_of(live) != registry.catalog.name:
+        return Change(UNCHANGED, ref, live)
+    wanted = build(live)
+    labels = {**wanted.labels, metadata.OLM_MANAGED: "true"}
+    owner = owner_reference(registry.catalog.ref, registry.source)
+    return ensure(ref, live, Wanted(wanted.fields, labels, {}, owner, wanted.recreate), registry.on_conflict)
+
+
+def supporting_objects(catalog: Catalog, config_maps: Sequence[str] = ()) -> dict[Ref, Builder]:
     if catalog.source_type == ADDRESS:
         return {}
     builders: dict[Ref, Builder] = {
         catalog.server_policy: lambda _live: _server_policy(catalog, reaches_api=bool(config_maps)),
         catalog.unpack_policy: lambda _live: _unpack_policy(catalog),
-        Ref(SERVICE_ACCOUNT, catalog.namespace, catalog.account_name): partial(_service_account, catalog),
+        catalog.account: partial(_service_account, catalog),
         catalog.service: partial(_service, catalog),
     }
     if catalog.source_type == CONFIGMAP:
-        builders[catalog.role] = lambda _live: _role(config_maps)
+        rule = {
+            "apiGroups": [""],
+            "resources": ["configmaps"],
+            "resourceNames": [*config_maps],
+            "verbs": ["get"],
+        }
+        builders[catalog.role] = lambda _live: Wanted({"rules": [rule]})
         builders[catalog.role_binding] = partial(_role_binding, catalog)
     return builders
 
@@ -71,24 +95,9 @@ def _service_account(catalog: Catalog, live: Obj | None) -> Wanted:
     return Wanted(fields, annotations=annotations)
 
 
-def _role(config_maps: Sequence[str]) -> Wanted:
-    return Wanted(
-        {
-            "rules": [
-                {
-                    "apiGroups": [""],
-                    "resources": ["configmaps"],
-                    "resourceNames": [*config_maps],
-                    "verbs": ["get"],
-                }
-            ]
-        }
-    )
-
-
 def _role_binding(catalog: Catalog, live: Obj | None) -> Wanted:
-    role = {"apiGroup": _RBAC, "kind": "Role", "name": catalog.role.name}
-    subjects = [{"kind": "ServiceAccount", "name": catalog.account_name, "namespace": catalog.namespace}]
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": catalog.role.name}
+    subjects = [{"kind": "ServiceAccount", "name": catalog.account.name, "namespace": catalog.namespace}]
     return Wanted(
         {"roleRef": role, "subjects": subjects}, recreate=live is not None and live["roleRef"] != role
     )

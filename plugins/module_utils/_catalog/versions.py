@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import base64
 import gzip
-import hashlib
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -58,7 +57,7 @@ def pack(digest: str, text: bytes) -> Version:
         raise Failure(
             Reason.CONFIG_MAP_ERROR, f"Compressed, the content is larger than the limit of {limit}."
         )
-    version = Version(digest, len(starts), len(text), hashlib.sha256(packed).hexdigest()[:20])
+    version = Version(digest, len(starts), len(text), metadata.text_digest(packed))
     payloads = [
         {"binaryData": {version.key(number): base64.b64encode(packed[start : start + PART_BYTES]).decode()}}
         for number, start in enumerate(starts)
@@ -81,11 +80,7 @@ def unpack(version: Version, config_maps: Sequence[Obj]) -> bytes | None:
             text = config_maps[0]["data"][PLAIN_KEY].encode()
     except (LookupError, OSError, EOFError, zlib.error):
         return None
-    return text if text_digest(text) == version.digest else None
-
-
-def text_digest(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:20]
+    return text if metadata.text_digest(text) == version.digest else None
 
 
 def digest_of(config_map: Obj | None) -> str:

@@ -104,7 +104,7 @@ def with_log(diagnosis: Diagnosis, log: str) -> Diagnosis:
     return diagnosis._replace(message=f"{diagnosis.message}; last log lines:\n{_last_lines(log)}")
 
 
-def _latest_event(events: Sequence[Obj], *reasons: str) -> str:
+def latest_event(events: Sequence[Obj], *reasons: str) -> str:
     """The message of the newest event with one of these reasons. A bare "Error: ErrImagePull" is skipped."""
     messages = (
         event.get("message", "")
@@ -120,7 +120,7 @@ def _latest_event(events: Sequence[Obj], *reasons: str) -> str:
 def _node_fault(pod: Obj, events: Sequence[Obj]) -> Diagnosis | None:
     status, disruption = pod.get("status", {}), condition_of(pod, "DisruptionTarget")
     node = pod["spec"].get("nodeName")
-    words = status.get("message") or disruption.get("message") or _latest_event(events, "NodeNotReady")
+    words = status.get("message") or disruption.get("message") or latest_event(events, "NodeNotReady")
     # When a node stops reporting, the node controller clears Ready and leaves ContainersReady as it was.
     abandoned = condition_of(pod, "ContainersReady").get("status") == "True" and not is_ready(pod)
     gone = _NODE_GONE & {
@@ -153,7 +153,7 @@ def _unscheduled(pod: Obj, events: Sequence[Obj], now: float) -> Diagnosis | Non
     scheduled = condition_of(pod, "PodScheduled")
     if scheduled.get("reason") != "Unschedulable" or scheduled.get("status") != "False":
         return None
-    room_is_coming = pod["status"].get("nominatedNodeName") or _latest_event(events, *_NODE_COMING)
+    room_is_coming = pod["status"].get("nominatedNodeName") or latest_event(events, *_NODE_COMING)
     final = (
         not room_is_coming and seconds_since(scheduled.get("lastTransitionTime"), now) > AUTOSCALER_SECONDS
     )
@@ -165,7 +165,7 @@ def _container_fault(status: Obj, pod: Obj, events: Sequence[Obj], now: float) -
     state, words = waiting.get("reason"), waiting.get("message", "")[:_MAX_MESSAGE]
     if state in _PULL_ERRORS | _FINAL_PULL_ERRORS:
         # Before Kubernetes 1.32 a back-off does not repeat its cause.
-        words = (state == "ImagePullBackOff" and _latest_event(events, "Failed")) or words
+        words = (state == "ImagePullBackOff" and latest_event(events, "Failed")) or words
         retried = (
             seconds_since(pod["status"].get("startTime"), now) > PULL_RETRY_SECONDS
             and "QPS exceeded" not in words
@@ -185,7 +185,7 @@ def _exit_fault(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | Non
         return None
     finished_its_job = end["exitCode"] == 0 and status in pod["status"].get("initContainerStatuses", [])
     if finished_its_job or (
-        status.get("started") and _latest_event(events, "Unhealthy").startswith("Readiness")
+        status.get("started") and latest_event(events, "Unhealthy").startswith("Readiness")
     ):
         return None
     log = _last_lines(end.get("message", ""))
@@ -203,10 +203,10 @@ def _exit_fault(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | Non
             "running" not in state,
             unread,
         )
-    if "probe" in _latest_event(events, "Killing"):
+    if "probe" in latest_event(events, "Killing"):
         return Diagnosis(
             Reason.NOT_SERVING,
-            f"{_latest_event(events, 'Killing')}: {_latest_event(events, 'Unhealthy')}{tail}",
+            f"{latest_event(events, 'Killing')}: {latest_event(events, 'Unhealthy')}{tail}",
             True,
             unread,
         )
@@ -221,7 +221,7 @@ def _exit_fault(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | Non
 def _not_ready(pod: Obj, events: Sequence[Obj]) -> Diagnosis:
     """For a pod without a failed container: it is starting, or it runs and fails its probe."""
     statuses = pod.get("status", {}).get("containerStatuses", [])
-    probe = _latest_event(events, "Unhealthy")
+    probe = latest_event(events, "Unhealthy")
     if "NOT_SERVING" in probe or (
         any(status.get("started") for status in statuses) and probe.startswith(("Readiness", "Liveness"))
     ):
@@ -232,4 +232,4 @@ def _not_ready(pod: Obj, events: Sequence[Obj]) -> Diagnosis:
         )
     if not pod["spec"].get("nodeName"):
         return Diagnosis(Reason.STARTING, "it waits for the scheduler")
-    return Diagnosis(Reason.STARTING, _latest_event(events) or "its containers are being created")
+    return Diagnosis(Reason.STARTING, latest_event(events) or "its containers are being created")

@@ -5,14 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils._catalog.model import (
-    CATALOG_SOURCE,
-    NETWORK_POLICY,
-    ROLE,
-    ROLE_BINDING,
-    SERVICE,
-    SERVICE_ACCOUNT,
-)
+from ...module_utils._catalog.model import CATALOG_SOURCE, NETWORK_POLICY, ROLE, ROLE_BINDING, SERVICE
 from ...module_utils._engine.operator import Operator
 from ...module_utils._engine.ownership import owner_selector
 from ...module_utils._engine.parallel import parallel
@@ -20,7 +13,16 @@ from ...module_utils._kube.client import Client
 from ...module_utils._kube.errors import Failure
 from ...module_utils._kube.operator_proxy import primary_of
 from ...module_utils._kube.reasons import Reason
-from ...module_utils._kube.resources import CONFIG_MAP, DEPLOYMENT, SECRET, Obj, Ref, Resource, is_terminating
+from ...module_utils._kube.resources import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Obj,
+    Ref,
+    Resource,
+    is_terminating,
+)
 from ...module_utils._sync.metadata import copies_selector
 
 GROUP = "reconcile.kube"

@@ -259,7 +259,7 @@ def test_a_check_reports_what_a_run_would_write_as_drift():
     world.all(ROLE)[0]["rules"] = []
     check = Walk(world, *FIRST, checking=True, check_mode=True)
     assert (check.go(), check.done) == ([], True)
-    assert check.snapshot.registries[0].progress.health.diagnosis.reason == "Drifted"
+    assert check.snapshot.registries[0].health.diagnosis.reason == "Drifted"
 
 
 def test_planning_leaves_its_snapshot_as_it_was():
@@ -268,7 +268,7 @@ def test_planning_leaves_its_snapshot_as_it_was():
     first, objects = run.snapshot, copy.deepcopy(run.snapshot.namespaces["olm"].objects)
     run.go()
     assert first.namespaces["olm"].objects == objects
-    assert [step.registry.progress.outdated for step in plan(run.spec, first, world.now).steps] == [True]
+    assert [step.registry.outdated for step in plan(run.spec, first, world.now).steps] == [True]
 
 
 @pytest.mark.parametrize(("restarts", "edited"), [(0, False), (1, True)])

@@ -4,11 +4,11 @@ import copy
 import random
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import (
-    CATALOG_SOURCE,
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import CATALOG_SOURCE
+from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import (
+    CONFIG_MAP,
     SERVICE_ACCOUNT,
 )
-from ansible_collections.reconcile.kube.plugins.module_utils._kube.resources import CONFIG_MAP
 
 from integration.catalog.helpers import CONFIGMAP_OBJECTS, IMAGE_OBJECTS, content, source
 from unit.catalog.walking import Walk, World
