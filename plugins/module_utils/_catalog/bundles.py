@@ -87,7 +87,7 @@ def render_bundle(field: str, folder: str, texts: Mapping[str, str]) -> tuple[Ob
             where, f"manifests/ needs exactly one {_CSV_KIND}, and has {len(known[_CSV_KIND])}."
         )
     csv, described = known[_CSV_KIND][0], {}
-    # The usual files have the last word, over a copy such as annotations.yaml.orig.
+    # The usual files are read last, so that they override a copy such as annotations.yaml.orig.
     found = _documents(field, folder, "metadata", texts)
     for path, document in sorted(found, key=lambda one: os.path.basename(one[0]) in _METADATA_FILES):
         described.update(_checked(f"{field}: {path}", document, _METADATA))
@@ -112,13 +112,12 @@ def render_bundle(field: str, folder: str, texts: Mapping[str, str]) -> tuple[Ob
     skip_range = csv["metadata"].get("annotations", {}).get("olm.skipRange")
     edges = {"replaces": spec.get("replaces"), "skips": spec.get("skips"), "skipRange": skip_range}
     entry = {"name": name, **{key: value for key, value in edges.items() if value}}
-    for fault in blob_faults(
-        {"schema": CHANNEL, "package": package, "name": channels[0], "entries": [entry]}
-    ):
+    as_channel = {"schema": CHANNEL, "package": package, "name": channels[0], "entries": [entry]}
+    if fault := next(blob_faults(as_channel), ""):
         raise InvalidInput(where, f"{fault}.")
-    default = annotations.get(_DEFAULT_KEY, "").strip()
-    for fault in blob_faults({"schema": PACKAGE, "name": package, "defaultChannel": channels[0]}):
+    if fault := next(blob_faults({"schema": PACKAGE, "name": package, "defaultChannel": channels[0]}), ""):
         raise InvalidInput(where, f"{_PACKAGE_KEY}: {fault}.")
+    default = annotations.get(_DEFAULT_KEY, "").strip()
     placement = Placement(folder, package, channels, default, spec["version"], entry)
     return {**blob, "relatedImages": _related_images(spec)}, placement
 

@@ -13,7 +13,7 @@ from .._engine.names import at_most
 from .._engine.schema import Schema
 from .._kube.errors import InvalidInput
 from . import content_schema as schemas
-from .go_yaml import load_like_go
+from .go_yaml import load_config_map_key
 from .model import CONTENT_KEYS, CRDS_KEY, CSVS_KEY, PACKAGES_KEY
 from .packages import Channel, Package, Packages
 
@@ -51,12 +51,11 @@ def check_content(data: Mapping[str, str]) -> ContentReport:
 
 def packages_in(data: Mapping[str, str]) -> Packages:
     """What the server would offer. Whatever is wrong in the content is passed over."""
-    errors: list[str] = []
     csvs, listed = (_read_list(data, key, ContentReport()) for key in (CSVS_KEY, PACKAGES_KEY))
     entries, versions = {}, {}
     for entry in filter(lambda one: isinstance(one, dict), csvs):
-        meta = schemas.decode(entry, schemas.CSV, "", errors).get("metadata", {})
-        spec, name = schemas.decode(entry.get("spec"), schemas.CSV_SPEC, "", errors), meta.get("name", "")
+        meta = schemas.decode(entry, schemas.CSV, "", []).get("metadata", {})
+        spec, name = schemas.decode(entry.get("spec"), schemas.CSV_SPEC, "", []), meta.get("name", "")
         edges = {"replaces": spec.get("replaces", ""), "skips": spec.get("skips", [])}
         entries[name] = {"name": name, **edges, "skipRange": meta.get("annotations", {}).get("olm.skipRange")}
         versions[name] = spec.get("version", "")
@@ -69,7 +68,7 @@ def packages_in(data: Mapping[str, str]) -> Packages:
         return Channel(head, list(chain.values()))
 
     packages = {}
-    for package in (schemas.decode(entry, schemas.PACKAGE, "", errors) for entry in listed):
+    for package in (schemas.decode(entry, schemas.PACKAGE, "", []) for entry in listed):
         channels = {
             one.get("name", ""): channel(one.get("currentCSV", "")) for one in package.get("channels", [])
         }
@@ -95,7 +94,7 @@ def _read_list(data: Mapping[str, str], key: str, report: ContentReport) -> list
         )
         return []
     try:
-        document = load_like_go(key, text)
+        document = load_config_map_key(key, text)
     except InvalidInput as error:
         report.errors.append(f"key {key} {error.cause.removesuffix('.')}")
         return []
@@ -171,14 +170,17 @@ class _Checker:
         self._report.errors.extend(f"{subject}: {error}" for error in errors)
         return decoded
 
-    def _decode_object(self, entry: Any, schema: Schema, noun: str, position: str) -> tuple[Any, str]:
-        """Return the decoded object and what to call it in messages."""
-        name = schemas.decode(entry, schemas.OBJECT_NAME, "", []).get("metadata", {}).get("name")
+    def _decode_entry(self, entry: Any, schema: Schema, noun: str, position: str) -> tuple[Any, str]:
+        """The decoded CRD, CSV or package, and what to call it in messages."""
+        errors: list[str] = []
+        decoded = schemas.decode(entry, schema, "", errors)
+        name = decoded.get("packageName") or decoded.get("metadata", {}).get("name")
         subject = f"{noun} {_shown(name)}" if name else position
-        return self._decode(entry, schema, subject, ""), subject
+        self._report.errors += [f"{subject}: {error}" for error in errors]
+        return decoded, subject
 
     def _add_crd(self, entry: Any, position: str) -> None:
-        crd, subject = self._decode_object(entry, schemas.CRD, "CRD", position)
+        crd, subject = self._decode_entry(entry, schemas.CRD, "CRD", position)
         if crd.get("kind") != "CustomResourceDefinition":
             self._warn(subject, "lacks 'kind: CustomResourceDefinition', so no CSV provides its API")
         spec = crd.get("spec", {})
@@ -195,7 +197,7 @@ class _Checker:
             self._apis.add(api)
 
     def _add_csv(self, entry: Any, position: str) -> None:
-        csv, subject = self._decode_object(entry, schemas.CSV, "CSV", position)
+        csv, subject = self._decode_entry(entry, schemas.CSV, "CSV", position)
         if not isinstance(entry, dict):
             if entry is None:
                 self._fail(subject, "the entry is empty")
@@ -262,11 +264,9 @@ class _Checker:
                 self._decode(item.get("value"), schema, subject, f"olm.properties[{index}].value")
 
     def _add_package(self, entry: Any, position: str) -> str:
-        name: str = schemas.decode(entry, schemas.PACKAGE_NAME, "", []).get("packageName", "")
-        subject = f"package {_shown(name)}" if name else position
         errors_before = len(self._report.errors)
-        package = self._decode(entry, schemas.PACKAGE, subject, "")
-        well_typed = len(self._report.errors) == errors_before
+        package, subject = self._decode_entry(entry, schemas.PACKAGE, "package", position)
+        name, well_typed = package.get("packageName", ""), len(self._report.errors) == errors_before
         if not name:
             self._warn(subject, "packageName is missing")
         channels = package.get("channels", [])

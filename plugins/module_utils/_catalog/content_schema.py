@@ -180,5 +180,3 @@ PACKAGE = schema_of(
     }
 )
 ENTRIES = schema_of([object])
-OBJECT_NAME = schema_of({"metadata": {"name": str}})
-PACKAGE_NAME = schema_of({"packageName": str})

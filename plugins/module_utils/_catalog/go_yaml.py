@@ -33,8 +33,8 @@ _BLANK = re.compile(r"\s*(?:(?:#[^\r\n]*|%YAML [^\r\n]*|---|\.\.\.)\s*)*")
 _GO_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)[eE][-+]?[0-9]+|0o[0-7]+)\Z")
 
 
-def load_like_go(field: str, text: str) -> FirstDocument:
-    """A key of a three-key ConfigMap. The server reads only its first document."""
+def load_config_map_key(field: str, text: str) -> FirstDocument:
+    """configmap-server reads only the first document."""
     return load_first_document(field, text.removeprefix("\ufeff"), _ConfigMapLoader if HAS_YAML else None)
 
 
@@ -87,7 +87,7 @@ _DECODER = json.JSONDecoder(parse_float=plain_value)
 
 
 def documents_in(field: str, text: str) -> Iterator[Any]:
-    """YAML documents, consecutive JSON values, or both. A list stands for its items.
+    """The documents in a file for opm: YAML, consecutive JSON values, or both. A list stands for its items.
 
     The limits on YAML apply to each document, so a catalog needs no more memory than its largest bundle.
     """

@@ -39,6 +39,7 @@ from .model import (
     ADDRESS,
     CATALOG_SOURCE,
     CLUSTER_CATALOG,
+    CLUSTER_SCOPE,
     CONFIGMAP,
     CONTENT_VERSION,
     EMPTY_ICON,
@@ -161,7 +162,11 @@ def _identify(document: Obj, namespace: str) -> Ref:
         walker.check(document)  # Names a misspelt field, if that is the cause.
         raise InvalidInput("metadata.name", "is required.")
     if resource == CLUSTER_CATALOG:
-        return Ref(resource, "", check_name("metadata.name", check_text("metadata.name", metadata["name"])))
+        return Ref(
+            resource,
+            CLUSTER_SCOPE,
+            check_name("metadata.name", check_text("metadata.name", metadata["name"])),
+        )
     if not (metadata.get("namespace") or namespace):
         walker.check(document)
         raise InvalidInput("metadata.namespace", "is missing, and the option namespace is not set.")
@@ -224,8 +229,8 @@ def given_metadata(stored: Obj) -> Obj:
 
 
 def _cluster_catalog(document: Obj) -> Catalog:
-    """Its namespace is empty. The spec has the defaults of catalogd's CRD, so that they are not drift."""
-    catalog = Catalog("", document["metadata"]["name"], given=True)
+    """The spec has the defaults of catalogd's CRD, so that they are not drift."""
+    catalog = Catalog(CLUSTER_SCOPE, document["metadata"]["name"], given=True)
     try:
         document = Walker(schema.CLUSTER_CATALOG).check(document)
         spec = {"availabilityMode": "Available", "priority": 0, **document["spec"]}

@@ -1,4 +1,4 @@
-"""A catalog as its CatalogSource describes it, and the names of the objects that serve it."""
+"""A catalog as its manifest describes it, and the names of the objects that serve it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ REPLICA_SET = Resource("apps/v1", "ReplicaSet", "replicasets")
 ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
 ROLE_BINDING = Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 SERVICE = Resource("v1", "Service", "services")
+CLUSTER_SCOPE = ""  # The namespace of a ClusterCatalog.
 
 # Who runs a catalog's registry: we do, with no OLM in the cluster or beside it, or OLM does.
 MODES = STANDALONE, BESIDE_OLM, OLM = ("standalone", "beside_olm", "olm")
@@ -123,7 +124,7 @@ class Catalog:
 
     @cached_property
     def ref(self) -> Ref:
-        return self.sibling(CATALOG_SOURCE)
+        return self.sibling(CLUSTER_CATALOG if self.namespace == CLUSTER_SCOPE else CATALOG_SOURCE)
 
     @cached_property
     def content(self) -> Ref:

@@ -15,7 +15,6 @@ from functools import cache, partial
 from itertools import product
 from typing import Any
 
-from .._engine.change import Change
 from .._engine.parallel import attempt, parallel, together
 from .._engine.pods import log_query
 from .._engine.read import FEW_IN_CLUSTER, Reader
@@ -40,6 +39,7 @@ from .model import (
     ADDRESS,
     CATALOG_SOURCE,
     CLUSTER_CATALOG,
+    CLUSTER_SCOPE,
     ENDPOINT_SLICE,
     FILES,
     OLM,
@@ -49,7 +49,6 @@ from .model import (
     Catalog,
 )
 from .packages import SUBSCRIPTION
-from .plan_cluster_catalogs import ClusterCatalogs
 from .resolve import Cluster, Resolver, existing_catalogs, known_mode, select_stored
 from .resolve_update import AskPod, Subscriptions, UpdateReads, check_image
 from .snapshot import KINDS, OPTIONAL_KINDS, Inspection, Namespace, Read, Registry, Snapshot
@@ -70,22 +69,7 @@ _LIST_OPTIONS = {
 }
 
 
-def observe(reader: Reader, spec: Spec, previous: Snapshot | None, ask_pod: AskPod) -> Snapshot:
-    if previous is None:
-        return _first_snapshot(reader, spec)
-    if previous.resume_at is not None and time.time() < previous.resume_at:
-        return previous
-    # These reads must show our own writes, which a watch may not have delivered yet.
-    reader = reader.live
-    changed = _read(reader, spec, previous.namespaces, previous.to_read, cluster_wide=previous.cluster_wide)
-    snapshot = previous.with_namespaces(changed)
-    registries = _inspect(reader, spec, snapshot, ask_pod) if snapshot.to_inspect else snapshot.registries
-    return replace(
-        snapshot, registries=registries, resume_at=None, to_read=frozenset(), to_inspect=frozenset()
-    )
-
-
-def _first_snapshot(reader: Reader, spec: Spec) -> Snapshot:
+def observe_sources(reader: Reader, spec: Spec) -> Snapshot:
     catalogs = list(spec.manifests.catalogs.values())
     names = sorted({catalog.namespace for catalog in catalogs}) if spec.has_manifests else [spec.namespace]
     namespaces, cluster_wide = _list_namespaces(reader, names)
@@ -119,15 +103,55 @@ def _first_snapshot(reader: Reader, spec: Spec) -> Snapshot:
     return snapshot.with_namespaces(unjudgeable)
 
 
+def observe_cluster_catalogs(reader: Reader, spec: Spec, started_at: float) -> Snapshot:
+    """They are worked on after the CatalogSources, but wait_timeout counts from `started_at`."""
+    listed = attempt(reader.list, CLUSTER_CATALOG)
+    scope = _with_answer(Namespace(CLUSTER_SCOPE), CLUSTER_CATALOG, listed)
+    failure = listed if isinstance(listed, Failure) else None
+    catalogs = _select_cluster_catalogs(spec, scope.objects.get(CLUSTER_CATALOG, {}))
+    # Where the task has not asked for them, a cluster may lack the API, and a user the right.
+    optional = (Reason.API_MISSING, Reason.FORBIDDEN) if spec.namespace else (Reason.API_MISSING,)
+    if failure and failure.reason not in optional and not catalogs:
+        raise failure
+    if not (catalogs or spec.namespace or (spec.removing and not failure)):
+        raise InvalidInput("namespace", f"{NAMESPACE_REQUIRED} No ClusterCatalog matches either.")
+    registries = [Registry(catalog, scope, mode=OLM, problem=failure) for catalog in catalogs]
+    return Snapshot({CLUSTER_SCOPE: scope}, registries, {}, waiting_since=started_at)
+
+
+def _select_cluster_catalogs(spec: Spec, live: Mapping[str, Obj]) -> list[Catalog]:
+    """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
+    if spec.has_manifests:
+        return sorted(spec.manifests.cluster_catalogs.values(), key=lambda catalog: catalog.name)
+    return [
+        Catalog(CLUSTER_SCOPE, name, obj["spec"])
+        for name, obj in sorted(live.items())
+        if spec.name in ("", name) and (not spec.selector or spec.selector.matches(labels_of(obj)))
+        if spec.name or not spec.namespace or metadata.is_managed(obj)
+    ]
+
+
+def observe_again(reader: Reader, spec: Spec, previous: Snapshot, ask_pod: AskPod) -> Snapshot:
+    if previous.resume_at is not None and time.time() < previous.resume_at:
+        return previous
+    # These reads must show our own writes, which a watch may not have delivered yet.
+    reader = reader.live
+    changed = _read(reader, spec, previous.namespaces, previous.to_read, cluster_wide=previous.cluster_wide)
+    snapshot = previous.with_namespaces(changed)
+    registries = _inspect(reader, spec, snapshot, ask_pod) if snapshot.to_inspect else snapshot.registries
+    return replace(
+        snapshot, registries=registries, resume_at=None, to_read=frozenset(), to_inspect=frozenset()
+    )
+
+
 def _list_namespaces(reader: Reader, names: Sequence[str]) -> tuple[dict[str, Namespace], bool]:
     """The namespaces, if they are many and may be listed, and whether lists of the whole cluster will pay."""
     listed = attempt(reader.list, NAMESPACE, metadata_only=True) if len(names) > FEW_IN_CLUSTER else None
     if listed is None or isinstance(listed, Failure):
         return {}, False
     by_name = {obj["metadata"]["name"]: obj for obj in listed}
-    return {name: Namespace(name, by_name.get(name)) for name in names}, len(names) >= len(
-        listed
-    ) * _LARGE_SHARE
+    cluster_wide = len(names) >= len(listed) * _LARGE_SHARE
+    return {name: Namespace(name, by_name.get(name)) for name in names}, cluster_wide
 
 
 def _read(
@@ -206,44 +230,6 @@ def _update_reads(reader: Reader, spec: Spec) -> UpdateReads:
     return UpdateReads(config_maps, subscribers)
 
 
-def observe_cluster_catalogs(
-    reader: Reader,
-    spec: Spec,
-    started_at: float,
-    previous: ClusterCatalogs | None,
-    outcomes: Sequence[Change],
-) -> ClusterCatalogs:
-    if previous and previous.outcomes is None:
-        previous = replace(previous, outcomes={outcome.ref.name: outcome for outcome in outcomes})
-        if spec.check_mode or not any(outcome.writes for outcome in outcomes):
-            return previous
-    listed = attempt((reader.live if previous else reader).list, CLUSTER_CATALOG)
-    failure = listed if isinstance(listed, Failure) else None
-    live = {obj["metadata"]["name"]: obj for obj in (() if isinstance(listed, Failure) else listed)}
-    if previous:
-        return replace(previous, live=live, failure=failure)
-    catalogs = _select_cluster_catalogs(spec, live)
-    # Where the task has not asked for them, a cluster may lack the API, and a user the right.
-    optional = (Reason.API_MISSING, Reason.FORBIDDEN) if spec.namespace else (Reason.API_MISSING,)
-    if failure and failure.reason not in optional and not catalogs:
-        raise failure
-    if not (catalogs or spec.namespace or (spec.removing and not failure)):
-        raise InvalidInput("namespace", f"{NAMESPACE_REQUIRED} No ClusterCatalog matches either.")
-    return ClusterCatalogs(catalogs, live, started_at, failure)
-
-
-def _select_cluster_catalogs(spec: Spec, live: Mapping[str, Obj]) -> list[Catalog]:
-    """Without manifests, a task that names a namespace and nothing else gets only those that we manage."""
-    if spec.has_manifests:
-        return sorted(spec.manifests.cluster_catalogs.values(), key=lambda catalog: catalog.name)
-    return [
-        Catalog("", name, obj["spec"])
-        for name, obj in sorted(live.items())
-        if spec.name in ("", name) and (not spec.selector or spec.selector.matches(labels_of(obj)))
-        if spec.name or not spec.namespace or metadata.is_managed(obj)
-    ]
-
-
 def _group_reads(reads: Set[Read], cluster_wide: bool) -> list[tuple[Resource, list[str]]]:
     """A group is one kind in one namespace, or in so many that `Reader.list_in` lists the cluster."""
     by_kind: dict[Resource, list[str]] = {kind: [] for kind in KINDS}
@@ -264,7 +250,7 @@ def _with_answer(namespace: Namespace, kind: Resource, answer: Any) -> Namespace
         return replace(namespace, objects={**namespace.objects, kind: named})
     if kind == EVENT:
         return namespace  # Events only add words to a diagnosis, so the right to read them is optional.
-    if kind == CATALOG_SOURCE and answer.reason == Reason.API_MISSING:
+    if kind in (CATALOG_SOURCE, CLUSTER_CATALOG) and answer.reason == Reason.API_MISSING:
         return replace(namespace, has_crd=False)
     if kind in OPTIONAL_KINDS and answer.reason == Reason.FORBIDDEN and kind not in namespace.objects:
         return replace(namespace, forbidden={**namespace.forbidden, kind: answer})
@@ -322,21 +308,19 @@ def _inspect(reader: Reader, spec: Spec, snapshot: Snapshot, ask_pod: AskPod) ->
     silent = [one for one in asking if (found := one.health.diagnosis) and found.unread_log]
 
     def inspect(registry: Registry) -> Inspection:
-        health = registry.health
-        if registry not in services and health.endpoint and not health.diagnosis:
-            packages = attempt(ask_pod, health.endpoint)
-            if isinstance(packages, Failure) or not (packages and registry.poll):
-                return Inspection(packages=packages)
-            stranding = attempt(check_image, registry, packages, spec.on_stranded, ask_pod, reads)
-            return Inspection(packages=packages, stranding=stranding)
-        if registry not in services:
+        if registry in services:
+            target = targets[service.namespace] if (service := services[registry]) else None
+            must_connect = spec.wait and assess_address(registry, target) is None
+            return Inspection(
+                target=target, connect_error=_connect(registry.catalog.address) if must_connect else None
+            )
+        if registry.health.diagnosis or not registry.health.endpoint:
             return _inspect_pod(reader, registry, read_log=registry in silent[:MAX_LOG_READS])
-        service = services[registry]
-        target = targets[service.namespace] if service else None
-        must_connect = spec.wait and assess_address(registry, target) is None
-        return Inspection(
-            target=target, connect_error=_connect(registry.catalog.address) if must_connect else None
-        )
+        packages = attempt(ask_pod, registry.health.endpoint)
+        if isinstance(packages, Failure) or not (packages and registry.poll):
+            return Inspection(packages=packages)
+        stranding = attempt(check_image, registry, packages, spec.on_stranded, ask_pod, reads)
+        return Inspection(packages=packages, stranding=stranding)
 
     inspections = dict(zip(asking, parallel(inspect, asking, spec.concurrency)))
     return [

@@ -1,4 +1,4 @@
-"""A catalog's packages, channels and versions, what an update changes, and whom it would strand."""
+"""A catalog's packages, channels and versions, and which Subscriptions an update would strand."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from .._kube.resources import Obj, Ref, Resource
 
 SUBSCRIPTION = Resource("operators.coreos.com/v1alpha1", "Subscription", "subscriptions")
 _VERSION_IN_NAME = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+.*")
-_MAX_LENGTH = 1000
-_TERM = re.compile(r"(|==?|!=?|[<>]=?)([0-9].*)")
+_MAX_VERSION_LENGTH = 1000
+_RANGE_TERM = re.compile(r"(|==?|!=?|[<>]=?)([0-9].*)")
 _WILDCARD = re.compile(r"([0-9]+)(?:\.([0-9]+)|\.x)?\.x")
 _OPERATORS = {"": "==", "=": "==", "!": "!="}
 
@@ -89,12 +89,13 @@ def stranded(before: Packages | None, after: Packages, subscriptions: Iterable[O
             yield f"{ref} would lose the channel {channel} of the package {name}"
         elif old_channel and installed:
             version = old.versions.get(installed) or "".join(_VERSION_IN_NAME.findall(installed))
-            had, has = (_leads_on(one, installed, version) for one in (old_channel, new.channels[channel]))
+            had, has = (_has_path(one, installed, version) for one in (old_channel, new.channels[channel]))
             if had and not has:
                 yield f"{ref} would have no path from {installed} in the channel {channel} of {name}"
 
 
-def _leads_on(channel: Channel, installed: str, version: str) -> bool:
+def _has_path(channel: Channel, installed: str, version: str) -> bool:
+    """Whether the installed bundle is the head, or has an upgrade in this channel."""
     if installed == channel.head or installed in superseded(channel.entries):
         return True
     try:
@@ -111,7 +112,7 @@ def parse_version(text: str) -> Any:
         from semver import Version
     except ImportError:
         raise library_missing("The option content", "semver") from None
-    if len(text) > _MAX_LENGTH or text != text.strip():
+    if len(text) > _MAX_VERSION_LENGTH or text != text.strip():
         raise ValueError(text)
     return Version.parse(text)
 
@@ -124,7 +125,7 @@ def parse_range(text: str) -> Range:
     for word in (word for word in words if len(word) > 1):
         if word == "||":
             alternatives.append([])
-        elif term := _TERM.fullmatch(word):
+        elif term := _RANGE_TERM.fullmatch(word):
             alternatives[-1] += _comparisons(_OPERATORS.get(term[1], term[1]), term[2])
         else:
             raise ValueError(text)

@@ -12,10 +12,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable
 
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
-from . import plan_check, plan_poll, plan_registry, plan_removal, plan_sources, plan_status, plan_wait
+from . import (
+    plan_check,
+    plan_cluster_catalogs,
+    plan_poll,
+    plan_registry,
+    plan_removal,
+    plan_sources,
+    plan_status,
+    plan_wait,
+)
 from .changes import annotate
 from .comparing import admission_annotation
-from .model import CATALOG_SOURCE, OLM
+from .model import CATALOG_SOURCE, CLUSTER_SCOPE, OLM
 from .snapshot import Snapshot
 from .spec import Spec
 from .step import Context, Step, StepPlan, fail, fail_unread
@@ -79,6 +88,7 @@ CHECK: Sequence[StepFunction] = (
     plan_check.judge_pods,
     plan_check.report_drift,
 )
+CLUSTER_CATALOGS: Sequence[StepFunction] = (plan_cluster_catalogs.write, plan_cluster_catalogs.await_catalogd)
 
 
 def plan(spec: Spec, snapshot: Snapshot, now: float) -> StepPlan:
@@ -87,7 +97,8 @@ def plan(spec: Spec, snapshot: Snapshot, now: float) -> StepPlan:
     at = Context(spec, snapshot, now)
     if records := list(_record_admission(at)):
         return StepPlan(again_at=now, position=snapshot.position).with_steps(records)
-    functions = CHECK if spec.checking else REMOVE if spec.removing else ENSURE
+    for_sources = CHECK if spec.checking else REMOVE if spec.removing else ENSURE
+    functions = CLUSTER_CATALOGS if CLUSTER_SCOPE in snapshot.namespaces else for_sources
     for position in range(snapshot.position, len(functions)):
         if steps := list(functions[position](at)):
             next_position = position if any(step.repeat for step in steps) else position + 1

@@ -1,18 +1,17 @@
-"""Plans OLM v1's ClusterCatalogs. catalogd serves them, so we store, wait, diagnose and remove."""
+"""The steps for OLM v1's ClusterCatalogs. catalogd serves them, so we store, wait, diagnose and remove."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 
-from .._engine.change import UNCHANGED, Change, Plan, decide, failed
+from .._engine.change import UNCHANGED, Change, decide, failed
 from .._engine.names import first_few
 from .._engine.pods import Diagnosis, condition_of
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
-from .._kube.resources import Obj, Ref, is_terminating
+from .._kube.resources import Obj, is_terminating
 from .changes import (
     Wanted,
     ensure,
@@ -23,10 +22,10 @@ from .changes import (
     remove_manifest,
 )
 from .comparing import alike
-from .model import CLUSTER_CATALOG, OLM, Catalog
-from .snapshot import Health, Namespace, Registry
+from .model import CLUSTER_CATALOG, Catalog
+from .snapshot import Health, Registry
 from .spec import Spec
-from .step import LOOK_AGAIN_SECONDS
+from .step import LOOK_AGAIN_SECONDS, Context, Step
 
 # catalogd calls every error Retrying. One that is not known to be permanent gets this long to pass.
 RETRYING_SECONDS = 40
@@ -38,96 +37,80 @@ _PERMANENT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class ClusterCatalogs:
-    """The snapshot."""
-
-    catalogs: Sequence[Catalog]  # Those that the task selects.
-    live: Mapping[str, Obj]
-    started_at: float  # wait_timeout counts from here.
-    failure: Failure | None = None  # They could not be read.
-    outcomes: Mapping[str, Change] | None = None  # Of the writes, by name; None before them.
-
-    @property
-    def unread(self) -> Failure | None:
-        """The failure, unless it only says that the cluster has no such API, and so no ClusterCatalog."""
-        return self.failure if self.failure and self.failure.reason != Reason.API_MISSING else None
-
-
-@dataclass(frozen=True)
-class ClusterCatalogPlan(Plan):
-    judged: Sequence[Registry] = ()
-    warnings: Sequence[str] = ()
+def write(at: Context) -> Iterator[Step]:
+    if at.spec.checking:
+        return
+    missing = []
+    for registry in at.registries:
+        change = _write(at.spec, registry)
+        reads = registry.reads(CLUSTER_CATALOG) if change.writes and not at.spec.check_mode else ()
+        yield Step(registry, [change], reads=reads)
+        if change.action == UNCHANGED and not change.before:
+            missing.append(change.ref.name)
+    if missing:
+        yield Step(warnings=[f"Not found, so not removed: ClusterCatalog {first_few(missing)}."])
+    if not at.registries:
+        yield Step(warnings=["No ClusterCatalog was selected. For a CatalogSource, set namespace."])
 
 
-def ref_of(catalog: Catalog) -> Ref:
-    return Ref(CLUSTER_CATALOG, "", catalog.name)
+def await_catalogd(at: Context) -> Iterator[Step]:
+    """Waits until each catalog serves, is gone or has failed for good, and then gives all their verdicts."""
+    judged = [_judge(at, registry) for registry in at.registries]
+    pending = [
+        one for one in judged if not one.problem and one.health.diagnosis and not one.health.diagnosis.final
+    ]
+    if pending and at.spec.waits and not at.timed_out:
+        for registry in pending:
+            reads = registry.reads(CLUSTER_CATALOG)
+            yield Step(pause=LOOK_AGAIN_SECONDS, reads=reads, repeat=True, waiting_for="waiting for catalogd")
+    else:
+        yield from (_verdict(at.spec, registry) for registry in judged)
 
 
-def plan_cluster_catalogs(spec: Spec, snapshot: ClusterCatalogs, now: float) -> ClusterCatalogPlan:
-    """The first round writes. The rounds after it wait for catalogd."""
-    if snapshot.outcomes is None and not spec.checking:
-        changes = [_write(spec, snapshot, catalog) for catalog in snapshot.catalogs]
-        missing = [change.ref.name for change in changes if change.action == UNCHANGED and not change.before]
-        warnings = [f"Not found, so not removed: ClusterCatalog {first_few(missing)}."] if missing else []
-        warnings += [] if changes else ["No ClusterCatalog was selected. For a CatalogSource, set namespace."]
-        return ClusterCatalogPlan(changes, again_at=now, warnings=warnings)
-    judged = [_judge(spec, snapshot, catalog, now) for catalog in snapshot.catalogs]
-    faults = [(one, found) for one in judged if not one.problem and (found := one.health.diagnosis)]
+def _verdict(spec: Spec, registry: Registry) -> Step:
+    ref, found, unread = registry.catalog.ref, registry.health.diagnosis, registry.namespace.failure
     if spec.checking:
-        return ClusterCatalogPlan(judged=judged)
-    if (
-        spec.waits
-        and now < snapshot.started_at + spec.wait_timeout
-        and not all(found.final for _one, found in faults)
-    ):
-        return ClusterCatalogPlan(again_at=now + LOOK_AGAIN_SECONDS, waiting_for="waiting for catalogd")
-    notices = [
-        failed(
-            ref_of(one.catalog),
-            Failure(found.reason, found.message if found.final else spec.gave_up(found.message)),
-        )
-        for one, found in faults
-        if spec.waits or (spec.wait and found.final)
-    ]
-    warnings = [
-        f"{ref_of(one.catalog)}: {found.reason}: {found.message}"
-        for one, found in faults
-        if found.final and not spec.wait
-    ]
-    return ClusterCatalogPlan(notices, judged=judged, warnings=warnings)
+        return Step(registry, failures=[unread] if unread else ())
+    if registry.problem or not found or not (found.final or spec.waits):
+        return Step(registry)
+    if not spec.wait:
+        return Step(registry, warnings=[f"{ref}: {found.reason}: {found.message}"])
+    failure = Failure(found.reason, found.message if found.final else spec.gave_up(found.message))
+    return Step(registry, notices=[failed(ref, failure)])
 
 
-def _write(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog) -> Change:
-    ref, live = ref_of(catalog), snapshot.live.get(catalog.name)
-    if spec.removing and not snapshot.unread:
+def _write(spec: Spec, registry: Registry) -> Change:
+    ref, live, unread = registry.catalog.ref, registry.source, registry.namespace.failure
+    if spec.removing and not unread:
         if live is None:
             return Change(UNCHANGED, ref)
         return refuse_removal(ref, live, spec.on_conflict) or remove_manifest(ref, live, spec.on_conflict)
-    if problem := snapshot.failure or catalog.problem:
+    # Before the write, `registry.problem` says that the cluster lacks the API.
+    if problem := unread or registry.problem or registry.catalog.problem:
         return failed(ref, problem)
-    return decide(partial(_ensure, catalog, spec.on_conflict), live)
+    return decide(partial(_ensure, registry.catalog, spec.on_conflict), live)
 
 
 def _ensure(catalog: Catalog, on_conflict: str, live: Obj | None) -> Change:
-    ref = ref_of(catalog)
+    ref = catalog.ref
     wanted = Wanted({"spec": catalog.spec}, *manifest_metadata(ref, catalog.labels, catalog.annotations))
     return refuse_unmanaged(ref, live, on_conflict) or ensure(ref, live, wanted, on_conflict)
 
 
-def _judge(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog, now: float) -> Registry:
-    live, outcome = snapshot.live.get(catalog.name), (snapshot.outcomes or {}).get(catalog.name)
-    problem = Failure(outcome.reason, outcome.message) if outcome and is_obstacle(outcome) else None
+def _judge(at: Context, registry: Registry) -> Registry:
+    spec, catalog, unread = at.spec, registry.catalog, registry.namespace.failure
+    live = None if unread else registry.source
+    problem = next((Failure(one.reason, one.message) for one in registry.outcomes if is_obstacle(one)), None)
     if spec.removing:
         finalizers = ", ".join(live["metadata"].get("finalizers", ())) if live else ""
         held = Diagnosis(Reason.REGISTRY_SERVER_ERROR, f"It is still held by the finalizers {finalizers}.")
         found = held if live and is_terminating(live) else None
-    elif spec.check_mode and outcome and outcome.writes:
+    elif spec.check_mode and registry.written:
         found = Diagnosis(Reason.STARTING, "catalogd has not seen this version.")
     else:
         problem = problem or catalog.problem
-        found = _diagnose(catalog, live, patient=spec.waits and now < snapshot.started_at + RETRYING_SECONDS)
-    if unread := snapshot.unread:
+        found = _diagnose(catalog, live, patient=spec.waits and at.waited < RETRYING_SECONDS)
+    if unread:
         found = Diagnosis(Reason(unread.reason), unread.message, final=True)
     status = (live or {}).get("status") or {}
     unavailable = catalog.spec.get("availabilityMode") == "Unavailable"
@@ -139,17 +122,15 @@ def _judge(spec: Spec, snapshot: ClusterCatalogs, catalog: Catalog, now: float) 
         **({"message": "It is unavailable on purpose."} if unavailable and not (found or problem) else {}),
     }
     health = Health(found, answering=unavailable or condition_of(live, "Serving").get("status") == "True")
-    return Registry(
-        catalog, Namespace("", failure=unread), mode=OLM, entry=entry, problem=problem, health=health
-    )
+    return registry.advance(entry=entry, problem=problem, health=health)
 
 
 def _diagnose(catalog: Catalog, live: Obj | None, *, patient: bool) -> Diagnosis | None:
     """After a failed update Serving stays True at the old generation, so only the current one counts."""
     if live is None or is_terminating(live):
-        return Diagnosis(Reason.OBJECT_MISSING, f"{ref_of(catalog)} is missing or being deleted.", final=True)
+        return Diagnosis(Reason.OBJECT_MISSING, f"{catalog.ref} is missing or being deleted.", final=True)
     if not catalog.problem and not alike(catalog.spec, live["spec"]):
-        return Diagnosis(Reason.DRIFTED, f"{ref_of(catalog)} differs in its spec.", final=True)
+        return Diagnosis(Reason.DRIFTED, f"{catalog.ref} differs in its spec.", final=True)
     serving, progressing = condition_of(live, "Serving"), condition_of(live, "Progressing")
     is_serving = serving.get("status") == "True"
     if live["spec"].get("availabilityMode") == "Unavailable":

@@ -135,7 +135,7 @@ def plan_registry(at: Context, registry: Registry, *, assume_serving: bool = Fal
     held = [remove_part(part, bookkeeping=True) for part in in_use]
     if assume_serving or rollout.serving or not rollout.old_running:
         return RegistryPlan(parts + support + workload + leftovers + removals, held)
-    # The old pod reads its ConfigMap again if its container restarts, so it keeps the right to.
+    # The old pod reads its ConfigMap again if its container restarts, so it must keep that right.
     if old_reads := sorted({config_map_of(pod) for pod in rollout.old_running} - {"", *reads}):
         leftovers += [change for change in support if change.ref in (catalog.role, catalog.server_policy)]
         support = plan_support(registry, reads + old_reads)

@@ -172,7 +172,7 @@ def _protected(namespace: Namespace) -> list[Obj]:
 
 
 def _unprotect(namespace: Namespace, live: Obj) -> Obj | None:
-    """Removes the Namespace and the deleted CatalogSources from the owners, once no owner is terminating."""
+    """The patch that drops the Namespace and deleted CatalogSources as owners, once none is terminating."""
     sources = {metadata.uid_of(source): source for source in namespace.all(CATALOG_SOURCE)}
     catalog, owners = annotations_of(live).get(metadata.KEPT_FROM), metadata.owners(live)
     going = any(is_terminating(sources[owner["uid"]]) for owner in owners if owner["uid"] in sources)

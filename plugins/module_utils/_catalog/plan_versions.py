@@ -31,8 +31,8 @@ from .snapshot import Registry
 from .step import Context
 from .versions import Version, digest_of, part_ref
 
-# Without a CatalogSource, nothing names a new version until its Deployment is written. A run that only
-# repairs leaves the run that stores it this much time.
+# Without a CatalogSource, nothing names a new version until its Deployment is written. So a run without
+# manifests does not delete a version younger than this, which another run may be about to use.
 UNCLAIMED_SECONDS = 600
 
 
@@ -59,9 +59,9 @@ def awaits_pin(registry: Registry) -> bool:
 
 
 def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
-    """What there is to go back to once `wanted` is rolled out, oldest first: digests of content, or images.
+    """The targets of a rollback once `wanted` is rolled out, oldest first: digests of content, or images.
 
-    A version that failed while an older one served is left out, and so is one that a rollback leaves.
+    A version that failed while an older one served is left out, and so is one that was rolled back.
     With None for `wanted`, the Deployment's own version stays the wanted one.
     """
     template, kind = registry.template, registry.catalog.source_type
@@ -70,8 +70,8 @@ def earlier_versions(registry: Registry, wanted: str | None) -> list[str]:
     history = annotations_of(registry.deployment).get(metadata.HISTORY, "").split()
     current = version_in(template)
     has_failed = not registry.rollout.serving and bool(registry.rollout.old_running)
-    is_fixed = "@" in current if kind == IMAGE else not reads_users_config_map(template)
-    if wanted is not None and is_fixed and not (has_failed or registry.rolls_back):
+    is_immutable = "@" in current if kind == IMAGE else not reads_users_config_map(template)
+    if wanted is not None and is_immutable and not (has_failed or registry.rolls_back):
         history = [*(one for one in history if one != current), current]
     # Even with keep_versions at 1, the last good version is needed until the wanted one serves.
     return [one for one in history if one != wanted][-max(1, registry.settings.keep_versions - 1) :]
@@ -132,7 +132,7 @@ def old_versions(at: Context, registry: Registry) -> tuple[list[Obj], list[Obj]]
     return unused, in_use
 
 
-def is_releasing(at: Context, registry: Registry) -> bool:
+def awaits_old_readers(at: Context, registry: Registry) -> bool:
     """Whether a version that is due for removal is needed by something that Kubernetes is about to remove.
 
     The old ReplicaSet and its pod go one after the other, and either list may show that late. A pod that

@@ -12,7 +12,7 @@ from .changes import annotate, removal
 from .comparing import alike
 from .health import assess, back_off_cause, explained
 from .model import ADDRESS, CATALOG_SOURCE, OLM, REPLICA_SET, SERVICE, STANDALONE
-from .plan_versions import awaits_pin, is_releasing
+from .plan_versions import awaits_old_readers, awaits_pin
 from .snapshot import Health, Registry
 from .step import Context, Step, inspect, look_again
 
@@ -59,7 +59,9 @@ def judge(at: Context, registry: Registry) -> Step:
         )
         return _settle(at, registry, health._replace(diagnosis=Diagnosis(Reason.DRIFTED, words, final=True)))
     unsettled = at.spec.waits and (
-        not health.diagnosis.final if health.diagnosis else health.draining or is_releasing(at, registry)
+        not health.diagnosis.final
+        if health.diagnosis
+        else health.draining or awaits_old_readers(at, registry)
     )
     if unsettled and not at.timed_out:
         kinds = _kinds_to_watch(registry)

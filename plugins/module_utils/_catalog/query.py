@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import re
+from itertools import islice
 
+from .._engine.parallel import attempt
 from .._kube.client import Client
 from .._kube.errors import Failure, library_missing
 from .._kube.portforward import forward
 from .._kube.reasons import Reason
 from .model import ADDRESS
-from .snapshot import Registry
+from .snapshot import Endpoint, Registry
 
 MAX_PACKAGES = 100_000
 MAX_REPLY_BYTES = 4096
 
-_VARINT, _BYTES = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
+# In protobuf, text in field 1 is the byte 0x0A, its length in groups of seven bits, and the text.
+_NAME_FIELD = re.compile(rb"\x0a([\x80-\xff]?[\x00-\x7f])(.*)", re.DOTALL)
 _OPTIONS = (
     ("grpc.enable_http_proxy", 0),  # The address is usually a port-forward, which no proxy can reach.
     ("grpc.use_local_subchannel_pool", 1),  # A reused port must not inherit an earlier connection's backoff.
@@ -33,84 +33,47 @@ def query_packages(client: Client, registry: Registry) -> list[str] | Failure | 
         return None
     if health.diagnosis and health.diagnosis.reason not in (Reason.DRIFTED, Reason.STALE_CONTENT):
         return None
-    try:
-        if not health.endpoint:
-            return list_packages(registry.catalog.address, timeout)
-        return packages_of_pod(client, health.endpoint)
-    except Failure as failure:
-        return failure
+    if health.endpoint:
+        return attempt(packages_of_pod, client, health.endpoint)
+    return attempt(list_packages, registry.catalog.address, timeout)
 
 
-def packages_of_pod(client: Client, endpoint: tuple[str, str, int]) -> list[str]:
-    """`endpoint` is a namespace, a pod and a port."""
+def packages_of_pod(client: Client, endpoint: Endpoint) -> list[str]:
     with forward(client, *endpoint, client.connection.timeout) as port:
         return list_packages(f"127.0.0.1:{port}", client.connection.timeout)
 
 
 def list_packages(address: str, timeout: float) -> list[str]:
     """The sorted package names at `address` (host:port). Raises `Failure`: NotServing or LibraryMissing."""
-    names: list[str] = []
-    with _channel(address, timeout) as channel:
-        for reply in channel.unary_stream("/api.Registry/ListPackages")(b"", timeout=timeout):
-            if len(names) == MAX_PACKAGES:
-                raise Failure(
-                    Reason.NOT_SERVING,
-                    f"The registry lists more than the limit of {MAX_PACKAGES:,} packages.",
-                )
-            names.append(read_field(reply, 1).decode(errors="replace"))
-    return sorted(names)
-
-
-@contextmanager
-def _channel(address: str, timeout: float) -> Iterator[Any]:
     try:
         import grpc
     except ImportError:
         raise library_missing("Asking a registry for its packages", "grpcio") from None
-    # Naming the resolver keeps a host called "unix" from being taken for a scheme.
-    with grpc.insecure_channel(f"dns:///{address}", _OPTIONS) as channel:
-        try:
-            yield channel
-        except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-                raise Failure(
-                    Reason.NOT_SERVING, f"The registry gave no full answer in {timeout:g} s."
-                ) from None
-            cause = f"{error.code().name}: {(error.details() or '').rstrip('.')}"
-            raise Failure(Reason.NOT_SERVING, f"The call to the registry failed ({cause}).") from None
-
-
-def read_field(message: bytes, number: int) -> bytes:
-    """A protobuf message's text field; empty if it has none. As in protobuf, the last occurrence counts."""
-    found, position = b"", 0
-    while position < len(message):
-        key, position = _varint(message, position)
-        wire_type = key & 7
-        if wire_type == _VARINT:
-            position = _varint(message, position)[1]
-            continue
-        size, start = (
-            _varint(message, position) if wire_type == _BYTES else (_FIXED_SIZES.get(wire_type), position)
+    try:
+        # Naming the resolver keeps a host called "unix" from being taken for a scheme.
+        with grpc.insecure_channel(f"dns:///{address}", _OPTIONS) as channel:
+            replies = channel.unary_stream("/api.Registry/ListPackages")(b"", timeout=timeout)
+            names = sorted(map(package_name, islice(replies, MAX_PACKAGES + 1)))
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise Failure(Reason.NOT_SERVING, f"The registry gave no full answer in {timeout:g} s.") from None
+        cause = f"{error.code().name}: {(error.details() or '').rstrip('.')}"
+        raise Failure(Reason.NOT_SERVING, f"The call to the registry failed ({cause}).") from None
+    if len(names) > MAX_PACKAGES:
+        raise Failure(
+            Reason.NOT_SERVING, f"The registry lists more than the limit of {MAX_PACKAGES:,} packages."
         )
-        if size is None or start + size > len(message):
-            raise _malformed()
-        position = start + size
-        if (key >> 3, wire_type) == (number, _BYTES):
-            found = message[start:position]
-    return found
+    return names
 
 
-def _varint(message: bytes, start: int) -> tuple[int, int]:
-    """The number at `start`, and the position after it."""
-    value = 0
-    for index, byte in enumerate(message[start : start + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, start + index + 1
-    raise _malformed()
-
-
-def _malformed() -> Failure:
-    return Failure(
+def package_name(reply: bytes) -> str:
+    """The name is the reply's only field. One that a later server adds would follow it, and is ignored."""
+    if not reply:  # protobuf leaves out empty text.
+        return ""
+    if field := _NAME_FIELD.match(reply):
+        length = sum((byte & 0x7F) << 7 * index for index, byte in enumerate(field[1]))
+        if length <= len(field[2]):
+            return field[2][:length].decode(errors="replace")
+    raise Failure(
         Reason.NOT_SERVING, "The server's reply is not a protobuf message; is it a catalog registry?"
     )

@@ -1,6 +1,6 @@
 """The entry points of catalog_registry and catalog_registry_info.
 
-Both run the engine's loop over `observe` and `plan`. To follow a run, read the lists of steps in plan.py.
+Both hand observe.py and plan.py to the engine's loop. To follow a run, read the lists of steps in plan.py.
 """
 
 from __future__ import annotations
@@ -16,11 +16,10 @@ from .._engine.run import Run
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
-from .observe import observe, observe_cluster_catalogs
+from .observe import observe_again, observe_cluster_catalogs, observe_sources
 from .overlap import guard_plan
 from .plan import plan
 from .plan_check import cannot_query, healthy_only_if_seen, with_packages
-from .plan_cluster_catalogs import ClusterCatalogPlan, ClusterCatalogs, plan_cluster_catalogs
 from .query import packages_of_pod, query_packages
 from .results import catalog_entries, conditions
 from .snapshot import Registry, Snapshot
@@ -33,7 +32,7 @@ def reconcile(run: Run) -> None:
     run.result["catalogs"] = []
     run.finishers.append(lambda result: run.result.update(conditions=conditions(judged, result)))
     spec = registry_spec(run.options, run.files, check_mode=run.check_mode)
-    registries = _converge(run, spec)
+    registries = _work_on_catalogs(run, spec)
     if spec.removing:
         judged = []
     else:
@@ -49,7 +48,7 @@ def info(run: Run) -> None:
         lambda result: run.result.update(conditions=conditions(judged, result, unhealthy=unhealthy))
     )
     spec = info_spec(run.options, run.files)
-    registries = _converge(run, spec)
+    registries = _work_on_catalogs(run, spec)
     if spec.query:
         run.progress.start("querying catalogs")
         sources = [one for one in registries if not one.entry]  # A ClusterCatalog has no gRPC server to ask.
@@ -69,48 +68,35 @@ def info(run: Run) -> None:
         run.result["msg"] = "No catalog was selected, so none is healthy."
 
 
-def _converge(run: Run, spec: Spec) -> Sequence[Registry]:
+def _work_on_catalogs(run: Run, spec: Spec) -> Sequence[Registry]:
     """The CatalogSources first, and then the ClusterCatalogs."""
     run.warnings += spec.warnings
     started_at, manifests = time.time(), spec.manifests
     has_sources = manifests.catalogs or manifests.rejected if spec.has_manifests else spec.namespace
-    registries, empty = _converge_sources(run, spec) if has_sources else ([], [])
+    sources = _converge(run, spec, observe_sources(run.reader, spec)) if has_sources else Snapshot({}, [], {})
     # A name means the CatalogSource, if there is one.
-    missing = [one for one in registries if spec.name and not (one.source or one.deployment)]
+    missing = [one for one in sources.registries if spec.name and not (one.source or one.deployment)]
     looks_further = spec.checking and not spec.has_manifests and (missing or not spec.name)
-    found: Sequence[Registry] = []
     if manifests.cluster_catalogs or not has_sources or looks_further:
-        found = _converge_cluster_catalogs(run, spec, started_at)
-    if not found:
-        run.warnings += empty
-    return [*(one for one in registries if not (found and one in missing)), *found]
+        first = observe_cluster_catalogs(run.reader, spec, started_at)
+        if found := _converge(run, spec, first).registries:
+            return [*(one for one in sources.registries if one not in missing), *found]
+    if not sources.registries:
+        run.warnings += [
+            f"No catalog was selected. {sources.what_exists(name)}" for name in sources.namespaces
+        ]
+    return sources.registries
 
 
-def _converge_cluster_catalogs(run: Run, spec: Spec, started_at: float) -> Sequence[Registry]:
-    def next_plan(snapshot: ClusterCatalogs, now: float) -> ClusterCatalogPlan:
-        planned = plan_cluster_catalogs(spec, snapshot, now)
-        run.warnings += planned.warnings
-        return planned
-
-    snapshot, planned, _outcomes = converge(
-        run, partial(observe_cluster_catalogs, run.reader, spec, started_at), next_plan
-    )
-    if spec.checking and snapshot.catalogs and snapshot.unread:
-        run.failures.append(snapshot.unread)
-    return planned.judged
-
-
-def _converge_sources(run: Run, spec: Spec) -> tuple[Sequence[Registry], list[str]]:
-    """Also returns the warnings for a task that has selected none."""
-
+def _converge(run: Run, spec: Spec, first: Snapshot) -> Snapshot:
     def next_snapshot(previous: Snapshot | None, _outcomes: Sequence[Change]) -> Snapshot:
-        return observe(run.reader, spec, previous, partial(packages_of_pod, run.client))
+        ask_pod = partial(packages_of_pod, run.client)
+        return observe_again(run.reader, spec, previous, ask_pod) if previous else first
 
     def next_plan(snapshot: Snapshot, now: float) -> StepPlan:
         return guard_plan(run.reader, spec, plan(spec, snapshot, now))
 
-    snapshot, _plan, _outcomes = converge(run, next_snapshot, next_plan, remember)
-    run.warnings += snapshot.warnings
-    run.failures += snapshot.failures
-    hints = [] if snapshot.registries else [snapshot.what_exists(name) for name in snapshot.namespaces]
-    return snapshot.registries, [f"No catalog was selected. {hint}" for hint in hints]
+    last, _plan, _outcomes = converge(run, next_snapshot, next_plan, remember)
+    run.warnings += last.warnings
+    run.failures += last.failures
+    return last

@@ -66,12 +66,12 @@ def _index(pairs: Iterable[tuple[str, Obj]]) -> Index:
 
 @dataclass(frozen=True, eq=False)
 class Namespace:
-    """The objects of one namespace."""
+    """The objects of one namespace, or the ClusterCatalogs."""
 
     name: str
     obj: Obj | None = None  # The Namespace itself.
     objects: Mapping[Resource, Mapping[str, Obj]] = field(default_factory=dict)  # By kind, then by name.
-    has_crd: bool = True  # The cluster has the CatalogSource API.
+    has_crd: bool = True  # The cluster has the CatalogSource API, or the ClusterCatalog API in its scope.
     failure: Failure | None = None  # A read failed, so nothing here may be acted on.
     forbidden: Mapping[Resource, Failure] = field(default_factory=dict)  # Of the optional kinds.
 

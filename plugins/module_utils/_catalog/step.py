@@ -63,9 +63,12 @@ class Context:
         return format_time(datetime.fromtimestamp(self.now, timezone.utc))
 
     @property
+    def waited(self) -> float:
+        return 0 if self.snapshot.waiting_since is None else self.now - self.snapshot.waiting_since
+
+    @property
     def timed_out(self) -> bool:
-        since = self.snapshot.waiting_since
-        return since is not None and self.now >= since + self.spec.wait_timeout
+        return self.waited >= self.spec.wait_timeout
 
 
 class Step(NamedTuple):

@@ -105,3 +105,13 @@ def test_a_bad_image_is_refused_before_any_write(cluster, place, name):
         for bad, field in ((manifest(name, "catalog"), "ref"), (polled, "pollIntervalMinutes")):
             assert f"spec.source.image.{field}" in failures(place.ensure(bad, fails=True))[name][1]
     assert seen.writes == []
+
+
+@pytest.mark.one_way
+def test_without_the_right_to_list_them_nothing_is_written_or_called_healthy(cluster, module, name):
+    args = {"definition": manifest(name), "kubeconfig": cluster.user().kubeconfig}
+    with cluster.requests() as seen:
+        for state in ("present", "absent"):
+            assert failures(module("catalog_registry", {**args, "state": state}))[name][0] == "Forbidden"
+        check = module("catalog_registry_info", args)
+    assert (check["failed"], check["healthy"], seen.writes) == (True, False, [])
