@@ -14,7 +14,7 @@ from ..module_utils._runner import validate
 from ..plugin_utils._ansible_compat import Action
 from ..plugin_utils._awx import OPTIONS, PREFIX, as_text, survey_variables
 from ..plugin_utils._files import parse_variable_file, read_variable_file
-from ..plugin_utils._in_process import plain
+from ..plugin_utils._variables import plain
 
 _FILE = "kube_job_file"
 _SETTINGS = {

@@ -17,9 +17,8 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._rollout.reconcile import reconcile
 from ..module_utils._rollout.spec import ROLE, ROLE_VARIABLES, Play
 from ..plugin_utils._action import ModuleRunner
-from ..plugin_utils._in_process import plain
 from ..plugin_utils._roles import check_variables
-from ..plugin_utils._variables import TaskVariables
+from ..plugin_utils._variables import TaskVariables, plain
 
 _RESULT, _CHECKED = f"{ROLE}_result", f"{ROLE}_checked"
 _INPUTS = (*ROLE_VARIABLES, f"{ROLE}_hosts")

@@ -19,13 +19,13 @@ from ._engine.report import failure_message, report
 from ._engine.run import Entry, Progress, Run
 from ._engine.schema import OptionWalker
 from ._engine.session import Session
-from ._kube.errors import Failure, InvalidInput
+from ._kube.errors import Failure
 from ._kube.files import Files
 from ._kube.reasons import Reason
 from ._kube.resources import Obj
 
-# The argument in which the action plugin sends the module the task's environment, the files that it read
-# and, on a local connection, its working directory.
+# The argument in which the action plugin sends a shipped module the settings for `execute` and, on a local
+# connection, its working directory.
 CONTROLLER_KEY = "_reconcile_kube"
 
 
@@ -33,11 +33,11 @@ def execute(
     entry: Entry,
     arguments: Obj,
     *,
-    check_mode: bool,
-    diff: bool,
-    environment: Mapping[str, str],
-    files: Mapping[str, str],
-    progress: Progress,
+    check_mode: bool = False,
+    diff: bool = False,
+    environment: Mapping[str, str] | None = None,
+    files: Mapping[str, str] | None = None,
+    progress: Progress | None = None,
     read_only: bool = False,
     refusal: Sequence[str] = (),
 ) -> Obj:
@@ -46,26 +46,24 @@ def execute(
     `environment` is the task's own, and overrides the process's. `files` were read on the controller.
     `refusal` is the reason and message of an error found there, which the operator resource must show.
     """
-    environ = {**os.environ, **environment}
     run = Run(
         Session(),
         check_mode=check_mode,
         diff=diff,
-        environ=environ,
+        environ={**os.environ, **(environment or {})},
         files=Files(files),
-        progress=progress,
+        progress=progress or Progress(),
         read_only=read_only,
     )
 
     def work() -> None:
-        if refusal:
-            _tell_operator(entry, run, arguments)
-            raise Failure(Reason(refusal[0]), refusal[1])
         try:
+            if refusal:
+                raise Failure(Reason(refusal[0]), refusal[1])
             run.options = validate(
                 entry.argument_spec, arguments, mutually_exclusive=entry.mutually_exclusive
             )
-        except InvalidInput:
+        except Failure:
             _tell_operator(entry, run, arguments)
             raise
         entry.main(run)
@@ -136,11 +134,8 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
         message = failure_message(run.outcomes, run.failures)
         result.update({"failed": True, "msg": message} if message else {})
     # A `msg` that the module set never replaces the message of a failure.
-    result = {
-        **result,
-        **run.result,
-        **({"failed": True, "msg": result["msg"]} if result.get("failed") else {}),
-    }
+    failed = {"failed": True, "msg": result["msg"]} if result.get("failed") else {}
+    result = {**result, **run.result, **failed}
     if run.failures:
         # The audit reads Forbidden as "only rights are missing", so any other reason comes first.
         result.setdefault(
@@ -157,32 +152,26 @@ def _result(entry: Entry, run: Run, *, diff: bool) -> Obj:
 class _QuietModule(AnsibleModule):
     """Hides the arguments from AnsibleModule, which would copy an inline kubeconfig to syslog and results."""
 
-    def _load_params(self) -> None:
-        super()._load_params()
-        self.arguments = {
-            key: self.params.pop(key) for key in list(self.params) if not key.startswith("_ansible_")
-        }
-        self.argument_spec: dict[str, object] = {}
+    @property
+    def params(self) -> Obj:
+        return self._ansibles_own
+
+    @params.setter
+    def params(self, given: Obj) -> None:
+        """AnsibleModule sets this before it validates or logs anything, so it finds nothing of ours."""
+        self.argument_spec: Obj = {}
+        self._ansibles_own = {key: value for key, value in given.items() if key.startswith("_ansible_")}
+        self.arguments = {key: value for key, value in given.items() if key not in self._ansibles_own}
 
 
 def run_as_module(entry: Entry) -> None:
     """Used under become or async, with another interpreter, or on a remote host."""
     module = _QuietModule(argument_spec=entry.argument_spec, supports_check_mode=True)
-    controller = module.arguments.pop(CONTROLLER_KEY, {})
+    settings = module.arguments.pop(CONTROLLER_KEY, {})
     # So that a relative KUBECONFIG names the same file as it does in-process.
     with suppress(OSError):
-        os.chdir(controller.get("cwd") or os.curdir)
-    result = execute(
-        entry,
-        module.arguments,
-        check_mode=module.check_mode,
-        diff=module._diff,
-        environment=controller.get("environment", {}),
-        files=controller.get("files", {}),
-        progress=Progress(),
-        read_only=controller.get("read_only", False),
-        refusal=controller.get("refusal", ()),
-    )
+        os.chdir(settings.pop("cwd", "") or os.curdir)
+    result = execute(entry, module.arguments, check_mode=module.check_mode, **settings)
     for warning in result.pop("warnings", []):
         module.warn(warning)
     if result.pop("failed", False):

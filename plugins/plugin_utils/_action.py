@@ -9,9 +9,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, Callable
 
 from ansible import constants
@@ -20,11 +19,10 @@ from ansible.utils.display import Display
 from ..module_utils._engine.run import Entry, Progress
 from ..module_utils._kube.errors import Failure
 from ..module_utils._kube.resources import Obj
-from ..module_utils._runner import CONTROLLER_KEY, refuse
+from ..module_utils._runner import CONTROLLER_KEY, execute, refuse
 from ._ansible_compat import ModuleAction
 from ._files import FileSearch, is_in_collection
-from ._in_process import plain, run_in_process
-from ._variables import TaskVariables, shared_connection, with_shared_connection
+from ._variables import TaskVariables, plain, shared_connection, with_shared_connection
 
 # With this argument, a task of our roles takes each option from the variable ROLE_OPTION.
 _OPTIONS_FROM = "_options_from"
@@ -71,23 +69,21 @@ class ModuleRunner(ModuleAction):
         }
 
     def module_call(
-        self, name: str, entry: Entry, arguments: Obj, variables: TaskVariables, **extra: Any
+        self, name: str, entry: Entry, arguments: Obj, variables: TaskVariables, refusal: Sequence[str] = ()
     ) -> Callable[[], Obj]:
         """A function that runs the module once. If `runs_in_process`, any thread may call it."""
         arguments, settings = self.prepare(entry, arguments, variables)
-        in_process = self.runs_in_process(variables)
-        modes = {"check_mode": bool(self.task.check_mode), "diff": bool(self.task.diff)}
+        settings.update(diff=bool(self.task.diff), refusal=refusal)
+        in_process, check_mode = self.runs_in_process(variables), bool(self.task.check_mode)
 
         def call() -> Obj:
             with _printing_progress(name) as progress:
-                if in_process:
+                if in_process:  # This saves shipping and starting the module.
                     Display().vvv(f"{name} runs in-process")
-                    return run_in_process(entry, arguments, **modes, **settings, **extra, progress=progress)
-                arguments[CONTROLLER_KEY] = {
-                    **settings,
-                    **extra,
-                    "cwd": os.getcwd() if self._is_local else "",
-                }
+                    return execute(
+                        entry, plain(arguments), check_mode=check_mode, progress=progress, **settings
+                    )
+                arguments[CONTROLLER_KEY] = {**settings, "cwd": os.getcwd() if self._is_local else ""}
                 return self.execute_module(name, arguments, self._with_interpreter(variables))
 
         return call
@@ -159,22 +155,23 @@ class ReconcileAction(ModuleRunner):
 
     def _run(self, variables: TaskVariables) -> Obj:
         try:
-            call = self.module_call(self.task.action, self.entry, self.module_arguments(variables), variables)
+            return self.module_call(
+                self.task.action, self.entry, self.module_arguments(variables), variables
+            )()
         except Failure as failure:
-            call = self._refusal(failure, variables)
-        return call()
+            return self._refuse(failure, variables)
 
     def module_arguments(self, variables: TaskVariables) -> Obj:
         return self._arguments(variables, self.entry.options)
 
-    def _refusal(self, failure: Failure, variables: TaskVariables) -> Callable[[], Obj]:
+    def _refuse(self, failure: Failure, variables: TaskVariables) -> Obj:
         """If the task has an operator resource, the module still runs, only to report the failure there."""
         with suppress(Failure):
             arguments = self._arguments(variables, ["operator"])
             if self.entry.publishes_to_operator and arguments.get("operator"):
                 refusal = [str(failure.reason), failure.message]
-                return self.module_call(self.task.action, self.entry, arguments, variables, refusal=refusal)
-        return partial(refuse, self.entry, failure)
+                return self.module_call(self.task.action, self.entry, arguments, variables, refusal)()
+        return refuse(self.entry, failure)
 
     def _arguments(self, variables: TaskVariables, role_options: Iterable[str]) -> Obj:
         entry = self.entry

@@ -1,4 +1,4 @@
-"""Every use of Ansible's private names on the controller. Look here first when ansible-core changes."""
+"""Every use of Ansible's private names. Look here first when ansible-core changes."""
 
 from __future__ import annotations
 

@@ -13,7 +13,6 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import refuse
 from ..module_utils._status.spec import MAX_RELATED_OBJECTS
 from ._action import FAILED_IN_SITE
-from ._in_process import plain
 from ._roles import STATUS, entry_of, says_absent
 from ._summary import (
     WHOLE_FAILURE,
@@ -26,7 +25,7 @@ from ._summary import (
     subject,
     summarize,
 )
-from ._variables import TaskVariables
+from ._variables import TaskVariables, plain
 
 _RelatedObject = tuple[str, str, Any, Any]  # Group, resource, namespace and name.
 _MAX_NAME = 253

@@ -6,20 +6,21 @@ limit. Before ansible-core 2.19 it would also turn the number 1.10 into the text
 
 from __future__ import annotations
 
+import datetime
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 
+from ..module_utils._engine.names import UNQUOTED
 from ..module_utils._kube.errors import InvalidInput
 from ..module_utils._kube.resources import Obj
 from ..module_utils._kube.settings import CONNECTION_OPTIONS, SERVER_OPTIONS, given_settings, merge_settings
 from ..module_utils._runner import validate
 from ._ansible_compat import mark_unsafe
-from ._in_process import plain
 
 CONNECTION = "reconcile_kube_connection"
 _SPELLINGS = {
@@ -118,6 +119,29 @@ class TaskVariables:
         return self._resolved(
             self._templar.template({"value": value}).get("value", self._omit), evaluate=False
         )
+
+
+def plain(value: Any, *, verbatim: bool = False) -> Any:
+    """The value as a shipped module would receive it: JSON types, without Ansible's own classes or dates."""
+    return json.loads(json.dumps(value, default=_verbatim if verbatim else _encodable))
+
+
+def _verbatim(value: Any) -> Any:
+    """Marks an unquoted time for refusal. YAML has parsed it, so the text that the user typed is lost."""
+    return UNQUOTED if isinstance(value, datetime.datetime) else _encodable(value)
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, datetime.date):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    # An inline vault value passes for a sequence, but it is a string, and str() decrypts it.
+    return (
+        list(value) if isinstance(value, (Sequence, set)) and not hasattr(value, "splitlines") else str(value)
+    )
 
 
 def _templates(value: Any) -> Iterator[str]:

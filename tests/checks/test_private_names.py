@@ -1,16 +1,23 @@
-"""On the controller, only _ansible_compat.py uses names that Ansible keeps private."""
+"""Only _ansible_compat.py uses names that Ansible keeps private."""
 
 import ast
 
 import pytest
+from ansible.module_utils.basic import AnsibleModule
 from ansible.plugins.action import ActionBase
 from ansible.plugins.lookup import LookupBase
 
 from testbed.paths import ROOT
 
 COMPAT = ROOT / "plugins/plugin_utils/_ansible_compat.py"
-FOLDERS = ("plugins/action", "plugins/lookup", "plugins/plugin_utils", "deploy")
-INHERITED = {*dir(ActionBase), *dir(LookupBase)}
+# The folders in module_utils are left out, because test_layers.py lets them import nothing of Ansible.
+SOURCES = [
+    path
+    for folder in ("plugins", "deploy")
+    for path in (ROOT / folder).rglob("*.py")
+    if path.parents[1].name != "module_utils"
+]
+INHERITED = {*dir(ActionBase), *dir(LookupBase), *dir(AnsibleModule)}
 # Public in Python, despite their names: those of a named tuple, and os._exit.
 STANDARD = {"_replace", "_asdict", "_exit"}
 
@@ -38,8 +45,7 @@ def private_names(source):
 
 
 def test_they_are_all_in_one_file():
-    sources = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
-    assert [path for path in sources if private_names(path.read_text())] == [COMPAT]
+    assert [path for path in SOURCES if private_names(path.read_text())] == [COMPAT]
 
 
 @pytest.mark.parametrize(
@@ -50,6 +56,8 @@ def test_they_are_all_in_one_file():
         ("self._supports_async = True", "_supports_async"),
         ("class A(Action):\n    _VALID_ARGS = ()", "_VALID_ARGS"),
         ("class A(Action):\n    def _execute_module(self): ...", "_execute_module"),
+        ("module._diff", "_diff"),
+        ("class A(AnsibleModule):\n    def _load_params(self): ...", "_load_params"),
         ("from ansible._internal import templating", "_internal"),
         ("import ansible.module_utils._text", "_text"),
     ],

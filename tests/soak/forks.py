@@ -107,7 +107,7 @@ def _be_the_child(directory, module, arguments, time_limit, defect, check, watch
 
 
 def _serve(directory):
-    importlib.import_module(f"{PLUGINS}.plugin_utils._in_process")
+    importlib.import_module(f"{PLUGINS}.module_utils._runner")
     watcher.load("supervisor")
     for line in sys.stdin:
         job = json.loads(line)

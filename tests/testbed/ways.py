@@ -15,15 +15,16 @@ PLUGINS = "ansible_collections.reconcile.kube.plugins"
 
 def _in_this_process(name, args, check, diff, env):
     entry = importlib.import_module(f"{PLUGINS}.modules.{name}").ENTRY
-    runner = importlib.import_module(f"{PLUGINS}.plugin_utils._in_process")
+    runner = importlib.import_module(f"{PLUGINS}.module_utils._runner")
     with mock.patch.dict(os.environ, env):
-        return json.loads(json.dumps(runner.run_in_process(entry, args, check_mode=check, diff=diff)))
+        return json.loads(json.dumps(runner.execute(entry, args, check_mode=check, diff=diff)))
 
 
 def _in_own_process(name, args, check, diff, env):
     internal = {
         "_ansible_check_mode": check,
-        "_ansible_diff": diff,
+        "_ansible_diff": diff,  # Release 0.1.0 reads this one.
+        "_reconcile_kube": {"diff": diff, **args.get("_reconcile_kube", {})},  # From the action plugin.
         "_ansible_module_name": f"reconcile.kube.{name}",
     }
     python_path = os.pathsep.join([str(COLLECTIONS_UNDER_TEST), os.environ.get("PYTHONPATH", "")])

@@ -12,8 +12,9 @@ from ansible import constants
 from ...module_utils._engine.run import Entry, Run
 from ...module_utils._kube.operator_proxy import PRIMARY_VARIABLE
 from ...module_utils._kube.resources import Obj
+from ...module_utils._runner import execute
 from .._ansible_compat import Action
-from .._in_process import plain, run_in_process
+from .._variables import plain
 from .plan import plan
 from .resources import KINDS, CustomResource
 from .status import overview, report
@@ -24,7 +25,7 @@ class _Step(Action):
         kind = next(kind for kind in KINDS if kind.variable in variables)
         resource = CustomResource.of(kind, plain(variables[kind.variable]))
         entry = Entry({}, lambda run: self.step(run, resource, variables), writes=False)
-        return run_in_process(entry, {}, environment={PRIMARY_VARIABLE: resource.primary})
+        return execute(entry, {}, environment={PRIMARY_VARIABLE: resource.primary})
 
     def step(self, run: Run, resource: CustomResource, variables: Obj) -> None:
         raise NotImplementedError

@@ -47,9 +47,9 @@ for _ in range(2):
 """
 TOO_MANY_RULES = f"""
 from {PLUGINS}.modules.resource_sync import ENTRY
-from {PLUGINS}.plugin_utils._in_process import run_in_process
+from {PLUGINS}.module_utils._runner import execute
 rule = {{"kind": "Secret", "source": {{"namespace": "a", "name": "b"}}, "destination": {{}}}}
-print(run_in_process(ENTRY, {{"rules": [rule] * 100_000}})["msg"])
+print(execute(ENTRY, {{"rules": [rule] * 100_000}})["msg"])
 """
 
 

@@ -1,8 +1,8 @@
 import json
 
 from ansible_collections.reconcile.kube.plugins.module_utils._engine.run import Entry
+from ansible_collections.reconcile.kube.plugins.module_utils._runner import execute
 from ansible_collections.reconcile.kube.plugins.plugin_utils._action import MAX_RESULT_BYTES, fit_event
-from ansible_collections.reconcile.kube.plugins.plugin_utils._in_process import run_in_process
 
 
 def test_a_bug_gives_its_place_and_not_its_text_and_finishers_still_run():
@@ -12,7 +12,7 @@ def test_a_bug_gives_its_place_and_not_its_text_and_finishers_still_run():
         run.finishers.append(finished.append)
         raise KeyError("MARKER")
 
-    result = run_in_process(Entry({}, main), {})
+    result = execute(Entry({}, main), {})
     assert result["failed"] and result["reason"] == finished[0]["reason"] == "InternalError"
     assert "KeyError at test_results.py:" in result["msg"]
     assert "MARKER" not in json.dumps(result)
