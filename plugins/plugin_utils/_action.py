@@ -22,7 +22,7 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import CONTROLLER_KEY, execute, refuse
 from ._ansible_compat import ModuleAction
 from ._files import FileSearch, is_in_collection
-from ._variables import TaskVariables, plain, shared_connection, with_shared_connection
+from ._variables import TaskVariables, as_bool, plain, shared_connection, with_shared_connection
 
 # With this argument, a task of our roles takes each option from the variable ROLE_OPTION.
 _OPTIONS_FROM = "_options_from"
@@ -89,8 +89,8 @@ class ModuleRunner(ModuleAction):
         return call
 
     def runs_in_process(self, variables: TaskVariables) -> bool:
-        switched_off = str(variables.get("reconcile_kube_in_process")).lower() in ("false", "no", "off", "0")
-        if switched_off or not self._is_local or self.task.async_val or self.connection.become:
+        allowed = as_bool(variables.get("reconcile_kube_in_process"), default=True)
+        if not allowed or not self._is_local or self.task.async_val or self.connection.become:
             return False
         interpreter = self._interpreter(variables.raw)
         # The folders are compared too, because all virtual environments link to the same binary.

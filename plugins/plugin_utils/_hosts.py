@@ -13,7 +13,7 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._kube.settings import SERVER_OPTIONS
 from ._ansible_compat import Action
 from ._roles import HOSTS, SERIAL, roles_to_run
-from ._variables import CONNECTION, TaskVariables, shared_connection
+from ._variables import CONNECTION, TaskVariables, as_bool, shared_connection
 
 
 class Hosts:
@@ -67,10 +67,10 @@ class Hosts:
 
     def _refuse_mutual_pruning(self, host: str) -> None:
         variables = self[host]
-        if str(variables.readable("resource_sync_prune")).lower() not in ("true", "yes", "on", "1", "y", "t"):
+        if not as_bool(variables.readable("resource_sync_prune"), default=False):
             return
         rules = variables.readable("resource_sync_rules")
-        sharing = self._by_sync_set[_sync_set(variables)]
+        sharing = self._by_sync_set.get(_sync_set(variables), ())
         if others := [other for other in sharing if self[other].readable("resource_sync_rules") != rules]:
             raise InvalidInput(
                 "resource_sync_prune",

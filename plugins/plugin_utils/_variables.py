@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._engine.names import UNQUOTED
 from ..module_utils._kube.errors import InvalidInput
@@ -142,6 +143,14 @@ def _encodable(value: Any) -> Any:
     return (
         list(value) if isinstance(value, (Sequence, set)) and not hasattr(value, "splitlines") else str(value)
     )
+
+
+def as_bool(value: Any, *, default: bool) -> bool:
+    """Takes every spelling that a module's option does. Anything else, such as None, gives the default."""
+    try:
+        return boolean(value)
+    except TypeError:
+        return default
 
 
 def _templates(value: Any) -> Iterator[str]:

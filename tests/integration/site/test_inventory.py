@@ -152,11 +152,21 @@ def test_hosts_set_in_the_inventory_do_not_send_the_run_to_the_current_context(c
     assert (run.rc, seen.all) == (2, []) and "reconcile_kube_hosts: has no effect" in notes(run)
 
 
-def test_hosts_that_would_prune_each_others_copies_are_refused(cluster, fleet):
-    fleet.shared |= {"resource_sync_prune": True, "resource_sync_sync_set": "platform"}
+@pytest.mark.parametrize("prune", [True, " Yes "])
+def test_hosts_that_would_prune_each_others_copies_are_refused(cluster, fleet, prune):
+    fleet.shared |= {"resource_sync_prune": prune, "resource_sync_sync_set": "platform"}
     with cluster.requests() as seen:
         run = fleet.run("site", vars={"reconcile_kube_connection": {"context": "east"}})
     assert (run.rc, seen.all) == (2, []) and "would delete the copies of east, west" in notes(run)
+
+
+def test_a_host_that_prunes_and_has_no_rules_fails_alone(fleet):
+    rules = fleet.shared.pop("resource_sync_rules")
+    fleet.shared |= {"resource_sync_prune": True, "resource_sync_sync_set": fleet.site.home}
+    fleet.hosts["east"]["resource_sync_rules"] = rules
+    run = fleet.run("site", "--limit", "east,west")
+    assert fleet.served == ["east"] and rows(run)["west"].startswith("failed"), run
+    assert "[west] resource_sync: rules" in notes(run)
 
 
 def test_a_mistake_in_a_later_role_keeps_the_result_of_an_earlier_one(fleet, site):
