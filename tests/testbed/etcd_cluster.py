@@ -24,6 +24,23 @@ class EtcdMember:
         self.server = None
 
 
+class Gateway(urllib3.PoolManager):
+    """A client of the JSON gateway of any member that has a `url`."""
+
+    def __init__(self, ca, client, **options):
+        tls = ssl.create_default_context(cafile=ca.cert)
+        tls.load_cert_chain(client.cert, client.key)
+        super().__init__(ssl_context=tls, retries=False, **options)
+
+    def call(self, member, path, request):
+        """The member's answer, or None if it gave none or refused."""
+        try:
+            response = self.request("POST", f"{member.url}/v3/{path}", json=request)
+        except urllib3.exceptions.HTTPError:
+            return None
+        return response.json() if response.status == 200 else None
+
+
 class EtcdCluster:
     """Use it in a `with` block, or call start() and stop(). `options` is its `etcd` option."""
 
@@ -39,9 +56,8 @@ class EtcdCluster:
             EtcdMember(name, address, port)
             for name, address in zip(names, addresses or self._addresses, strict=False)
         ]
-        tls = ssl.create_default_context(cafile=self.ca.cert)
-        tls.load_cert_chain(self.client.cert, self.client.key)
-        self._pool = urllib3.PoolManager(ssl_context=tls, retries=False, timeout=2)
+        self._gateway = Gateway(self.ca, self.client, timeout=2)
+        self.call = self._gateway.call
 
     @property
     def credentials(self):
@@ -138,17 +154,9 @@ class EtcdCluster:
 
     def reports_health(self, member):
         try:
-            return self._pool.request("GET", f"{member.url}/health").status == 200
+            return self._gateway.request("GET", f"{member.url}/health").status == 200
         except urllib3.exceptions.HTTPError:
             return False
-
-    def call(self, member, path, request):
-        """The member's answer, or None if it gave none or refused."""
-        try:
-            response = self._pool.request("POST", f"{member.url}/v3/{path}", json=request)
-        except urllib3.exceptions.HTTPError:
-            return None
-        return response.json() if response.status == 200 else None
 
     @contextmanager
     def _disturbed(self, indexes, disturb, restore):

@@ -2,25 +2,14 @@ import contextlib
 
 import pytest
 
-from integration.site.conftest import fleet, registry, site  # noqa: F401
+# An imported fixture starts anew for this package, so these tests may restart their cluster.
+from integration.site.conftest import cluster, fleet, registry, site  # noqa: F401
 from integration.watch.helpers import Copies
-from testbed import definitions
-from testbed.cluster import Cluster
 from testbed.watching import Watcher
 
 
-@pytest.fixture(scope="package")
-def cluster():
-    """Not the shared one: these tests restart it, and add the CatalogSource API."""
-    with Cluster(controllers=()) as started:
-        definitions.install(
-            started.api, "clusteroperators.config.openshift.io", "catalogsources.operators.coreos.com"
-        )
-        yield started
-
-
 @pytest.fixture
-def watch(cluster, tmp_path):
+def watch(cluster, tmp_path):  # noqa: F811
     """Starts the playbook. What it printed is shown if the test fails."""
     with contextlib.ExitStack() as stack:
 

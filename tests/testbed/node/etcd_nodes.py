@@ -8,7 +8,6 @@ import json
 import re
 import secrets
 import shutil
-import ssl
 import subprocess
 import threading
 import time
@@ -20,6 +19,7 @@ import yaml
 
 from ..certs import Authority
 from ..cluster import Cluster
+from ..etcd_cluster import Gateway
 from ..paths import ROOT
 from ..processes import Server, wait_for
 from ..programs import etcd_program
@@ -131,9 +131,8 @@ class EtcdNodes(Cluster):
         )
         self.etcd_ca = Authority(self.directory, "etcd-ca")
         self.etcd_client = self.etcd_ca.issue("client")
-        tls = ssl.create_default_context(cafile=self.etcd_ca.cert)
-        tls.load_cert_chain(self.etcd_client.cert, self.etcd_client.key)
-        self._pool = urllib3.PoolManager(ssl_context=tls, retries=False, timeout=10, maxsize=4)
+        self._gateway = Gateway(self.etcd_ca, self.etcd_client, timeout=10, maxsize=4)
+        self.call = self._gateway.call
 
     def start(self):
         self.registry.start()
@@ -209,16 +208,8 @@ class EtcdNodes(Cluster):
             )
         (folder / "inventory.yml").write_text(yaml.safe_dump(inventory))
 
-    def call(self, node, path, request):
-        """The member's answer, or None if it gave none or refused."""
-        try:
-            response = self._pool.request("POST", f"{node.url}/v3/{path}", json=request)
-        except urllib3.exceptions.HTTPError:
-            return None
-        return response.json() if response.status == 200 else None
-
     def versions(self, node):
-        return self._pool.request("GET", f"{node.url}/version").json()
+        return self._gateway.request("GET", f"{node.url}/version").json()
 
     def is_running(self, node):
         """Whether the member's port accepts connections. A slow answer is no sign that it has stopped."""
