@@ -17,7 +17,8 @@ from ..module_utils._kube.resources import Obj
 from ..module_utils._rollout.reconcile import reconcile
 from ..module_utils._rollout.spec import ROLE, ROLE_VARIABLES, Play
 from ..plugin_utils._action import ModuleRunner
-from ..plugin_utils._roles import check_variables
+from ..plugin_utils._roles import refuse_duplicate_keys
+from ..plugin_utils._spelling import refuse_misspellings
 from ..plugin_utils._variables import TaskVariables, plain
 
 _RESULT, _CHECKED = f"{ROLE}_result", f"{ROLE}_checked"
@@ -28,8 +29,9 @@ class ActionModule(ModuleRunner):
     def run_modules(self, variables: TaskVariables) -> Obj:
         facts: Obj = {}
         try:
-            check_variables(variables, self.decrypt)
-            _refuse_misspellings(variables)
+            refuse_duplicate_keys(self.decrypt)
+            refuse_misspellings(variables)
+            _refuse_unknown_variables(variables)
             main = partial(reconcile, self._play(variables), partial(self._on_node, variables, facts))
             arguments = {name: value for name in ROLE_VARIABLES if (value := variables.get(name)) is not None}
             result = self.module_call(ROLE, Entry(ROLE_VARIABLES, main, writes=False), arguments, variables)()
@@ -74,7 +76,7 @@ class ActionModule(ModuleRunner):
         return plain(result)  # Before 2.19, Ansible's text is a subclass that the YAML parser refuses.
 
 
-def _refuse_misspellings(variables: TaskVariables) -> None:
+def _refuse_unknown_variables(variables: TaskVariables) -> None:
     """With a misspelt revision, the run that was meant to go back would install the latest."""
     for name in variables:
         if name.startswith("static_pod_") and name not in (*_INPUTS, _RESULT, _CHECKED):

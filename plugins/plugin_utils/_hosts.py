@@ -9,10 +9,12 @@ from functools import cached_property
 from ..module_utils._engine.names import first_few
 from ..module_utils._engine.parallel import attempt
 from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.reasons import Reason
 from ..module_utils._kube.resources import Obj
 from ..module_utils._kube.settings import SERVER_OPTIONS
 from ._ansible_compat import Action
-from ._roles import HOSTS, SERIAL, roles_to_run
+from ._roles import HOSTS, REPORT, SERIAL, declared_roles
+from ._spelling import refuse_misspellings
 from ._variables import CONNECTION, TaskVariables, as_bool, shared_connection
 
 
@@ -45,7 +47,7 @@ class Hosts:
 
         def roles_of(host: str) -> list[str]:
             _refuse_late_settings(self[host], of_the_play)
-            roles = roles_to_run(self[host])
+            roles = _roles_to_run(self[host])
             if self.is_fleet:
                 _refuse_default_cluster(self[host])
                 self._refuse_mutual_pruning(host)
@@ -85,6 +87,21 @@ class Hosts:
             if "resource_sync_rules" in self[host]:
                 hosts.setdefault(_sync_set(self[host]), []).append(host)
         return hosts
+
+
+def _roles_to_run(variables: TaskVariables) -> list[str]:
+    """The declared roles. Raises `Failure` for a mistake that must keep the host from any request."""
+    refuse_misspellings(variables)
+    roles = declared_roles(variables)
+    if not roles:
+        raise Failure(
+            Reason.INVALID_INPUT,
+            "Nothing is declared. Pass a file that sets resource_sync_rules or another role's variables, "
+            f"as in -e @cluster.yml, or run on an inventory's hosts with -e {HOSTS}=all.",
+        )
+    for setting in ("reconcile_kube_base_dir", REPORT, "reconcile_kube_in_process"):
+        variables.get(setting)  # Raises if its template fails.
+    return roles
 
 
 def _sync_set(variables: TaskVariables) -> str:

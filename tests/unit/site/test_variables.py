@@ -3,15 +3,13 @@ import yaml
 from ansible_collections.reconcile.kube.plugins.plugin_utils._roles import (
     ROLES,
     declared_roles,
-    misspelling,
     role_variables,
 )
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import related_objects, role_results
+from ansible_collections.reconcile.kube.plugins.plugin_utils._spelling import misspelling
 from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import TaskVariables
 
 from testbed.paths import ROOT
-
-BY_ROLE = role_variables()
 
 
 def misspellings(names):
@@ -82,18 +80,16 @@ def test_other_variables_pass():
     theirs = "target_namespace target_cluster cluster_name catalog_image resources rules kube_config"
     theirs += " awx_job_id tower_user_name"
     outputs = ["resource_sync_result", "reconcile_kube_site", "reconcile_kube_audit"]
-    assert misspellings([*theirs.split(), *outputs, *BY_ROLE["resource_sync"]]) == []
+    assert misspellings([*theirs.split(), *outputs, *role_variables()["resource_sync"]]) == []
 
 
 def test_any_variable_declares_its_role_but_a_result_does_not():
-    assert declared_roles({"target_config_state": "absent", "resource_sync_result": {}}, BY_ROLE) == [
-        "target_config"
-    ]
+    assert declared_roles({"target_config_state": "absent", "resource_sync_result": {}}) == ["target_config"]
 
 
 def test_the_example_declares_every_role():
     example = yaml.safe_load((ROOT / "examples/cluster.yml").read_text())
-    assert (declared_roles(example, BY_ROLE), misspellings(example)) == (list(ROLES), [])
+    assert (declared_roles(example), misspellings(example)) == (list(ROLES), [])
 
 
 @pytest.mark.parametrize("registered", [None, {"failed": True, "msg": "{'api_key': 'hunter2'} is undefined"}])
