@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
 
-from ansible import constants
-
-from ..module_utils._kube.errors import Failure, InvalidInput
+from ..module_utils._kube.errors import InvalidInput
 from ..module_utils._kube.resources import Obj
 from ..module_utils._runner import validate
 from ..plugin_utils._ansible_compat import Action
 from ..plugin_utils._awx import OPTIONS, PREFIX, as_text, survey_variables
-from ..plugin_utils._files import parse_variable_file, read_variable_file
+from ..plugin_utils._files import parse_variable_file, read_variable_file, save_json
 from ..plugin_utils._variables import plain
 
 _FILE = "kube_job_file"
@@ -25,12 +21,6 @@ _SETTINGS = {
 
 class ActionModule(Action):
     def perform(self, task_vars: Obj) -> Obj:
-        try:
-            return {"changed": False, **self._inputs(task_vars)}
-        except Failure as failure:
-            return {"changed": False, "failed": True, "reason": failure.reason, "msg": failure.message}
-
-    def _inputs(self, task_vars: Obj) -> Obj:
         settings = validate(
             _SETTINGS, {f"kube_job_{name}": value for name, value in plain(self.task.args).items()}
         )
@@ -43,8 +33,13 @@ class ActionModule(Action):
         files = []
         if settings[_FILE]:
             path = self._checked_file(settings[_FILE])
-            files += [_write({"reconcile_kube_base_dir": os.path.dirname(path)}), path]
-        return {"files": [*files, _write(variables)], "from_survey": sorted(variables)}
+            files += [save_json(as_text({"reconcile_kube_base_dir": os.path.dirname(path)})), path]
+        # set_fact would pass each value through Jinja, so the answers travel in a file too.
+        return {
+            "changed": False,
+            "files": [*files, save_json(as_text(variables))],
+            "from_survey": sorted(variables),
+        }
 
     def _checked_file(self, given: str) -> str:
         """include_vars runs under no_log, where it could not say what is wrong."""
@@ -58,13 +53,3 @@ class ActionModule(Action):
                     path, f"sets {name}, which is read before this file. Set it on the job template."
                 )
         return path
-
-
-def _write(variables: Obj) -> str:
-    """set_fact would pass each value through Jinja. Ansible removes this folder when the playbook ends."""
-    text = json.dumps(as_text(variables))
-    with tempfile.NamedTemporaryFile(
-        "w", suffix=".json", dir=constants.DEFAULT_LOCAL_TMP, delete=False
-    ) as file:
-        file.write(text)
-    return file.name

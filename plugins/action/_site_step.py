@@ -29,10 +29,7 @@ class ActionModule(Action):
     def perform(self, task_vars: Obj) -> Obj:
         hosts, variables = Hosts(self, task_vars), TaskVariables(self.templar, task_vars)
         step = {"plan": self._plan, "end_site": _end_site, "end_audit": end_audit}[self.task.args["step"]]
-        try:
-            return {"changed": False, **step(hosts, variables)}
-        except Failure as failure:
-            return {"changed": False, "failed": True, "msg": failure.message}
+        return {"changed": False, **step(hosts, variables)}
 
     def _plan(self, hosts: Hosts, variables: TaskVariables) -> Obj:
         refuse_tags(variables)

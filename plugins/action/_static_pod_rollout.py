@@ -28,15 +28,12 @@ _INPUTS = (*ROLE_VARIABLES, f"{ROLE}_hosts")
 class ActionModule(ModuleRunner):
     def run_modules(self, variables: TaskVariables) -> Obj:
         facts: Obj = {}
-        try:
-            refuse_duplicate_keys(self.decrypt)
-            refuse_misspellings(variables)
-            _refuse_unknown_variables(variables)
-            main = partial(reconcile, self._play(variables), partial(self._on_node, variables, facts))
-            arguments = {name: value for name in ROLE_VARIABLES if (value := variables.get(name)) is not None}
-            result = self.module_call(ROLE, Entry(ROLE_VARIABLES, main, writes=False), arguments, variables)()
-        except Failure as failure:
-            return {"changed": False, "failed": True, "reason": str(failure.reason), "msg": failure.message}
+        refuse_duplicate_keys(self.decrypt)
+        refuse_misspellings(variables)
+        _refuse_unknown_variables(variables)
+        main = partial(reconcile, self._play(variables), partial(self._on_node, variables, facts))
+        arguments = {name: value for name in ROLE_VARIABLES if (value := variables.get(name)) is not None}
+        result = self.module_call(ROLE, Entry(ROLE_VARIABLES, main, writes=False), arguments, variables)()
         return {**result, "ansible_facts": facts} if facts else result
 
     def runs_in_process(self, variables: TaskVariables) -> bool:

@@ -10,6 +10,8 @@ from ansible.plugins.action import ActionBase
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.unsafe_proxy import wrap_var
 
+from ..module_utils._kube.errors import Failure
+
 
 def mark_unsafe(value: Any) -> Any:
     """The value, with its strings marked so that Ansible never evaluates them as Jinja."""
@@ -32,13 +34,16 @@ class Lookup(LookupBase):
 
 
 class Action(ActionBase):
-    """An action plugin that works on the controller. A subclass implements `perform`."""
+    """An action plugin that works on the controller. A subclass's `perform` may raise `Failure`."""
 
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: dict | None = None) -> dict:
         super().run(tmp, task_vars)
-        return self.perform(task_vars or {})
+        try:
+            return self.perform(task_vars or {})
+        except Failure as failure:
+            return {"changed": False, "failed": True, "reason": str(failure.reason), "msg": failure.message}
 
     def perform(self, task_vars: dict) -> dict:
         raise NotImplementedError

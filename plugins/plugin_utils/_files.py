@@ -1,20 +1,24 @@
-"""Finds and reads the files that options name, where a playbook's author expects them."""
+"""The controller's files: finds and reads those that options name, and saves those that tasks pass on."""
 
 from __future__ import annotations
 
 import base64
+import json
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Callable
 
 import yaml
+from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted
 
 from ..module_utils._kube.documents import load_documents
 from ..module_utils._kube.errors import Failure, InvalidInput
 from ..module_utils._kube.files import (
+    MAX_FILE_BYTES,
     MAX_TREE_BYTES,
     Files,
     binary_key,
@@ -25,9 +29,10 @@ from ..module_utils._kube.files import (
     tree_key,
 )
 from ..module_utils._kube.kubeconfig import paths_in
-from ..module_utils._kube.resources import Obj
 
 Decrypt = Callable[[bytes], bytes]
+# Is given an option's field, Ansible's folder for it, and the path as written. Returns the path for the module.
+_Finder = Callable[[str, str, str], str]
 
 _COLLECTION = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 _OUR_FOLDERS = tuple(os.path.join(_COLLECTION, folder, "") for folder in ("roles", "playbooks"))
@@ -47,73 +52,71 @@ class FileSearch:
         self._local = local
         self.texts: dict[str, Any] = {}  # The argument for `Files`.
 
-    def resolve(self, spec: Mapping[str, Any], arguments: Obj, controller_files: Mapping[str, str]) -> None:
-        """Changes `arguments` in place. It skips values of the wrong type, which validation reports later."""
-        self._walk(spec, arguments, controller_files, "", "")
-
-    def _walk(
-        self, spec: Mapping[str, Any], arguments: Any, folders: Mapping[str, str], place: str, prefix: str
+    def resolve(
+        self,
+        spec: Mapping[str, Any],
+        arguments: Any,
+        folders: Mapping[str, str],
+        place: str = "",
+        prefix: str = "",
     ) -> None:
+        """Changes `arguments` in place. It skips values of the wrong type, which validation reports later.
+
+        `folders` are the entry's `controller_files`. In a suboption, `place` is like "configmaps." and
+        `prefix` like "configmaps[0].".
+        """
         if not isinstance(arguments, dict):
             return
         for name, option in spec.items():
-            for spelling in (name, *option.get("aliases", ())):
-                value, field = arguments.get(spelling), prefix + name
-                if not value:
-                    continue
+            for spelling in filter(arguments.get, (name, *option.get("aliases", ()))):
+                value, field, folder = arguments[spelling], prefix + name, folders.get(place + name)
                 if "options" in option:
-                    items = enumerate(value) if isinstance(value, list) else [(None, value)]
-                    for index, item in items:
+                    for index, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
                         inner = f"{field}." if index is None else f"{field}[{index}]."
-                        self._walk(option["options"], item, folders, f"{place}{name}.", inner)
-                elif place + name in folders and option.get("type") == "dict":
+                        self.resolve(option["options"], item, folders, f"{place}{name}.", inner)
+                elif folder is not None and option.get("type") == "dict":
+                    deliver = partial(self._deferring_errors, self._binary_file)
                     for key, path in value.items() if isinstance(value, dict) else ():
-                        value[key] = self._each(
-                            path, self._binary_file, f"{field}.{key}", folders[place + name]
-                        )
-                elif place + name in folders:
-                    deliver = partial(self._delivered_file, tree=option.get("context", {}).get("tree"))
-                    arguments[spelling] = self._each(value, deliver, field, folders[place + name])
+                        value[key] = _each(path, deliver, f"{field}.{key}", folder)
+                elif folder is not None:
+                    find = partial(self._text_file, tree=option.get("context", {}).get("tree"))
+                    arguments[spelling] = _each(value, partial(self._deferring_errors, find), field, folder)
                 elif self._local and name == "kubeconfig" and paths_in(value):
-                    arguments[spelling] = self._each(paths_in(value), self._local_file, field, "files")
+                    arguments[spelling] = _each(paths_in(value), self._credential_file, field, "files")
                 elif self._local and option.get("type") == "path":
-                    arguments[spelling] = self._each(value, self._local_file, field, "files")
-
-    @staticmethod
-    def _each(value: Any, find: Callable[[str, str, str], str], field: str, folder: str) -> Any:
-        if isinstance(value, list):
-            return [find(field, folder, item) if item and isinstance(item, str) else item for item in value]
-        return find(field, folder, value) if isinstance(value, str) else value
+                    arguments[spelling] = _each(value, self._credential_file, field, "files")
 
     def _candidates(self, folder: str, path: str) -> list[str]:
         path = os.path.expanduser(os.path.expandvars(path))
         places = (os.path.join(base, inner, path) for base in self._bases for inner in (folder, ""))
         return list(dict.fromkeys(map(os.path.abspath, places)))
 
-    def _delivered_file(self, field: str, folder: str, path: str, tree: Sequence[str] | None) -> str:
+    def _find(self, folder: str, path: str) -> str | None:
+        return next(filter(os.path.exists, self._candidates(folder, path)), None)
+
+    def _deferring_errors(self, find: _Finder, field: str, folder: str, path: str) -> str:
         """An error is handed to the module, which raises it only if it needs the file."""
         try:
-            return self._controller_file(field, folder, path, tree)
+            return find(field, folder, path)
         except Failure as error:
             self.texts[field] = {"cause": error.cause if isinstance(error, InvalidInput) else error.message}
             return field
 
-    def _controller_file(self, field: str, folder: str, path: str, tree: Sequence[str] | None) -> str:
+    def _text_file(self, field: str, folder: str, path: str, tree: Sequence[str] | None) -> str:
         if "\n" in path:
             raise InvalidInput(field, "must be the path of a file, not its content.")
-        candidates = self._candidates(folder, path)
-        found = next(filter(os.path.exists, candidates), None)
+        found = self._find(folder, path)
         if found is None:
-            raise InvalidInput(field, f"no such file; looked for {', '.join(candidates)}.")
+            raise InvalidInput(
+                field, f"no such file; looked for {', '.join(self._candidates(folder, path))}."
+            )
 
         def read(file: str) -> str:
-            return self._text(field, file, read_bytes(field, file))
-
-        def read_large(file: str) -> str:
-            return self._text(field, file, read_bytes(field, file, MAX_TREE_BYTES))
+            limit = MAX_FILE_BYTES if tree is None else MAX_TREE_BYTES
+            return self._text(field, file, read_bytes(field, file, limit))
 
         if tree is not None:
-            self.texts[tree_key(found, tree)] = read_tree(field, found, tree, read_large)
+            self.texts[tree_key(found, tree)] = read_tree(field, found, tree, read)
         elif os.path.isdir(found):
             self.texts[found] = {
                 "cause": f"{found} is a folder; name a file.",
@@ -124,29 +127,23 @@ class FileSearch:
         return found
 
     def _binary_file(self, field: str, folder: str, path: str) -> str:
-        """Like `_delivered_file`, for a file that need not be text."""
         if Files().is_content(path):
             return path  # The module refuses it, without quoting it.
-        candidates = self._candidates(folder, path)
-        try:
-            if (found := next(filter(os.path.exists, candidates), None)) is None:
-                # The path is not quoted, because it may be a password that was meant for `data`.
-                places = ", ".join(self._candidates(folder, ""))
-                raise InvalidInput(field, f"names no file. A relative path is looked for in {places}.")
-            if binary_key(found) not in self.texts:
-                content = self._decrypted(field, found, read_bytes(field, found))
-                self.texts[binary_key(found)] = base64.b64encode(content).decode()
-        except InvalidInput as error:
-            self.texts[field] = {"cause": error.cause}
-            return field
+        found = self._find(folder, path)
+        if found is None:
+            # The path is not quoted, because it may be a password that was meant for `data`.
+            places = ", ".join(self._candidates(folder, ""))
+            raise InvalidInput(field, f"names no file. A relative path is looked for in {places}.")
+        if binary_key(found) not in self.texts:
+            content = self._decrypted(field, found, read_bytes(field, found))
+            self.texts[binary_key(found)] = base64.b64encode(content).decode()
         return found
 
-    def _local_file(self, field: str, folder: str, path: str) -> str:
-        """A credential file. The module reads it, as the user it runs as, unless it is vaulted."""
-        candidates = self._candidates(folder, path)
-        found = next(filter(os.path.exists, candidates), None)
+    def _credential_file(self, field: str, folder: str, path: str) -> str:
+        """The module reads it, as the user it runs as, unless it is vaulted."""
+        found = self._find(folder, path)
         if found is None:
-            return path if path.startswith("~") or "\n" in path else candidates[-1]
+            return path if path.startswith("~") or "\n" in path else self._candidates(folder, path)[-1]
         if (
             os.path.isfile(found)
             and os.access(found, os.R_OK)
@@ -163,6 +160,21 @@ class FileSearch:
             return self._decrypt(content) if is_encrypted(content) else content
         except AnsibleError:
             raise InvalidInput(field, f"{path} is vaulted, and no vault password given opens it.") from None
+
+
+def _each(value: Any, find: _Finder, field: str, folder: str) -> Any:
+    if isinstance(value, list):
+        return [find(field, folder, item) if item and isinstance(item, str) else item for item in value]
+    return find(field, folder, value) if isinstance(value, str) else value
+
+
+def save_json(value: Any) -> str:
+    """The path of a new private file, for a later task. Ansible removes its folder when the playbook ends."""
+    with tempfile.NamedTemporaryFile(
+        "w", suffix=".json", dir=constants.DEFAULT_LOCAL_TMP, delete=False
+    ) as file:
+        file.write(json.dumps(value))
+    return file.name
 
 
 def read_variable_file(field: str, path: str, decrypt: Decrypt) -> tuple[str, str]:

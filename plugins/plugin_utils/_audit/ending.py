@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from ansible import constants
-
 from ...module_utils._kube.reasons import Reason
 from ...module_utils._kube.resources import Obj
+from .._files import save_json
 from .._hosts import Hosts
 from .._roles import AUDIT_SKIP
 from .._site import NO_RESULT
@@ -26,10 +24,8 @@ _ALL_SKIPPED = "Audit failed: every check was skipped, so nothing was checked."
 
 
 def save_audit(audit: Audit) -> str:
-    """AWX would cut a task's result, so findings travel in a file. Ansible removes its folder at the end."""
-    with tempfile.NamedTemporaryFile("w", dir=constants.DEFAULT_LOCAL_TMP, delete=False) as file:
-        file.write(json.dumps(asdict(audit)))
-    return file.name
+    """AWX would cut a task's result, so findings travel in a file."""
+    return save_json(asdict(audit))
 
 
 def _load_audit(variables: TaskVariables) -> Audit:
