@@ -31,7 +31,7 @@ from ..module_utils._kube.files import (
 from ..module_utils._kube.kubeconfig import paths_in
 
 Decrypt = Callable[[bytes], bytes]
-# Is given an option's field, Ansible's folder for it, and the path as written. Returns the path for the module.
+# Takes an option's field, Ansible's folder for it, and the path as written. Returns the module's path.
 _Finder = Callable[[str, str, str], str]
 
 _COLLECTION = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))

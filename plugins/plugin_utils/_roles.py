@@ -37,10 +37,6 @@ def role_arguments(role: str, variables: TaskVariables, module: str = "") -> Obj
     return variables.options(role, entry.options, entry.verbatim)
 
 
-def is_absent(role: str, variables: TaskVariables) -> bool:
-    return says_absent(variables.readable(f"{role}_state"))
-
-
 def says_absent(state: object) -> bool:
     return str(state).strip().lower() == "absent"
 

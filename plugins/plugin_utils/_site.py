@@ -25,7 +25,7 @@ from ._summary import (
     subject,
     summarize,
 )
-from ._variables import TaskVariables, plain
+from ._variables import TaskVariables, mappings_in, plain
 
 _RelatedObject = tuple[str, str, Any, Any]  # Group, resource, namespace and name.
 _MAX_NAME = 253
@@ -116,9 +116,9 @@ def related_objects(variable: Callable[[str], Any], results: Mapping[str, Obj]) 
 def _declared(variable: Callable[[str], Any], results: Mapping[str, Obj]) -> Iterator[_RelatedObject]:
     wanted = {role for role in results if not says_absent(variable(f"{role}_state"))}
     if "resource_sync" in wanted:
-        for rule in _mappings(variable("resource_sync_rules")):
+        for rule in mappings_in(variable("resource_sync_rules")):
             resource = {"secret": "secrets", "configmap": "configmaps"}.get(str(rule.get("kind")).lower())
-            for source in _mappings([rule.get("source")]):
+            for source in mappings_in([rule.get("source")]):
                 if resource and not source.get("cluster"):
                     yield "", resource, source.get("namespace"), source.get("name")
     if "catalog_registry" in wanted:
@@ -128,12 +128,8 @@ def _declared(variable: Callable[[str], Any], results: Mapping[str, Obj]) -> Ite
             yield "operators.coreos.com", "catalogsources", catalog.get("namespace"), catalog.get("name")
     if "target_config" in wanted:
         namespace = variable("target_config_namespace")
-        for configmap in _mappings(variable("target_config_configmaps")):
+        for configmap in mappings_in(variable("target_config_configmaps")):
             yield "", "configmaps", namespace, configmap.get("name")
-
-
-def _mappings(value: Any) -> list[Obj]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def summarize_site(

@@ -153,6 +153,11 @@ def as_bool(value: Any, *, default: bool) -> bool:
         return default
 
 
+def mappings_in(value: Any) -> list[Obj]:
+    """The entries of a variable that should be a list of mappings, and that no module has checked yet."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def _templates(value: Any) -> Iterator[str]:
     if isinstance(value, (dict, list)):
         for item in value.values() if isinstance(value, dict) else value:

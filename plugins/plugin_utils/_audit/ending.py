@@ -16,7 +16,7 @@ from .._roles import AUDIT_SKIP
 from .._site import NO_RESULT
 from .._summary import MAX_LINE, WHOLE_FAILURE, HostSummary, Note, Summary, first_notes, prefixed, summarize
 from .._variables import TaskVariables
-from .findings import BAD, NOT_CHECKED, SKIPPED, WORST_FIRST, Audit, Check, Finding, failed_audit
+from .findings import BAD, FAILED, NOT_CHECKED, SKIPPED, WORST_FIRST, Audit, Check, Finding
 from .report import report_paths, write_reports
 
 _LINES_PER_CHECK = 5
@@ -31,7 +31,7 @@ def save_audit(audit: Audit) -> str:
 def _load_audit(variables: TaskVariables) -> Audit:
     result = variables.done_ahead().get("audit") or variables.raw["_audit"]
     if not (path := result.get("findings_file")):
-        return failed_audit("audit", Reason.ROLE_FAILED, NO_RESULT)
+        return Audit([Check.of("audit", FAILED, Reason.ROLE_FAILED, NO_RESULT)])
     saved = json.loads(Path(path).read_text())
     checks = [
         Check(**{**check, "findings": [Finding(*finding) for finding in check["findings"]]})

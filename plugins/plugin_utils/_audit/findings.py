@@ -57,6 +57,11 @@ class Check:
     all_clear: str = "in sync"
     notes: list[str] = field(default_factory=list)  # Shown whatever the result.
 
+    @classmethod
+    def of(cls, name: str, category: str, what: str, detail: str) -> Check:
+        """A check that did not get as far as any object."""
+        return cls(name, findings=[Finding(category, what, detail)])
+
     @property
     def counts(self) -> Counter[str]:
         return Counter(finding.category for finding in self.findings)
@@ -96,10 +101,6 @@ class Audit:
         return Check("", self.in_sync, findings).state
 
 
-def failed_audit(check: str, reason: Reason, message: str) -> Audit:
-    return Audit([Check(check, findings=[Finding(FAILED, reason, message)])])
-
-
 def synced_by_source(copies: Obj) -> dict[str, list[str]]:
     """`copies` is the result of resource_sync_info, or empty."""
     synced: dict[str, list[str]] = {}
@@ -123,22 +124,25 @@ def checks_of(
     """`roles` are all that are declared. `removing` are those that declare something absent."""
     checks = {role: check_role(role, result, removes=role in removing) for role, result in results.items()}
     checks.update(
-        {name: left_out(name, f"{AUDIT_SKIP} lists it.") for name in skip if name in (*roles, "etcd")}
+        {
+            name: Check.of(name, SKIPPED, "left out", f"{AUDIT_SKIP} lists it.")
+            for name in skip
+            if name in (*roles, "etcd")
+        }
     )
     if catalogs:
         add_catalog_health(checks["catalog_registry"], catalogs)
     if is_forbidden(results.get(STATUS, {})):
         # The role would publish its own lack of rights as a fault, which is not drift.
-        checks[STATUS] = Check(
-            STATUS, findings=[Finding(NOT_CHECKED, Reason.FORBIDDEN, results[STATUS]["msg"])]
-        )
-    elif STATUS in roles and STATUS not in checks and any(role in skip for role in roles):
-        checks[STATUS] = left_out(STATUS, f"The status follows from a role that {AUDIT_SKIP} lists.")
+        checks[STATUS] = Check.of(STATUS, NOT_CHECKED, Reason.FORBIDDEN, results[STATUS]["msg"])
     elif STATUS in roles and STATUS not in checks:
-        unknown = Finding(
-            NOT_CHECKED, "Unknown", "The status follows from something that could not be checked."
+        checks[STATUS] = (
+            Check.of(STATUS, SKIPPED, "left out", f"The status follows from a role that {AUDIT_SKIP} lists.")
+            if any(role in skip for role in roles)
+            else Check.of(
+                STATUS, NOT_CHECKED, "Unknown", "The status follows from something that could not be checked."
+            )
         )
-        checks[STATUS] = Check(STATUS, findings=[unknown])
     if etcd:
         checks["etcd"] = check_etcd(etcd)
     return [checks[name] for name in (*roles, "etcd") if name in checks]
@@ -177,10 +181,6 @@ def _add_node_revisions(check: Check, nodes: Sequence[Obj]) -> None:
                     DRIFTED, "behind", f"{runs}; the latest is {node['latest']}.", "Node", "", node["node"]
                 )
             )
-
-
-def left_out(name: str, why: str) -> Check:
-    return Check(name, findings=[Finding(SKIPPED, "left out", why)])
 
 
 def add_catalog_health(check: Check, info: Obj) -> None:
