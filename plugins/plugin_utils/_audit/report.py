@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -35,14 +36,16 @@ def report_paths(variables: TaskVariables) -> tuple[list[Path], InvalidInput | N
     names = given if isinstance(given, list) else [given]
     if not all(isinstance(name, str) and name.strip() for name in names):
         return [], InvalidInput(REPORT, "must be a path, or a list of paths.")
-    base, paths, error = Path(str(variables.readable("reconcile_kube_base_dir") or "")).expanduser(), [], None
+    # Path.expanduser would raise for ~name if there is no such user. Like a shell, this leaves it as it is.
+    base = os.path.expanduser(str(variables.readable("reconcile_kube_base_dir") or ""))
+    paths, error = [], None
     for name in (name.strip() for text in names for name in _split(text)):
         suffix = Path(name).suffix.lower()
         # What follows the dot in audit.2027-01-04 is no extension.
         if suffix[1:2].isalpha() and suffix not in _EXTENSIONS:
             error = InvalidInput(REPORT, f"{quoted(name)} must end in .html, .json or .xml.")
         else:
-            paths.append((base / Path(name).expanduser()).absolute())
+            paths.append(Path(base, os.path.expanduser(name)).absolute())
     # The play always runs in check mode. This variable says whether --check was given as well.
     return [] if variables.get("ansible_check_mode") else paths, error
 

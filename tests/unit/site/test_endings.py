@@ -17,9 +17,11 @@ from ansible_collections.reconcile.kube.plugins.plugin_utils._audit.report impor
     render_json,
     render_junit,
     render_page,
+    report_paths,
 )
 from ansible_collections.reconcile.kube.plugins.plugin_utils._site import summarize_site
 from ansible_collections.reconcile.kube.plugins.plugin_utils._summary import MAX_LINE, one_line
+from ansible_collections.reconcile.kube.plugins.plugin_utils._variables import TaskVariables
 
 HOSTILE = '"><script>{{ 7*7 }}</script>\x1b[2J\r\n‮'
 
@@ -154,6 +156,11 @@ def test_a_fleet_says_once_what_its_hosts_say_alike_and_failures_come_first():
 )
 def test_no_line_repeats_its_prefix(failure, line):
     assert audit(result(failure)).table[3] == line
+
+
+def test_a_tilde_that_names_no_user_is_part_of_a_reports_path(tmp_path):
+    given = {"reconcile_kube_report": "~no-such-user/a.html", "reconcile_kube_base_dir": str(tmp_path)}
+    assert report_paths(TaskVariables(None, given)) == ([tmp_path / "~no-such-user/a.html"], None)
 
 
 class Page(HTMLParser):
