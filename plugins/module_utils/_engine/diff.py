@@ -16,9 +16,15 @@ from .ownership import MANAGED_BY_LABEL, MANAGER, PREFIX
 MAX_DIFF_BYTES = 200_000
 _NOISE = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "name", "namespace")
 _DERIVED = (ADMITTED,)  # Our annotations that are computed from a Secret's values.
-# Text that YAML reads as text without quotes.
+# Text that holds none of YAML's syntax.
 _PLAIN = re.compile(r"[A-Za-z/(_](?:[-\w./(),=+@]|:(?=[\w/])| (?=[\w(]))*", re.ASCII)
-_KEYWORDS = ("true", "false", "yes", "no", "on", "off", "null", "y", "n")
+# Bare text that YAML reads as a boolean, a null or a number. It includes y and 1e3, which PyYAML would leave
+# bare and Kubernetes' parser would misread.
+NEEDS_QUOTES = re.compile(
+    r"true|false|yes|no|on|off|null|y|n"
+    r"|(?=[-+.\d])[-+]?(0[box]\w+|[\d_]*\.?[\d_]*e[-+]?\d+|\d[\d_]*|\.\d+)",
+    re.IGNORECASE,
+)
 
 
 def diffs(changes: Iterable[Change]) -> list[dict[str, str]]:
@@ -160,7 +166,7 @@ def _block(label: str, text: str) -> list[str]:
 def _scalar(value: Any) -> str:
     if not isinstance(value, str):
         return json.dumps(value)
-    if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
+    if _PLAIN.fullmatch(value) and not NEEDS_QUOTES.fullmatch(value):
         return value
     return f'"{_escaped(value)}"'
 

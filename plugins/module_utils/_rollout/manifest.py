@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
+from .._engine.diff import NEEDS_QUOTES
 from .._etcd.revisions import MIRROR, PLACEHOLDER, REVISION, parse_pod, pod_template, revision_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import POD, Obj, Ref, annotations_of
@@ -24,8 +25,6 @@ NOT_ON_NODE = "a folder that is lost with the pod"
 _BARE_PLACEHOLDER = re.compile(r"(?<![A-Z0-9$({])(?<![A-Z0-9]_)NODE_NAME\b|NODE_ENVVAR_NAME")
 _SHELL = re.compile(r"(.*/)?(ba|da|a)?sh")
 _PORT_FIELDS = ("port", "containerPort", "hostPort")
-# The kubelet's YAML parser reads a bare y or n as a boolean and 1e3 as a number. PyYAML would not quote them.
-_NEEDS_QUOTES = re.compile(r"[yn]|[-+]?(0[box]\w+|[\d_]*\.?[\d_]*e[-+]?\d+|\d[\d_]*|\.\d+)", re.IGNORECASE)
 _IMAGE_VERSION = re.compile(r"[^@]*:v?3\.(\d+)[^/@]*(@.*)?")
 
 
@@ -46,7 +45,7 @@ def manifest_text(pod: Obj, replaces: str) -> str:
 
     class Dumper(yaml.SafeDumper):
         def represent_text(self, text: str) -> Any:
-            style = '"' if _NEEDS_QUOTES.fullmatch(text) else None
+            style = '"' if NEEDS_QUOTES.fullmatch(text) else None
             return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     Dumper.add_representer(str, Dumper.represent_text)
