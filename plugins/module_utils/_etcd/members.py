@@ -162,7 +162,7 @@ def judge(probes: Sequence[Probe]) -> Verdict:
     if not lists:
         return _unreachable(ours)
     listed = max(lists, key=len)
-    members = tuple(replace(_member(entry, ours), client_urls=entry.urls) for entry in listed)
+    members = tuple(_member(entry, ours) for entry in listed)
     verdict = replace(
         count_voters(members, _alarms(ours, listed)), cluster_minor=_cluster_minor(ours, listed)
     )
@@ -202,19 +202,17 @@ def _unreachable(probes: Sequence[Probe]) -> Verdict:
 
 def _member(entry: ListedMember, probes: Sequence[Probe]) -> Member:
     name = entry.name or f"unstarted-{entry.id}"
+    member = Member(entry.id, name, entry.learner, healthy=False, client_urls=entry.urls)
     answered = [one for one in probes if one.identity and one.identity.member == entry.id]
     for one in answered:
         # A member promoted a moment ago answered as a learner, which proves nothing about a voter.
         if one.healthy and (entry.learner or not one.learner):
-            return Member(entry.id, name, entry.learner, True, one.label)
+            return replace(member, healthy=True, endpoint=one.label)
     hints = {entry.name, *entry.urls, *map(_host_of, entry.urls)}
     tried = answered or [one for one in probes if one.identity is None and one.hints & hints]
     if tried:
-        return Member(
-            entry.id, name, entry.learner, False, tried[0].label, tried[0].problem or "it is being promoted"
-        )
-    problem = "no endpoint or pod leads to it" if entry.urls else "it has not started"
-    return Member(entry.id, name, entry.learner, False, message=problem)
+        return replace(member, endpoint=tried[0].label, message=tried[0].problem or "it is being promoted")
+    return replace(member, message="no endpoint or pod leads to it" if entry.urls else "it has not started")
 
 
 def _host_of(url: str) -> str | None:

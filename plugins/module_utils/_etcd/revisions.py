@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from .._engine.names import quoted
 from .._engine.ownership import MANAGED_BY_LABEL, MANAGER, PREFIX
 from .._kube.documents import load_documents
 from .._kube.errors import InvalidInput
@@ -19,9 +20,20 @@ USED_BY = PREFIX + "used-by"
 # Every ConfigMap of target_config gets these two keys.
 REASON_KEY, VERSION_KEY = "forceRedeploymentReason", "version"
 MANIFEST_KEY = "pod.yaml"
-VARIABLE_NAME = r"[A-Za-z0-9_.-]+"
-PLACEHOLDER = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
+_VARIABLE_NAME = r"[A-Za-z0-9_.-]+"
+PLACEHOLDER = re.compile(rf"\$\{{({_VARIABLE_NAME})\}}")
 MIRROR = "kubernetes.io/config.mirror"  # The kubelet's annotation on the API object of a static pod.
+
+
+def check_variable_name(field: str, name: str) -> None:
+    if not re.fullmatch(_VARIABLE_NAME, name):
+        raise InvalidInput(field, f"{quoted(name)} is not a name of letters, digits, '_', '-' and '.'.")
+
+
+def annotated(obj: Obj, annotations: Mapping[str, str] | None) -> Obj:
+    if not annotations:
+        return obj
+    return {**obj, "metadata": {**obj["metadata"], "annotations": {**annotations_of(obj), **annotations}}}
 
 
 def revision_selector(name: str = "") -> str:

@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .._engine.diff import NEEDS_QUOTES
-from .._etcd.revisions import MIRROR, PLACEHOLDER, REVISION, parse_pod, pod_template, revision_of
+from .._etcd.revisions import MIRROR, PLACEHOLDER, REVISION, annotated, parse_pod, pod_template, revision_of
 from .._kube.errors import InvalidInput
-from .._kube.resources import POD, Obj, Ref, annotations_of
+from .._kube.resources import POD, Obj, Ref
 from .metadata import INSTALLATION
 from .spec import ROLE
 
@@ -37,7 +37,7 @@ def render(revision: Obj, variables: Mapping[str, str]) -> Obj:
             f"keeps the placeholder {', '.join(missing)}. Write a per-node value as ${{NAME}} and set it in "
             f"{ROLE}_variables. Write a shell's own variable as $NAME.",
         )
-    return _annotated(_substituted(template, variables, ""), {REVISION: str(revision_of(revision))})
+    return annotated(_substituted(template, variables, ""), {REVISION: str(revision_of(revision))})
 
 
 def manifest_text(pod: Obj, replaces: str) -> str:
@@ -50,7 +50,7 @@ def manifest_text(pod: Obj, replaces: str) -> str:
 
     Dumper.add_representer(str, Dumper.represent_text)
     installation = hashlib.sha256(json.dumps([replaces, pod]).encode()).hexdigest()[:16]
-    return yaml.dump(_annotated(pod, {INSTALLATION: installation}), Dumper=Dumper, width=1 << 20)
+    return yaml.dump(annotated(pod, {INSTALLATION: installation}), Dumper=Dumper, width=1 << 20)
 
 
 def pod_in(text: str | None) -> Obj | None:
@@ -64,7 +64,7 @@ def pod_in(text: str | None) -> Obj | None:
 def is_same_pod(installed: Obj | None, wanted: Obj) -> bool:
     if installed is None:
         return False
-    return _annotated(installed, {INSTALLATION: ""}) == _annotated(wanted, {INSTALLATION: ""})
+    return annotated(installed, {INSTALLATION: ""}) == annotated(wanted, {INSTALLATION: ""})
 
 
 def mirror_ref(pod: Obj, node_name: str) -> Ref:
@@ -74,7 +74,7 @@ def mirror_ref(pod: Obj, node_name: str) -> Ref:
 
 def as_mirror_pod(pod: Obj, node_name: str) -> Obj:
     """What the kubelet would send to the API server."""
-    mirror, ref = _annotated(pod, {MIRROR: "dry-run"}), mirror_ref(pod, node_name)
+    mirror, ref = annotated(pod, {MIRROR: "dry-run"}), mirror_ref(pod, node_name)
     mirror["metadata"].update(namespace=ref.namespace, name=ref.name)
     return {**mirror, "spec": {**pod["spec"], "nodeName": node_name}}
 
@@ -129,10 +129,6 @@ def _mappings(value: Any) -> list[Obj]:
 
 def _env(container: Obj) -> dict[str, str]:
     return {str(one.get("name")): str(one.get("value") or "") for one in _mappings(container.get("env"))}
-
-
-def _annotated(pod: Obj, annotations: Mapping[str, str]) -> Obj:
-    return {**pod, "metadata": {**pod["metadata"], "annotations": {**annotations_of(pod), **annotations}}}
 
 
 def _placeholders(value: Any, shell_names: frozenset[str]) -> Iterator[str]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._engine.names import check_label_value, check_name, check_namespace, check_text, quoted
+from .._engine.names import check_label_value, check_name, check_namespace, check_text
 from .._etcd.options import ETCD_OPTION, EtcdOptions, etcd_options
-from .._etcd.revisions import VARIABLE_NAME
+from .._etcd.revisions import check_variable_name
 from .._kube.errors import InvalidInput
 from .._kube.resources import CONFIG_MAP, Obj, Ref
 
@@ -65,9 +64,7 @@ def rollout_spec(options: Obj, play: Play) -> Spec:
     if not 0 < timeout <= MAX_TIMEOUT:
         raise InvalidInput(f"{ROLE}_timeout", f"must be more than 0 and at most {MAX_TIMEOUT} seconds.")
     for key, value in (variables or {}).items():
-        if not re.fullmatch(VARIABLE_NAME, key):
-            rule = "letters, digits, '_', '-' and '.'"
-            raise InvalidInput(f"{ROLE}_variables", f"{quoted(key)} is not a name of {rule}.")
+        check_variable_name(f"{ROLE}_variables", key)
         check_text(f"{ROLE}_variables.{key}", value)
     return Spec(
         configmap=Ref(CONFIG_MAP, namespace, name),

@@ -9,7 +9,7 @@ from .._engine.admission import Admission, must_resend
 from .._engine.change import CREATED, DELETED, FAILED, SKIPPED, UNCHANGED, UPDATED, Change, changed_keys
 from .._engine.names import first_few
 from .._engine.ownership import conflict, controller_of, owner_of, owning_module, refuse_foreign
-from .._etcd.revisions import REASON_KEY, VERSION_KEY
+from .._etcd.revisions import REASON_KEY, VERSION_KEY, annotated
 from .._kube.reasons import Reason
 from .._kube.resources import Obj, Ref, annotations_of, is_terminating, labels_of
 from .metadata import LABELS, MODULE, is_managed
@@ -28,7 +28,7 @@ def plan_configmap(
         return refusal
     if observed is None:
         metadata = {"namespace": ref.namespace, "name": ref.name, "labels": LABELS}
-        after = _annotated({"metadata": metadata, "data": data}, annotations)
+        after = annotated({"metadata": metadata, "data": data}, annotations)
         return Change(CREATED, ref, after=after, whole_answer=True)
     if is_terminating(observed):
         message = "It is being deleted; run again once it is gone."
@@ -42,7 +42,7 @@ def plan_configmap(
         return Change(FAILED, ref, observed, reason=Reason.IMMUTABLE, message=message)
     after = Admission({"data": data}).to_send(_with_data(data, observed), observed, data_changes=bool(keys))
     change = Change(
-        UPDATED, ref, observed, _annotated(after, annotations), changed_keys=keys, whole_answer=True
+        UPDATED, ref, observed, annotated(after, annotations), changed_keys=keys, whole_answer=True
     )
     renderings = (observed.get("data") or {}).keys() - {REASON_KEY, VERSION_KEY}
     if is_managed(observed) and (not renderings or not renderings.isdisjoint(data)):
@@ -95,15 +95,6 @@ def _with_data(data: Data, observed: Obj) -> Obj:
             key: stored[key] if key in stored and quoted_alike(stored[key], text) else text
             for key, text in data.items()
         },
-    }
-
-
-def _annotated(configmap: Obj, annotations: Data | None) -> Obj:
-    if not annotations:
-        return configmap
-    return {
-        **configmap,
-        "metadata": {**configmap["metadata"], "annotations": {**annotations_of(configmap), **annotations}},
     }
 
 

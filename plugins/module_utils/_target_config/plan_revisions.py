@@ -86,7 +86,7 @@ def _plan_copy(ref: Ref, configmap: Obj, observed: Obj | None) -> Change:
 
 
 def _plan_pruning(ref: Ref, needs: frozenset[Ref], observed: Obj | None) -> Change:
-    """A rollout marks a revision before it installs it, and that makes a deletion under way conflict."""
+    """A rollout annotates a revision before it installs it, so a deletion planned before that fails."""
     if observed is None or users_of(observed) or is_terminating(observed) or not is_managed(observed):
         return Change(UNCHANGED, ref, observed, bookkeeping=True)
     return Change(DELETED, ref, observed, stage=1, needs=needs, secret=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -35,23 +34,19 @@ _ESCAPES = {
 }
 
 
-class RenderError(Exception):
-    """The template cannot be rendered with these values."""
-
-
 def render_all(
     templates: Sequence[Template], values: Values, common_keys: Mapping[str, str]
 ) -> dict[str, dict[str, str]]:
     """The data of each ConfigMap, by name. If one template is wrong, it refuses them all."""
-    render = functools.cache(Renderer(values, CONFIG_MAP_BYTES).render)
+    renderer = Renderer(values, CONFIG_MAP_BYTES)
+    rendered: dict[str, str] = {}  # Entries that share a template share one copy of its rendering.
     data: dict[str, dict[str, str]] = {}
     total = 0
     for template in templates:
         subject = f"{template.field} ({template.name}, key {template.key})"
-        try:
-            text = render(template.text)
-        except RenderError as error:
-            raise InvalidInput(subject, f"{error}.") from None
+        if template.text not in rendered:
+            rendered[template.text] = renderer.render(subject, template.text)
+        text = rendered[template.text]
         if not text.strip():
             raise InvalidInput(subject, "renders to blank text; give its variables a value.")
         if template.key == "pod.yaml" and all(map(_NO_CONTENT.fullmatch, text.splitlines())):
@@ -94,15 +89,17 @@ class Renderer:
         }
         self._sizes = {name: byte_size(text) for name, text in self._replacements.items()}
 
-    def render(self, template: str) -> str:
+    def render(self, subject: str, template: str) -> str:
         pieces = PLACEHOLDER.split(template)  # Text and the names of placeholders, in turn.
         slots = {place: (pieces[place], _env_indent(pieces, place)) for place in range(1, len(pieces), 2)}
         # Measured first: a short template can repeat a long value often enough to exhaust memory.
         size = sum(map(byte_size, pieces[::2])) + sum(
-            self._size(name, indent) for name, indent in slots.values()
+            self._size(subject, name, indent) for name, indent in slots.values()
         )
         if size > self._max_bytes:
-            raise RenderError(f"renders to {size} bytes, and a ConfigMap holds at most {self._max_bytes}")
+            raise InvalidInput(
+                subject, f"renders to {size} bytes, and a ConfigMap holds at most {self._max_bytes}."
+            )
         for place, (name, indent) in slots.items():
             pieces[place] = (
                 f"\n{indent}".join(self._env_lines)
@@ -111,9 +108,11 @@ class Renderer:
             )
         return "".join(pieces)
 
-    def _size(self, name: str, indent: str) -> int:
+    def _size(self, subject: str, name: str, indent: str) -> int:
         if name in OPTION_OF and not self._replacements[name].strip():
-            raise RenderError(f"uses ${{{name}}}, but the option {OPTION_OF[name]} is empty or not set")
+            raise InvalidInput(
+                subject, f"uses ${{{name}}}, but the option {OPTION_OF[name]} is empty or not set."
+            )
         if indent:
             return self._env_bytes + (len(self._env_lines) - 1) * len(f"\n{indent}")
         return self._sizes.get(name, len(f"${{{name}}}"))

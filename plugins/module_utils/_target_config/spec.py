@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from .._engine.names import check_data_key, check_name, check_namespace, check_text, quoted
+from .._engine.names import check_data_key, check_name, check_namespace, check_text
 from .._engine.operator import OPERATOR_OPTION
 from .._engine.ownership import ON_CONFLICT_OPTION
 from .._engine.run import NARROWS
 from .._etcd.lock import RECORD_NAME
 from .._etcd.openshift import ETCD_NAMESPACE
 from .._etcd.options import ETCD_OPTION, EtcdOptions, etcd_options
-from .._etcd.revisions import REASON_KEY, VARIABLE_NAME, VERSION_KEY
+from .._etcd.revisions import REASON_KEY, VERSION_KEY, check_variable_name
 from .._kube.errors import InvalidInput
 from .._kube.files import Files
 from .._kube.resources import CONFIG_MAP, Obj, Ref
@@ -247,10 +246,7 @@ def _variables(variables: Obj | None) -> dict[str, str]:
             raise InvalidInput(
                 f"variables.{name}", f"is a built-in placeholder; set it with the option {OPTION_OF[name]}."
             )
-        if not re.fullmatch(VARIABLE_NAME, name):
-            raise InvalidInput(
-                "variables", f"{quoted(name)} is not a name of letters, digits, '_', '-' and '.'."
-            )
+        check_variable_name("variables", name)
     return texts
 
 

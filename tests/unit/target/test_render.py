@@ -5,7 +5,6 @@ import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import InvalidInput
 from ansible_collections.reconcile.kube.plugins.module_utils._target_config.render import (
     Renderer,
-    RenderError,
     quote,
     render_all,
 )
@@ -74,11 +73,11 @@ def test_every_character_survives_quoting():
 )
 def test_the_size_is_known_exactly_before_rendering(pieces, env, value):
     template, values = "".join(pieces), Values("é", "op", env=env, variables={"V": value})
-    size = len(Renderer(values, 10**9).render(template).encode())
+    size = len(Renderer(values, 10**9).render("pod", template).encode())
 
-    Renderer(values, size).render(template)
-    with pytest.raises(RenderError, match=f"renders to {size} bytes"):
-        Renderer(values, size - 1).render(template)
+    Renderer(values, size).render("pod", template)
+    with pytest.raises(InvalidInput, match=f"renders to {size} bytes"):
+        Renderer(values, size - 1).render("pod", template)
 
 
 def test_variables_share_the_one_pass():
