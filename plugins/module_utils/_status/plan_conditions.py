@@ -11,11 +11,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from .._engine.conditions import Condition, condition, with_conditions
-from .._engine.times import format_time
 from .._kube.reasons import Reason
 from .._kube.resources import Obj
-from .metadata import INERTIA_KEY, with_inertia
-from .plan_inertia import InertiaResult, apply_inertia
+from .metadata import with_inertia
+from .plan_inertia import apply_inertia
 from .spec import GOOD_STATUS, InputCondition, Spec
 
 OPPOSITE = {"True": "False", "False": "True"}
@@ -49,15 +48,15 @@ def wanted_status(spec: Spec, stored: Obj, now: datetime) -> Wanted:
         return Wanted(with_inertia({**stored, "conditions": with_conditions(existing, unknown, now)}, {}))
 
     conditions = {output: _union(spec, output) for output in GOOD_STATUS}
-    inertia = _inertia_result(spec, stored, now)
-    if inertia:
-        conditions["Degraded"] = _held_back(conditions["Degraded"], inertia)
+    conditions["Degraded"], clocks, due = apply_inertia(
+        conditions["Degraded"], bad_for("Degraded", spec.inputs), stored, spec.inertia, now
+    )
     status = {**stored, "conditions": with_conditions(existing, conditions.values(), now)}
     if conditions["Available"]["status"] == "True":
         status["versions"] = _with_version(stored.get("versions") or [], spec.version)
     if _unordered(stored.get("relatedObjects") or []) != _unordered(list(spec.related_objects)):
         status["relatedObjects"] = list(spec.related_objects)
-    return Wanted(with_inertia(status, inertia.clocks if inertia else {}), inertia.due if inertia else None)
+    return Wanted(with_inertia(status, clocks), due)
 
 
 def _union(spec: Spec, output: str) -> Condition:
@@ -69,29 +68,6 @@ def _union(spec: Spec, output: str) -> Condition:
         return condition(output, GOOD_STATUS[output], Reason.AS_EXPECTED, message)
     message = _WITHOUT_INPUT[output].format(name=spec.name, version=spec.version)
     return condition(output, GOOD_STATUS[output], Reason.OPERATOR_AVAILABLE, message)
-
-
-def _inertia_result(spec: Spec, stored: Obj, now: datetime) -> InertiaResult | None:
-    if not spec.inertia:
-        return None
-    measured = (
-        old
-        for old in stored.get("conditions") or []
-        if old["type"] == "Degraded" and old.get("reason") != Reason.UNMANAGED
-    )
-    reported = next((old["status"] for old in measured), "False")
-    clocks = (stored.get("extension") or {}).get(INERTIA_KEY)
-    return apply_inertia(
-        bad_for("Degraded", spec.inputs), clocks, reported=reported, inertia=spec.inertia, now=now
-    )
-
-
-def _held_back(degraded: Condition, inertia: InertiaResult) -> Condition:
-    if inertia.status != "False" or not inertia.due:
-        return {**degraded, "status": inertia.status}
-    cause = degraded.get("message") or degraded.get("reason", "")
-    message = f"Counts as degraded if it lasts beyond {format_time(inertia.due)}:\n{cause}"
-    return condition("Degraded", False, Reason.WITHIN_INERTIA, message)
 
 
 def _with_version(versions: list[Obj], version: str) -> list[Obj]:

@@ -10,8 +10,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from .._engine.conditions import Condition, condition
 from .._engine.times import format_time, parse_time
+from .._kube.reasons import Reason
 from .._kube.resources import Obj
+from .metadata import INERTIA_KEY
 from .spec import InputCondition
 
 
@@ -22,16 +25,16 @@ class DegradedPeriod(NamedTuple):
     ended: datetime | None = None
 
 
-class InertiaResult(NamedTuple):
-    status: str
-    clocks: Obj  # What to store for the next run.
-    due: datetime | None  # When a fault that is held back will count, if it lasts.
-
-
 def apply_inertia(
-    bad: Sequence[InputCondition], clocks: Any, *, reported: str, inertia: timedelta, now: datetime
-) -> InertiaResult:
-    """`reported` is the stored status of Degraded. A fault that it already shows is not held back again."""
+    degraded: Condition, bad: Sequence[InputCondition], stored: Obj, inertia: timedelta, now: datetime
+) -> tuple[Condition, Obj, datetime | None]:
+    """The condition to report, the clocks to store, and when a fault that is held back will count.
+
+    `degraded` is the union of the inputs, of which `bad` are the faults. `stored` is the last run's status.
+    """
+    if not inertia:
+        return degraded, {}, None
+    clocks = (stored.get("extension") or {}).get(INERTIA_KEY)
     # True has its own clock, so that an old Unknown does not let a new True skip the wait.
     faults = {"degraded": [given for given in bad if given.status == "True"], "notHealthy": bad}
     periods = {
@@ -42,10 +45,25 @@ def apply_inertia(
     for key, status in (("degraded", "True"), ("notHealthy", "Unknown")):
         period = periods[key]
         if period and not period.ended:
-            if reported in ("True", status) or now - period.since > inertia:
-                return InertiaResult(status, kept, due)
+            # A fault that the stored status already shows is not held back again.
+            if _reported(stored) in ("True", status) or now - period.since > inertia:
+                return {**degraded, "status": status}, kept, due
             due = period.since + inertia
-    return InertiaResult("False", kept, due)
+    if not due:
+        return degraded, kept, None
+    cause = degraded.get("message") or degraded.get("reason", "")
+    message = f"Counts as degraded if it lasts beyond {format_time(due)}:\n{cause}"
+    return condition("Degraded", False, Reason.WITHIN_INERTIA, message), kept, due
+
+
+def _reported(stored: Obj) -> str:
+    """The stored status of Degraded. The Unknown of an unmanaged operator does not count."""
+    measured = (
+        old
+        for old in stored.get("conditions") or []
+        if old["type"] == "Degraded" and old.get("reason") != Reason.UNMANAGED
+    )
+    return next((old["status"] for old in measured), "False")
 
 
 def _advanced(
