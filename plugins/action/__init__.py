@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import gc
 import os
+import ssl
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
+
+# Deep inside our own imports it takes 30 ms longer, because Python's frame stack keeps growing and shrinking.
+with suppress(ImportError):
+    import urllib3  # noqa: F401
 
 _PLUGINS = __name__.rpartition(".")[0] + "."
 
@@ -24,5 +30,7 @@ class CachingFinder:
 
 
 sys.meta_path.insert(0, CachingFinder)
+# OpenSSL sets itself up for its first context. Otherwise the worker of each task would do that again.
+ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 # Each garbage collection would otherwise walk all of Ansible's objects, and copy their pages in a worker.
 gc.freeze()
