@@ -60,12 +60,19 @@ class _Task:
 
     options: Obj
     spec: Spec
-    # The last whole run read everything and left no unwanted copy, so only changes need planning.
-    settled: bool = False
+    # The clusters that the last whole run read and left without unwanted copies. Only changes need planning.
+    settled: Set[str] = frozenset()
     planned: Planned = field(default_factory=Planned)
     pruned_at: dict[Ref, float] = field(default_factory=dict)
     rollout: Memory = field(default_factory=Memory)
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def narrow(self, focus: Set[Ref] | None) -> Set[Ref] | None:
+        """What to plan after these objects have changed. None stands for everything."""
+        if focus is None or not self.settled:
+            return None
+        affected = self.planned.affected_by(focus)
+        return affected if all(ref.cluster in self.settled for ref in affected) else None
 
     def admit(self, prunes: Sequence[Change]) -> list[Change]:
         """Applies the prune limit to the last minute as a whole.
@@ -90,16 +97,16 @@ def sync(run: Run) -> None:
     operator = follow_operator(run)
     if operator and not operator.managed:
         if task:
-            task.settled = False
+            task.settled = frozenset()
         return
     if task is None:
         task = _Task(run.options, _connect(run, parse_spec(run.options, run.files)))
         tasks.append(task)
 
-    this_pass = _Pass(run, task, run.focus if task.settled else None)
+    this_pass = _Pass(run, task, task.narrow(run.focus))
     this_pass.run()
     if this_pass.too_narrow:
-        task.settled = False
+        task.settled = frozenset()
         this_pass = _Pass(run, task, None)
         this_pass.run()
     rolled_out = this_pass.roll_out()
@@ -109,9 +116,11 @@ def sync(run: Run) -> None:
     elif any(outcome.writes for outcome in run.outcomes):
         run.warnings += plan_health.unusable_written(this_pass.whole()[0], run.outcomes)
     # An operator's status comes from this run's result, so a narrowed run must not hide a failed copy.
-    failed = run.failures or (operator and any(outcome.action == FAILED for outcome in run.outcomes))
-    if failed or not this_pass.narrowed:
-        task.settled = not failed and this_pass.pruned_all and rolled_out
+    failed = operator and (run.failures or any(outcome.action == FAILED for outcome in run.outcomes))
+    if failed or not rolled_out:
+        task.settled = frozenset()
+    elif not this_pass.narrowed:
+        task.settled = frozenset(this_pass.settled)
 
 
 class _Pass:
@@ -120,7 +129,6 @@ class _Pass:
     def __init__(self, run: Run, task: _Task, focus: Set[Ref] | None) -> None:
         spec = task.spec
         self._run, self._task, self._spec, self._clusters = run, task, spec, Clusters(run.reader_for)
-        focus = None if focus is None else task.planned.affected_by(focus)
         self._familiar = focus is not None and focus <= task.planned.copies
         # Check mode writes nothing, so no cluster gains from going ahead of the others.
         scopes = [_everything(spec)] if run.check_mode else independent_scopes(spec, focus)
@@ -132,7 +140,7 @@ class _Pass:
         self._calls_of_finish = {worker: itertools.count(1) for worker in self._workers}
         self._stopped = False
         self.too_narrow = False
-        self.pruned_all = True
+        self.settled: set[str] = set()
         self._prunes: list[Change] = []
 
     def run(self) -> None:
@@ -142,7 +150,7 @@ class _Pass:
             with delaying_signals():
                 parallel(self._work, self._workers, len(self._workers))
         except BaseException:
-            self._task.settled = False
+            self._task.settled = frozenset()
             raise
         self._task.planned.discard(
             earlier.difference(*(worker.snapshot.destinations.rule_for for worker in self._workers))
@@ -250,8 +258,8 @@ class _Pass:
             if worker.writes is None:
                 worker.write(over_limit(self._spec, prunes))
             outcomes = worker.prune(self._task.admit(prunes))
-            if any(outcome.action != DELETED for outcome in outcomes):
-                self.pruned_all = False
+            if worker.read_everything and all(outcome.action == DELETED for outcome in outcomes):
+                self.settled.update(worker.scope)
 
 
 def inspect(run: Run) -> None:

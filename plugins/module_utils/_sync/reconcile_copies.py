@@ -69,6 +69,12 @@ class Worker:
         self._released: Set[Ref] = frozenset()
         self.postponed: list[Change] = []  # Prunes that must wait for a rollout.
 
+    @property
+    def read_everything(self) -> bool:
+        """Whether it knows all of its destinations, and all of the copies that it might prune."""
+        destinations = self.snapshot.destinations
+        return not (self.snapshot.cluster_failures or destinations.unexpanded or destinations.withheld)
+
     def observe(self, elsewhere: Mapping[str, Namespaces] | None = None, *, familiar: bool = False) -> None:
         self.snapshot, self._copies_read_at = observe(
             self._spec, self._clusters, self.scope, elsewhere=elsewhere, familiar=familiar

@@ -11,6 +11,7 @@ from ansible_collections.reconcile.kube.plugins.module_utils._sync import reconc
 from ansible_collections.reconcile.kube.plugins.modules.resource_sync import ENTRY
 
 from integration.sync.world import path
+from testbed import faults
 from testbed.manifests import secret
 
 pytestmark = pytest.mark.one_way
@@ -88,6 +89,22 @@ def test_a_source_or_a_copy_is_planned_without_the_other_namespaces(world, run):
         assert run(*rules, focus={Ref(SECRET, world.source, "small")}).keys() == {teams[0]}
         assert run(*rules, focus={Ref(SECRET, teams[1], "regcred")}).keys() == {teams[1]}
     assert all(request.namespace for request in seen.all if request.verb == "list")
+
+
+def test_a_cluster_that_cannot_be_read_makes_no_other_plan_everything(world, run, proxy):
+    teams = world.namespace.many(3)
+    rule = world.rule(to={"clusters": ["up", "broken"]})
+    clusters = [
+        {"name": "up", "kubeconfig": str(world.cluster.kubeconfig)},
+        {"name": "broken", "kubeconfig": str(proxy.kubeconfig)},
+    ]
+    proxy.inject(faults.refuse(403), lambda request: True)
+    assert run(rule, clusters=clusters) == dict.fromkeys(teams, "created")
+
+    world.api.delete(path(teams[0]))
+    in_up, in_broken = (Ref(SECRET, teams[0], "regcred", entry["name"]) for entry in clusters)
+    assert run(rule, clusters=clusters, focus={in_up}) == {teams[0]: "created"}
+    assert run(rule, clusters=clusters, focus={in_broken}) == dict.fromkeys(teams, "unchanged")
 
 
 def test_the_prune_limit_counts_the_last_minute(world, run, monkeypatch):
