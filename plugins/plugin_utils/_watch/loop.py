@@ -29,6 +29,8 @@ POLL_SECONDS = 5.0
 _FIRST_RETRY, _MAX_RETRY = 1.0, 60.0
 # Full passes that follow each other without a rest are spaced out, up to this far.
 _MAX_GAP = 1.0
+# A full pass that was planned for later waits this long for the other passes to end.
+_MAX_DELAY = 30.0
 _MAX_BUSY_PASSES, _MAX_PASSES = 8, 64
 # A pass that has made no progress for this long stops holding up the next change to its objects.
 _STUCK_SECONDS = 0.25
@@ -160,7 +162,7 @@ class Loop:
                 self._changed -= ready
                 for focus in [{ref} for ref in ready] if len(ready) <= free else [ready]:
                     self._start(focus)
-        if now >= self._full_pass_at() and all(one.focus and self._shared.cached for one in active):
+        if now >= self._full_pass_at() and all(self._may_overlap(one, now) for one in active):
             restless = now < self._rested_at + self._gap + 0.1
             self._gap = min(max(2 * self._gap, 0.001), _MAX_GAP) if restless else 0.0
             self._stale_at = self._due_at = math.inf
@@ -168,6 +170,13 @@ class Loop:
             if not self._shared.cached:
                 self._changed = set()
             self._start(None)
+
+    def _may_overlap(self, running: Pass, now: float) -> bool:
+        """Whether a full pass may start beside it. In a fan-out, both would write the remaining copies."""
+        if not (running.focus and self._shared.cached):
+            return False
+        overdue = now > min(self._stale_at, self._due_at) + _MAX_DELAY
+        return overdue or now - running.last_progress > _STUCK_SECONDS
 
     def _start(self, focus: Set[Ref] | None) -> None:
         if self.job is None:

@@ -115,6 +115,23 @@ def test_another_source_does_not_wait_for_a_fan_out(api, proxy, watch, copies):
     copies.converge()
 
 
+def test_a_full_pass_does_not_repeat_the_writes_of_a_fan_out(cluster, api, namespace, proxy, watch):
+    copies = Copies(api, namespace, count=40)
+    variables = {**copies.variables(), "reconcile_kube_connection": {"concurrency": 1}}
+    watcher = watch(variables, proxy.kubeconfig).ready()
+    proxy.inject(faults.first(lambda request: time.sleep(0.03)), lambda request: request.method == "PUT")
+    # A new copy makes a full pass due in half a second, which is in the middle of the fan-out.
+    copies.add_team()
+    watcher.printed(f"created Secret {copies.teams[-1]}")
+
+    with cluster.requests() as seen:
+        copies.rotate()
+        copies.converge()
+        pause()
+
+    assert len(seen.writes) == len(copies.teams)
+
+
 def test_only_the_holder_writes_and_each_way_to_stop_hands_over(cluster, api, watch, copies):
     variables = {**copies.variables(), "reconcile_kube_watch_lease": f"{copies.home}/watch"}
     lease = f"/apis/coordination.k8s.io/v1/namespaces/{copies.home}/leases/watch"
