@@ -246,8 +246,8 @@ class Client:
     ) -> Response:
         """`options` are further fields of `Request`."""
         query = {"dryRun": "All"} if options.get("dry_run") else query or {}
-        parameters = urlencode({key: value for key, value in query.items() if value != ""})
-        target = f"{path}?{parameters}" if parameters else path
+        parameters = {key: value for key, value in query.items() if value != ""}
+        target = f"{path}?{urlencode(parameters)}" if parameters else path
         headers = {"Accept": _JSON, **({} if body is None else {"Content-Type": _JSON}), **(headers or {})}
         encoded = None if body is None else _ENCODER.encode(body).encode(errors="backslashreplace")
         return self.transport.send(Request(method, target, list(headers.items()), encoded, **options))

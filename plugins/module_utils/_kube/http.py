@@ -96,6 +96,7 @@ class Pool:
             raise library_missing("Every request", "urllib3")
         self._url, self._proxy = url, proxy
         options: dict[str, Any] = {"maxsize": size, "socket_options": _SOCKET_OPTIONS}
+        self._no_retries = urllib3.Retry(False, redirect=False)
         if tls:
             if not check_hostname or _IS_URLLIB3_1:
                 tls.check_hostname = False  # Otherwise 1.26 refuses a server that is given by IP address.
@@ -127,7 +128,7 @@ class Pool:
                 self._prefix + request.target,
                 request.body,
                 headers,
-                retries=False,
+                retries=self._no_retries,
                 redirect=False,
                 assert_same_host=False,
                 timeout=limits,

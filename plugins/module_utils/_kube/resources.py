@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -57,6 +58,7 @@ class Ref(NamedTuple):
         return f"{self.resource.kind} {location}" + (f" in cluster {self.cluster}" if self.cluster else "")
 
 
+@cache
 def api_path(api_version: str) -> str:
     return f"/apis/{quote(api_version)}" if "/" in api_version else f"/api/{quote(api_version)}"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Optional
 
+from .._engine.names import grouped
 from .._kube.errors import Failure, InvalidInput
 from .._kube.resources import CONFIG_MAP, NAMESPACE, SECRET, SERVICE_ACCOUNT, Ref
 from .namespaces import Namespaces
@@ -39,10 +40,7 @@ class Destinations:
         return {source for rule in self.rules for source in rule.reads if source in self.rule_for}
 
     def by_rule(self) -> dict[Rule, list[Ref]]:
-        refs: dict[Rule, list[Ref]] = {}
-        for ref, rule in self.rule_for.items():
-            refs.setdefault(rule, []).append(ref)
-        return refs
+        return grouped((rule, ref) for ref, rule in self.rule_for.items())
 
     def with_upstream(self, refs: Iterable[Ref]) -> set[Rule]:
         """The rules of these copies, the rules that write their sources, and so on."""
@@ -165,10 +163,11 @@ def _affects_everything(spec: Spec, focus: Set[Ref], links: Set[Ref]) -> bool:
 
 def _possible_links(spec: Spec) -> set[Ref]:
     """The sources that another rule may write, judged by names alone."""
-    writers: dict[Ref, list[Rule]] = {}
-    for rule in spec.rules:
-        for namespace in [""] if rule.selection.is_open_ended else rule.selection.names:
-            writers.setdefault(Ref(rule.resource, namespace, rule.name), []).append(rule)
+    writers = grouped(
+        (Ref(rule.resource, namespace, rule.name), rule)
+        for rule in spec.rules
+        for namespace in ([""] if rule.selection.is_open_ended else rule.selection.names)
+    )
     return {
         source
         for source in spec.reads

@@ -138,8 +138,10 @@ def sources_of(ref: Ref, obj: Obj | None) -> tuple[Ref, ...]:
 
 def key_choice_of(obj: Obj) -> tuple[tuple[str, ...], dict[str, str]] | None:
     """The include_keys and rename_keys that made this copy; None if the annotation is damaged."""
+    if KEYS not in annotations_of(obj):
+        return (), {}
     try:
-        keys = json.loads(annotations_of(obj).get(KEYS, "{}"))
+        keys = json.loads(annotations_of(obj)[KEYS])
         return tuple(map(str, keys.get("include", ()))), {
             old: str(new) for old, new in keys.get("rename", {}).items()
         }

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Callable
 
 from .._engine.change import DATA_FIELDS
+from .._engine.names import grouped
 from .._engine.parallel import attempt, parallel, together
 from .._engine.read import FEW_IN_CLUSTER, Found, Reader
 from .._kube.errors import Failure
@@ -22,9 +23,8 @@ from .namespaces import Namespaces
 from .ownership import is_of_this_resource
 from .records import read_record
 from .snapshot import Snapshot
-from .spec import Spec
+from .spec import Rule, Spec
 
-# This many sources are read first, to learn whether sources can be read at all and how large they are.
 _FIRST_SOURCES = 4
 _METADATA_BYTES = 1000
 _NEVER = -1
@@ -91,9 +91,7 @@ def observe(
     `elsewhere` is for mistyped exclusions. `familiar` says that an earlier run has found none in this scope.
     """
     snapshot = Snapshot(time.time())
-    wide = {cluster for cluster, only in scope.items() if only is None}
-    first = [ref for rule in spec.rules if not wide.isdisjoint(rule.clusters) for ref in rule.reads]
-    first = [] if spec.remove_set else list(dict.fromkeys(first))[:_FIRST_SOURCES]
+    first = _first_sources(spec, scope)
     readers = {cluster: clusters.reader_for(cluster) for cluster in scope}
     together(
         *(
@@ -109,9 +107,7 @@ def observe(
     snapshot.objects.update(clusters.get_each(sources - late))
     # A removal lists the copies of every set, so that it can name the sets that exist.
     selector = metadata.copies_selector(None if every_set or spec.remove_set else spec.sync_set)
-    places: dict[tuple[str, Resource], list[Ref]] = {}
-    for ref in snapshot.destinations.rule_for:
-        places.setdefault((ref.cluster, ref.resource), []).append(ref)
+    places = grouped(((ref.cluster, ref.resource), ref) for ref in snapshot.destinations.rule_for)
     jobs = [
         partial(_CopyList(spec, snapshot, readers[name], name, kind, selector).read, refs, scope[name])
         for name in snapshot.namespaces
@@ -178,10 +174,23 @@ def _list_beside(
 
 
 def by_cluster(refs: Iterable[Ref]) -> dict[str, list[Ref]]:
-    groups: dict[str, list[Ref]] = {}
-    for ref in sorted(refs):
-        groups.setdefault(ref.cluster, []).append(ref)
-    return groups
+    return grouped((ref.cluster, ref) for ref in sorted(refs))
+
+
+def _first_sources(spec: Spec, scope: Scope) -> list[Ref]:
+    """These are read beside the namespaces, to learn whether sources can be read and how large they are."""
+    wide = {cluster for cluster, only in scope.items() if only is None}
+    rules = [rule for rule in spec.rules if not wide.isdisjoint(rule.clusters)]
+    sources = list(dict.fromkeys(ref for rule in rules for ref in rule.reads))
+    if spec.remove_set or (len(rules) == 1 and _is_one_local_copy(rules[0])):
+        return []
+    return sources[:_FIRST_SOURCES]
+
+
+def _is_one_local_copy(rule: Rule) -> bool:
+    """Reading its source early would cost a second connection, and a second read before the write."""
+    clusters = {*rule.clusters, *(ref.cluster for ref in rule.reads)}
+    return rule.selection.is_plain and len(rule.selection.names) == len(rule.reads) == len(clusters) == 1
 
 
 def _sources(spec: Spec, snapshot: Snapshot) -> set[Ref]:

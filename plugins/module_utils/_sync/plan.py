@@ -18,7 +18,6 @@ from .._engine.change import (
     UPDATED,
     Change,
     changed_keys,
-    decide,
     failed,
 )
 from .._engine.ownership import conflict, owner_of, owning_module, refuse_foreign
@@ -151,7 +150,7 @@ class RulePlanner(NamedTuple):
                 isinstance(self.snapshot.objects.get(one), Failure) for one in self.rule.reads
             )
             return failed(ref, self.payload if source_unread and isinstance(self.payload, Failure) else found)
-        change = decide(partial(self.decide, ref), found)
+        change = self.decide(ref, found)
         if change.writes and (links := self.snapshot.destinations.rule_for.keys() & self.rule.reads):
             return replace(change, stage=self.snapshot.destinations.depth[self.rule], needs=links)
         return change
@@ -176,6 +175,8 @@ class RulePlanner(NamedTuple):
         """After a write that a webhook changed, the write that records the change as no drift."""
         ref, sent, stored = outcome.ref, outcome.after, outcome.current
         if not (outcome.writes and sent and stored and self.admission and isinstance(self.payload, Payload)):
+            return None
+        if _is_stored_as_sent(sent, stored):
             return None
         if lost := metadata.lost_identity(sent, stored):
             advice = "Later runs would not know it as this copy; exempt that key from the webhook."
@@ -360,6 +361,11 @@ def _inheriting(wanted: Obj, old: Obj) -> Obj:
         "metadata": {**ours, **inherited},
         **({"immutable": True} if old.get("immutable") else {}),
     }
+
+
+def _is_stored_as_sent(sent: Obj, stored: Obj) -> bool:
+    same_body = all(sent.get(part) == stored.get(part) for part in (*DATA_FIELDS, "type"))
+    return same_body and _apart_from_data(sent) == _apart_from_data(stored)
 
 
 def _apart_from_data(obj: Obj) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from .._engine.change import CREATED, DATA_FIELDS, Change
+from .._engine.change import CREATED, DATA_FIELDS, Change, changed_keys
 from .._engine.names import at_most, first_few, grouped
 from .._engine.parallel import attempt
 from .._kube.errors import Failure
@@ -74,10 +74,12 @@ def _certificate_values(
 def unusable_written(snapshot: Snapshot, outcomes: Iterable[Change]) -> list[str]:
     """Only a value that has been written is parsed, so a settled run does not load `cryptography`."""
     rule_for, bodies = snapshot.destinations.rule_for, {}
+    checked = {rule: checked_keys(rule.renamed) for rule in snapshot.destinations.rules}
     for one in outcomes:
         if not (one.writes and one.after and one.ref in rule_for):
             continue
-        if one.action == CREATED or checked_keys(rule_for[one.ref].renamed).intersection(one.changed_keys):
+        written = changed_keys(None, one.after) if one.action == CREATED else one.changed_keys
+        if checked[rule_for[one.ref]].intersection(written):
             bodies[one.ref] = one.after
     return _unusable_warnings(snapshot, bodies)
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 from .._engine.change import CREATED, FAILED, SKIPPED, UNCHANGED, Change, decide
+from .._engine.names import grouped
 from .._engine.ownership import controller_of
 from .._engine.read import Found
 from .._kube.errors import Failure
@@ -23,8 +23,6 @@ from .spec import Rule, Spec
 
 # A copy does not name its rule. A rule may have made it if they share the source, or the kind and name.
 _Origin = Ref
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 _READ_FAILED = "Not deleted, because something could not be read."
 _RULE_FAILED = "Not pruned while a rule that may have made it cannot be carried out."
 
@@ -162,23 +160,23 @@ class _Holds:
     @cached_property
     def _rules_for_unread_clusters(self) -> dict[tuple[Resource, str], list[Rule]]:
         rules = (rule for rule in self._rules if not self._unread_clusters.isdisjoint(rule.clusters))
-        return _grouped(((rule.resource, rule.name), rule) for rule in rules)
+        return grouped(((rule.resource, rule.name), rule) for rule in rules)
 
     @cached_property
     def _rules_by_origin(self) -> dict[_Origin, list[Rule]]:
         """Only those that want copies, and whose destination is in doubt."""
         unmatched = {rule for rule, _cluster in self._destinations.unmatched}
         rules = (rule for rule in self._rules if not rule.absent and (rule in unmatched or not rule.clusters))
-        return _grouped((origin, rule) for rule in rules for origin in _origins(rule))
+        return grouped((origin, rule) for rule in rules for origin in _origins(rule))
 
     @cached_property
     def _rules_by_result(self) -> dict[tuple[_Origin, ...], list[Rule]]:
-        return _grouped((_origins(rule), rule) for rule in self._rules if not rule.absent)
+        return grouped((_origins(rule), rule) for rule in self._rules if not rule.absent)
 
     @cached_property
     def _rules_lacking_a_copy(self) -> dict[tuple[str, str], list[Rule]]:
         """By cluster and namespace: the rules that have no copy there, and whose source cannot give one."""
-        return _grouped(
+        return grouped(
             ((ref.cluster, ref.namespace), rule)
             for ref, rule in self._destinations.rule_for.items()
             if ref not in self._snapshot.inventory
@@ -213,7 +211,7 @@ class _Holds:
     @cached_property
     def _writes_by_origin(self) -> dict[tuple[str, _Origin], list[Ref]]:
         writes = [*self._plan.deferred, *(ref for ref, change in self._plan.changes.items() if change.writes)]
-        return _grouped(
+        return grouped(
             ((ref.cluster, origin), ref)
             for ref in writes
             for origin in _origins(self._destinations.rule_for[ref])
@@ -295,13 +293,6 @@ def _origins(rule: Rule) -> tuple[_Origin, ...]:
 
 def _origins_of_copy(ref: Ref, obj: Obj) -> tuple[_Origin, ...]:
     return *metadata.sources_of(ref, obj), Ref(ref.resource, "", ref.name)
-
-
-def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
-    groups: dict[_Key, list[_Value]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
 
 
 def _held(ref: Ref, obj: Obj, message: str) -> Change:

@@ -171,7 +171,7 @@ class Rule:
         """The rename_keys of all sources."""
         return {old: new for source in self.sources for old, new in source.rename_keys.items()}
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether its copies are of one object, so that their annotations can say all about their data."""
         return len(self.sources) == len(self.objects) == 1 and not self.bundle

@@ -14,12 +14,12 @@ from typing import Callable, NamedTuple
 from .._engine.admission import MAX_RECORDING_WRITES
 from .._engine.apply import unless_dependency_failed
 from .._engine.change import CREATED, DELETED, FAILED, UPDATED, Change, Plan
+from .._engine.names import grouped
 from .._engine.read import Found
 from .._kube.errors import Failure
 from .._kube.resources import Obj, Ref
 from .plan import CopyPlan
 from .snapshot import Snapshot
-from .spec import Rule
 
 
 class Round(NamedTuple):
@@ -40,10 +40,7 @@ class Writes:
             if ref in plan.changes
         }
         self._refs_of = self._destinations.by_rule()
-        self._readers_of: dict[Ref, list[Rule]] = {}
-        for rule in self._refs_of:
-            for source in rule.reads:
-                self._readers_of.setdefault(source, []).append(rule)
+        self._readers_of = grouped((source, rule) for rule in self._refs_of for source in rule.reads)
         self.refused_clusters: set[str] = set()
         self.failed: set[Ref] = set()
         self.outcomes: dict[Ref, Change] = {}  # For each copy, all of this run's writes as one outcome.
@@ -117,7 +114,7 @@ class Writes:
         if not change.writes:
             return change
         replan = partial(self._replan, change.ref, change.before if change.recreate else None)
-        return replace(self._reported_once(change), replan=replan)
+        return self._reported_once(change).replanned_by(replan)
 
     def _replan(self, ref: Ref, replaced: Obj | None, found: Obj | None) -> Change:
         """Called after a conflict, once the copy has been read again."""
