@@ -15,6 +15,8 @@ RUN chmod -R a+rX /usr/share/ansible /etc/ansible /opt/watch
 
 # Any user id will do, so none has a name or a home in /etc/passwd.
 ENV USER=watch HOME=/tmp LANG=C.UTF-8
+# Otherwise glibc gives each thread a heap of its own, and the memory grows with the first large rotations.
+ENV MALLOC_ARENA_MAX=1
 USER 1001
 WORKDIR /config
 ENTRYPOINT ["python3", "/opt/watch/entrypoint.py", "ansible-playbook", "reconcile.kube.watch"]
