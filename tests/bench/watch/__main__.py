@@ -11,10 +11,10 @@ from testbed.programs import KUBERNETES
 
 from .. import tables
 from .copiers import LIBRARY_GO, Playbook, library_go
-from .trials import Scene, Trials
+from .trials import REFERENCES, Scene, Trials
 
 # In this order, because the last adds namespaces.
-PARTS = ("one_copy", "round_trip", "many_copies")
+PARTS = ("one_copy", "round_trip", "outage", "many_copies")
 
 
 def parse_options():
@@ -36,8 +36,10 @@ def rows(options, ours):
         return f"{seconds * 1000:.1f} ms, {seconds / trials.figure(f'{name} write'):.1f} writes"
 
     def against_bare(trials, name):
-        seconds, bare = trials.figure(name), ours.figure(f"{name} bare")
-        return f"{seconds:.2f} s, {seconds / bare:.2f}x the bare client's {bare:.2f} s"
+        seconds = trials.figure(name)
+        theirs = {other: ours.figure(f"{name} {other}") for other in REFERENCES}
+        ratios = (f"{seconds / one:.2f}x the {who} client's {one:.2f} s" for who, one in theirs.items())
+        return ", ".join([f"{seconds:.2f} s", *ratios])
 
     def memory(trials, name):
         return f"{trials.figure(name):.0f} MiB"
@@ -49,6 +51,7 @@ def rows(options, ours):
     return [
         ("A source changes, one copy", "change", writes, "2.5 writes"),
         (f"One copy of {size:,} is repaired", "repair", writes, "3 writes"),
+        ("The same, while another cluster is down", "outage", writes, "3 writes"),
         ("A new namespace gets its copy", "namespace", writes, "5 writes"),
         (f"The last of {size:,} copies", "near", against_bare, "1.2x"),
         ("The same, with a 5 ms round trip", "far", against_bare, "1.2x"),

@@ -13,6 +13,8 @@ from testbed.processes import Server, scratch_dir
 from testbed.watching import Watcher
 
 HOME = "platform"
+DEPLOYED = ROOT / "deploy/watch"
+BARE_CLIENT = [sys.executable, "-I", Path(__file__).with_name("bare_client.py")]
 LIBRARY_GO = os.environ.get("RECONCILE_KUBE_LIBRARY_GO")
 
 
@@ -25,9 +27,12 @@ class Rule(NamedTuple):
 
 
 class Playbook(Watcher):
-    """As deploy/watch runs it: with a Lease, the endpoints and that ansible.cfg."""
+    """As deploy/watch runs it: with a Lease, the endpoints, that ansible.cfg and that limit on arenas.
 
-    def __init__(self, kubeconfig, rules):
+    `clusters` maps names to kubeconfigs. Each gets the copies, and the first has the sources.
+    """
+
+    def __init__(self, kubeconfig, rules, clusters=None):
         variables = {
             "reconcile_kube_watch_lease": f"{HOME}/watch",
             "resource_sync_prune": False,  # The copies of an earlier part stay.
@@ -40,9 +45,14 @@ class Playbook(Watcher):
                 for rule in rules
             ],
         }
-        super().__init__(
-            kubeconfig, variables, env={"ANSIBLE_CONFIG": str(ROOT / "deploy/watch/ansible.cfg")}
-        )
+        if clusters:
+            entries = [{"name": name, "kubeconfig": path} for name, path in clusters.items()]
+            variables["resource_sync_clusters"] = entries
+            for rule in variables["resource_sync_rules"]:
+                rule["source"]["cluster"], rule["destination"]["clusters"] = entries[0]["name"], [*clusters]
+        arenas = re.search(r"MALLOC_ARENA_MAX=(\d+)", (DEPLOYED / "Dockerfile").read_text())[1]
+        env = {"ANSIBLE_CONFIG": str(DEPLOYED / "ansible.cfg"), "MALLOC_ARENA_MAX": arenas}
+        super().__init__(kubeconfig, variables, env=env)
 
     @property
     def pids(self):
@@ -55,12 +65,12 @@ class Playbook(Watcher):
 
 
 class Program(Server):
-    def __init__(self, command, kubeconfig, rules):
+    def __init__(self, command, kubeconfig, rules, metadata=lambda namespace, name: {}):
         path = scratch_dir("copier") / "rules.json"
         copies = [
             {
                 "source": {"namespace": HOME, "name": name},
-                "destination": {"namespace": namespace, "name": name},
+                "destination": {"namespace": namespace, "name": name, **metadata(namespace, name)},
             }
             for name, _pattern, namespaces in rules
             for namespace in namespaces
@@ -87,7 +97,24 @@ def library_go(kubeconfig, rules):
 
 
 def bare_client(kubeconfig, rules):
-    return Program([sys.executable, "-I", Path(__file__).with_name("bare_client.py")], kubeconfig, rules)
+    return Program(BARE_CLIENT, kubeconfig, rules)
+
+
+def labelling_client(kubeconfig, rules):
+    """The bare client, with the labels and annotations that our copies carry. They cost the server time."""
+
+    def metadata(namespace, name):
+        source, destination = f"Secret/{HOME}/{name}", f"{namespace}/{name}"
+        return {
+            "labels": {
+                "app.kubernetes.io/managed-by": "reconcile.kube",
+                "reconcile.kube/module": "resource_sync",
+                "reconcile.kube/sync-set": "",
+            },
+            "annotations": {"reconcile.kube/source": source, "reconcile.kube/destination": destination},
+        }
+
+    return Program(BARE_CLIENT, kubeconfig, rules, metadata)
 
 
 def mebibytes(pids, field):

@@ -2,16 +2,18 @@
 
 import itertools
 import secrets
+import socket
 import statistics
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from testbed.clock import Clock
 from testbed.manifests import namespace, secret
 
 from ..latency import Wire
-from .copiers import HOME, Rule, bare_client, cpu_seconds, mebibytes
+from .copiers import HOME, Rule, bare_client, cpu_seconds, labelling_client, mebibytes
 
 UNRELATED_SECRETS = 5  # For each of the first 1,000 namespaces.
 ROUND_TRIP = 0.005
@@ -19,6 +21,7 @@ PROBE_SECONDS = 10
 # Between samples, so that a copier has dealt with the echo of its own write.
 PAUSE = 0.2
 TIMEOUT = 600
+REFERENCES = {"bare": bare_client, "labelling": labelling_client}
 
 
 def new_token():
@@ -72,7 +75,7 @@ class Scene:
 
 
 class Trials:
-    """One copier's figures. The playbook's rotations alternate with the bare client's.
+    """One copier's figures. The playbook's rotations alternate with those of the `REFERENCES`.
 
     library-go's do not, because each write in a namespace that it watches makes it go through all its rules.
     """
@@ -82,7 +85,7 @@ class Trials:
         self._scene, self._copier, self._rounds, self._idle_seconds = scene, copier, rounds, idle_seconds
         self._is_ours = name == "watch"
         self._one, self._many = scene.rule(f"{name}-one", "solo"), scene.rule(f"{name}-many", "team-*")
-        self._bare = scene.rule("bare", "team-*") if self._is_ours else None
+        self._references = {name: scene.rule(name, "team-*") for name in REFERENCES if self._is_ours}
 
     def figure(self, name):
         return statistics.median(self.samples[name])
@@ -97,6 +100,20 @@ class Trials:
             server = f"https://{cluster.address}:{port}"
             with self._fanning_out(cluster.write_kubeconfig("far", {"token": cluster.token}, server)):
                 self._rotations("far")
+
+    def outage(self):
+        """The second cluster accepts connections, and never answers."""
+        if not self._is_ours:
+            return
+        scene, cluster = self._scene, self._scene.cluster
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            server = f"https://127.0.0.1:{silent.getsockname()[1]}"
+            clusters = {"up": cluster.kubeconfig, "down": cluster.write_kubeconfig("down", {}, server)}
+            copier = partial(self._copier, clusters=clusters)
+            with self._running(copier, cluster.kubeconfig, self._many) as watcher:
+                watcher.printed("does not answer")
+                teams = itertools.cycle(scene.teams)
+                self._sample("outage", lambda _number: scene.damage(self._many, next(teams)))
 
     def many_copies(self):
         scene = self._scene
@@ -130,8 +147,8 @@ class Trials:
     @contextmanager
     def _fanning_out(self, kubeconfig):
         with ExitStack() as stack:
-            if self._bare:
-                stack.enter_context(self._running(bare_client, kubeconfig, self._bare))
+            for name, rule in self._references.items():
+                stack.enter_context(self._running(REFERENCES[name], kubeconfig, rule))
             yield stack.enter_context(self._running(self._copier, kubeconfig, self._one, self._many))
 
     def _sample(self, name, trial):
@@ -142,11 +159,11 @@ class Trials:
             time.sleep(PAUSE)
 
     def _rotations(self, name):
+        rules = {name: self._many, **{f"{name} {other}": rule for other, rule in self._references.items()}}
         for _ in range(self._rounds):
-            for label, rule in ((name, self._many), (f"{name} bare", self._bare)):
-                if rule:
-                    self.samples[label].append(self._scene.rotate(rule))
-                    time.sleep(PAUSE)
+            for label, rule in rules.items():
+                self.samples[label].append(self._scene.rotate(rule))
+                time.sleep(PAUSE)
 
     def _changes_during_rotations(self):
         for _ in range(self._rounds):
