@@ -34,3 +34,4 @@ sys.meta_path.insert(0, CachingFinder)
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 # Each garbage collection would otherwise walk all of Ansible's objects, and copy their pages in a worker.
 gc.freeze()
+os.register_at_fork(after_in_child=gc.freeze)

@@ -21,6 +21,8 @@ from .oidc import EXPIRY_MARGIN_SECONDS, OidcTokens, expiry_of
 from .reasons import Reason
 
 TOKEN_FILE_SECONDS = 60  # As in client-go, a token file is read again this often.
+_BEARER_PREFIX = re.compile(r"^bearer\s+", re.IGNORECASE)
+_TOKEN = re.compile(r"[\x21-\x7e]+")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ CredentialSource = Callable[[], Credentials]
 
 
 def bearer(option: str, token: str) -> str:
-    token = re.sub(r"^bearer\s+", "", token.strip(), flags=re.IGNORECASE)
-    if not re.fullmatch(r"[\x21-\x7e]+", token):
+    token = _BEARER_PREFIX.sub("", token.strip())
+    if not _TOKEN.fullmatch(token):
         raise InvalidInput(
             option, "the token is empty, or holds a space, a line break or a character outside ASCII."
         )
