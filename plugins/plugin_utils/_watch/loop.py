@@ -97,7 +97,7 @@ class Loop:
         """Starts what is due, and returns when to be called again."""
         now = time.monotonic()
         if now >= self._resync_at:
-            self._resync_at, self._due_at = now + self._resync, now
+            self._resync_at, self._due_at = now + self._resync, min(self._due_at, now)
             for client in self.session.watching:
                 client.cache.relist()
         with self._lock:
