@@ -142,6 +142,7 @@ class _Pass:
         self.too_narrow = False
         self.settled: set[str] = set()
         self._prunes: list[Change] = []
+        self._unconfirmed: Set[str] = frozenset()  # The clusters whose read past the cache has failed.
 
     def run(self) -> None:
         self._run.progress.start("reading")
@@ -230,6 +231,7 @@ class _Pass:
             # An exclusion that matches in another cluster is not mistyped.
             if worker.snapshot.destinations.withheld and len(workers) > 1:
                 worker.observe(namespaces)
+                self._task.planned.add(worker.snapshot.destinations)
                 worker.refresh_plan()
         snapshot, plan = self.whole()
         self._run.warnings += diagnostics.warnings(spec, snapshot)
@@ -242,6 +244,7 @@ class _Pass:
             # A cache may lack the namespace, label or source that makes a copy wanted.
             snapshot, _ = observe(spec, self._clusters.live(), _everything(spec))
             plan = plan_copies(spec, snapshot)
+            self._unconfirmed = snapshot.cluster_failures.keys()
             self._run.failures += diagnostics.failures(snapshot, plan)
             prunes = plan_prunes(spec, snapshot, plan)
         twins = self._clusters.get_each(possible_twins(plan, prunes), self._clusters.tick())
@@ -258,7 +261,8 @@ class _Pass:
             if worker.writes is None:
                 worker.write(over_limit(self._spec, prunes))
             outcomes = worker.prune(self._task.admit(prunes))
-            if worker.read_everything and all(outcome.action == DELETED for outcome in outcomes):
+            saw_all = worker.read_everything and self._unconfirmed.isdisjoint(worker.scope)
+            if saw_all and all(outcome.action == DELETED for outcome in outcomes):
                 self.settled.update(worker.scope)
 
 

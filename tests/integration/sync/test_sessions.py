@@ -1,5 +1,7 @@
 """Repeated runs in one session, with a focus and with a reader that lags behind the server."""
 
+import itertools
+
 import pytest
 from ansible_collections.reconcile.kube.plugins.module_utils._engine.read import Reader
 from ansible_collections.reconcile.kube.plugins.module_utils._engine.run import Progress, Run
@@ -45,7 +47,8 @@ def run(world):
 
     def run(*rules, focus=None, lags=None, prune=True, **options):
         one = Run(session, check_mode=False, diff=False, environ={}, files=Files(), progress=Progress())
-        options.update(kubeconfig=str(world.cluster.kubeconfig), sync_set=world.sync_set, prune=prune)
+        options.setdefault("kubeconfig", str(world.cluster.kubeconfig))
+        options.update(sync_set=world.sync_set, prune=prune)
         one.options, one.focus = validate(ENTRY.argument_spec, {"rules": list(rules), **options}), focus
         if lags:
             session.readers[""] = Lagging(one.client, lags)
@@ -107,6 +110,22 @@ def test_a_cluster_that_cannot_be_read_makes_no_other_plan_everything(world, run
     assert run(rule, clusters=clusters, focus={in_broken}) == dict.fromkeys(teams, "unchanged")
 
 
+def test_a_source_reaches_a_namespace_that_resembles_another_clusters_exclusion(world, run, spare_clusters):
+    other = spare_clusters(2)[1]
+    excluded = world.namespace.on(other)("team-legcy")
+    teams = [*world.namespace.many(1), world.namespace("team-legacy")]
+    rule = world.rule(to={"clusters": ["own", "other"], "exclude": [excluded]})
+    clusters = [
+        {"name": "own", "kubeconfig": str(world.cluster.kubeconfig)},
+        {"name": "other", "kubeconfig": str(other.kubeconfig)},
+    ]
+    assert run(rule, clusters=clusters) == dict.fromkeys(teams, "created")
+
+    world.set_secret({"token": "two"})
+    source = Ref(SECRET, world.source, "regcred")
+    assert run(rule, clusters=clusters, focus={source}) == dict.fromkeys(teams, "updated")
+
+
 def test_the_prune_limit_counts_the_last_minute(world, run, monkeypatch):
     teams, rule = world.namespace.many(3), world.rule(to={"namespace_selector": "tier!=none"})
     run(rule, prune_limit=1)
@@ -132,6 +151,24 @@ def test_the_prune_limit_counts_the_copies_outside_the_focus(world, run):
     assert run(rule, prune_limit=1, focus={Ref(SECRET, teams[2], "regcred")}) == dict.fromkeys(
         teams, "failed"
     )
+
+
+def test_the_prune_limit_holds_after_a_failed_read_of_the_unwanted_copies(world, run, proxy):
+    teams, rule = world.namespace.many(3), world.rule(to={"namespace_selector": "tier!=none"})
+    options = {"prune_limit": 1, "kubeconfig": str(proxy.kubeconfig)}
+    run(rule, **options)
+    for team in teams[:2]:
+        label(world, team, "none")
+    # The first list stands for the cache. The second is the one that must confirm the deletions.
+    lists = itertools.count(1)
+    proxy.inject(
+        faults.refuse(400), lambda request: request.path.startswith("/api/v1/secrets") and next(lists) == 2
+    )
+    assert run(rule, lags=lambda ref: False, **options) == {teams[2]: "unchanged"}
+
+    world.api.delete(path(teams[2]))
+    copy = Ref(SECRET, teams[2], "regcred")
+    assert run(rule, focus={copy}, **options) == dict.fromkeys(teams, "failed")
 
 
 def test_a_stale_namespace_gets_no_copy_pruned(world, run):
