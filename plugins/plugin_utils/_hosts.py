@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from ..module_utils._engine.names import first_few
 from ..module_utils._engine.parallel import attempt
@@ -12,8 +14,10 @@ from ..module_utils._kube.errors import Failure, InvalidInput
 from ..module_utils._kube.reasons import Reason
 from ..module_utils._kube.resources import Obj
 from ..module_utils._kube.settings import SERVER_OPTIONS
+from ..module_utils._runner import validate
+from ..module_utils._sync.namespaces import Patterns, namespace_patterns
 from ._ansible_compat import Action
-from ._roles import HOSTS, REPORT, SERIAL, declared_roles
+from ._roles import HOSTS, REPORT, SERIAL, declared_roles, entry_of
 from ._spelling import refuse_misspellings
 from ._variables import CONNECTION, TaskVariables, as_bool, shared_connection
 
@@ -24,6 +28,7 @@ class Hosts:
     def __init__(self, action: Action, task_vars: Mapping[str, Obj]) -> None:
         self._action, self._task_vars = action, task_vars
         self._variables: dict[str, TaskVariables] = {}
+        self._reach = cache(lambda host: _Reach.of(self[host]))
         self.batch = [str(host) for host in task_vars["ansible_play_batch"]]
         # Hosts that failed in an earlier play are not among these.
         active = [str(host) for host in task_vars["ansible_play_hosts"]]
@@ -72,8 +77,13 @@ class Hosts:
         if not as_bool(variables.readable("resource_sync_prune"), default=False):
             return
         rules = variables.readable("resource_sync_rules")
-        sharing = self._by_sync_set.get(_sync_set(variables), ())
-        if others := [other for other in sharing if self[other].readable("resource_sync_rules") != rules]:
+        others = [
+            other
+            for other in self._by_sync_set.get(_sync_set(variables), ())
+            if self[other].readable("resource_sync_rules") != rules
+            and self._reach(host).may_prune_copies_of(self._reach(other))
+        ]
+        if others:
             raise InvalidInput(
                 "resource_sync_prune",
                 f"would delete the copies of {first_few(others)}, which has the same connection and sync set "
@@ -105,9 +115,34 @@ def _roles_to_run(variables: TaskVariables) -> list[str]:
 
 
 def _sync_set(variables: TaskVariables) -> str:
-    """Equal for two hosts whose pruning covers the same copies."""
-    names = (CONNECTION, "resource_sync_sync_set", "resource_sync_allowed_namespaces")
-    return json.dumps([variables.readable(name) for name in names], sort_keys=True)
+    """Equal for two hosts that have the same connection and sync set."""
+    return json.dumps(
+        [variables.readable(CONNECTION), variables.readable("resource_sync_sync_set")], sort_keys=True
+    )
+
+
+class _Reach(NamedTuple):
+    """Where a host's resource_sync may have copies."""
+
+    allowed: Patterns
+    destinations: Patterns
+
+    @classmethod
+    def of(cls, variables: TaskVariables) -> _Reach:
+        """Everywhere if a variable is wrong. The role reports that mistake."""
+        spec = {name: entry_of("resource_sync").options[name] for name in ("allowed_namespaces", "rules")}
+        try:
+            options = validate(spec, variables.options("resource_sync", spec, ()))
+            named = [
+                (rule["destination"] or {}).get("namespaces") or ["*"] for rule in options["rules"] or ()
+            ]
+            allowed = options["allowed_namespaces"] or ["*"]
+            return cls(namespace_patterns("", allowed), namespace_patterns("", list(chain(*named))))
+        except InvalidInput:
+            return cls(Patterns(globs=("*",)), Patterns(globs=("*",)))
+
+    def may_prune_copies_of(self, other: _Reach) -> bool:
+        return self.allowed.may_overlap(other.allowed) and self.allowed.may_overlap(other.destinations)
 
 
 def _refuse_late_settings(variables: TaskVariables, of_the_play: TaskVariables) -> None:

@@ -29,9 +29,22 @@ class Patterns:
     def matches(self, text: str) -> bool:
         return text in self.names or (bool(self.globs) and self._expression.match(text) is not None)
 
+    def may_overlap(self, other: Patterns) -> bool:
+        """False only if no text can match both."""
+        if any(map(self.matches, other.names)) or any(map(other.matches, self.names)):
+            return True
+        return any(_may_match_alike(one, another) for one in self.globs for another in other.globs)
+
     @cached_property
     def _expression(self) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, self.globs)))
+
+
+def _may_match_alike(glob: str, other: str) -> bool:
+    """Judged by the plain text before the first wildcard, and after the last."""
+    one, another = (re.split(r"[*?\[\]]", text) for text in (glob, other))
+    starts_fit = all(a == b for a, b in zip(one[0], another[0]))
+    return starts_fit and all(a == b for a, b in zip(reversed(one[-1]), reversed(another[-1])))
 
 
 def key_patterns(field: str, texts: list[str]) -> Patterns:

@@ -160,6 +160,25 @@ def test_hosts_that_would_prune_each_others_copies_are_refused(cluster, fleet, p
     assert (run.rc, seen.all) == (2, []) and "would delete the copies of east, west" in notes(run)
 
 
+def test_hosts_that_share_a_cluster_may_prune_only_in_separate_namespaces(fleet):
+    fleet.shared |= {
+        "resource_sync_prune": True,
+        "resource_sync_sync_set": fleet.site.home,
+        "resource_sync_allowed_namespaces": [fleet.site.home, "{{ team }}"],
+        "reconcile_kube_connection": {"context": "{{ cluster_name }}"},
+    }
+    for name, context in zip(fleet.NAMES, ("canary", "east", "east"), strict=True):
+        fleet.hosts[name]["cluster_name"] = context
+    fleet.hosts["east"]["resource_sync_allowed_namespaces"] = [fleet.site.home, *fleet.site.teams[1:]]
+
+    run = fleet.run("site", "--limit", "east,west")
+    assert fleet.served == ["west"] and "would delete the copies of west" in notes(run), run
+
+    del fleet.hosts["east"]["resource_sync_allowed_namespaces"]
+    run = fleet.run("site", "--limit", "east,west")
+    assert (run.rc, fleet.served) == (0, ["east", "west"]), run
+
+
 def test_a_host_that_prunes_and_has_no_rules_fails_alone(fleet):
     rules = fleet.shared.pop("resource_sync_rules")
     fleet.shared |= {"resource_sync_prune": True, "resource_sync_sync_set": fleet.site.home}
