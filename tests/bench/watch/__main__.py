@@ -11,7 +11,7 @@ from testbed.programs import KUBERNETES
 
 from .. import tables
 from .copiers import LIBRARY_GO, Playbook, library_go
-from .trials import REFERENCES, Scene, Trials
+from .trials import Scene, Trials
 
 # In this order, because the last adds namespaces.
 PARTS = ("one_copy", "round_trip", "outage", "many_copies")
@@ -36,10 +36,8 @@ def rows(options, ours):
         return f"{seconds * 1000:.1f} ms, {seconds / trials.figure(f'{name} write'):.1f} writes"
 
     def against_bare(trials, name):
-        seconds = trials.figure(name)
-        theirs = {other: ours.figure(f"{name} {other}") for other in REFERENCES}
-        ratios = (f"{seconds / one:.2f}x the {who} client's {one:.2f} s" for who, one in theirs.items())
-        return ", ".join([f"{seconds:.2f} s", *ratios])
+        seconds, bare = trials.figure(name), ours.figure(f"{name} bare")
+        return f"{seconds:.2f} s, {seconds / bare:.2f}x the bare client's {bare:.2f} s"
 
     def memory(trials, name):
         return f"{trials.figure(name):.0f} MiB"

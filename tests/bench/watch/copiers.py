@@ -14,7 +14,6 @@ from testbed.watching import Watcher
 
 HOME = "platform"
 DEPLOYED = ROOT / "deploy/watch"
-BARE_CLIENT = [sys.executable, "-I", Path(__file__).with_name("bare_client.py")]
 LIBRARY_GO = os.environ.get("RECONCILE_KUBE_LIBRARY_GO")
 
 
@@ -65,12 +64,12 @@ class Playbook(Watcher):
 
 
 class Program(Server):
-    def __init__(self, command, kubeconfig, rules, metadata=lambda namespace, name: {}):
+    def __init__(self, command, kubeconfig, rules):
         path = scratch_dir("copier") / "rules.json"
         copies = [
             {
                 "source": {"namespace": HOME, "name": name},
-                "destination": {"namespace": namespace, "name": name, **metadata(namespace, name)},
+                "destination": {"namespace": namespace, "name": name},
             }
             for name, _pattern, namespaces in rules
             for namespace in namespaces
@@ -97,24 +96,7 @@ def library_go(kubeconfig, rules):
 
 
 def bare_client(kubeconfig, rules):
-    return Program(BARE_CLIENT, kubeconfig, rules)
-
-
-def labelling_client(kubeconfig, rules):
-    """The bare client, with the labels and annotations that our copies carry. They cost the server time."""
-
-    def metadata(namespace, name):
-        source, destination = f"Secret/{HOME}/{name}", f"{namespace}/{name}"
-        return {
-            "labels": {
-                "app.kubernetes.io/managed-by": "reconcile.kube",
-                "reconcile.kube/module": "resource_sync",
-                "reconcile.kube/sync-set": "",
-            },
-            "annotations": {"reconcile.kube/source": source, "reconcile.kube/destination": destination},
-        }
-
-    return Program(BARE_CLIENT, kubeconfig, rules, metadata)
+    return Program([sys.executable, "-I", Path(__file__).with_name("bare_client.py")], kubeconfig, rules)
 
 
 def mebibytes(pids, field):

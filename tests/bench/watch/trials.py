@@ -13,7 +13,7 @@ from testbed.clock import Clock
 from testbed.manifests import namespace, secret
 
 from ..latency import Wire
-from .copiers import HOME, Rule, bare_client, cpu_seconds, labelling_client, mebibytes
+from .copiers import HOME, Rule, bare_client, cpu_seconds, mebibytes
 
 UNRELATED_SECRETS = 5  # For each of the first 1,000 namespaces.
 ROUND_TRIP = 0.005
@@ -21,7 +21,6 @@ PROBE_SECONDS = 10
 # Between samples, so that a copier has dealt with the echo of its own write.
 PAUSE = 0.2
 TIMEOUT = 600
-REFERENCES = {"bare": bare_client, "labelling": labelling_client}
 
 
 def new_token():
@@ -75,7 +74,7 @@ class Scene:
 
 
 class Trials:
-    """One copier's figures. The playbook's rotations alternate with those of the `REFERENCES`.
+    """One copier's figures. The playbook's rotations alternate with the bare client's.
 
     library-go's do not, because each write in a namespace that it watches makes it go through all its rules.
     """
@@ -85,7 +84,7 @@ class Trials:
         self._scene, self._copier, self._rounds, self._idle_seconds = scene, copier, rounds, idle_seconds
         self._is_ours = name == "watch"
         self._one, self._many = scene.rule(f"{name}-one", "solo"), scene.rule(f"{name}-many", "team-*")
-        self._references = {name: scene.rule(name, "team-*") for name in REFERENCES if self._is_ours}
+        self._bare = scene.rule("bare", "team-*") if self._is_ours else None
 
     def figure(self, name):
         return statistics.median(self.samples[name])
@@ -147,8 +146,8 @@ class Trials:
     @contextmanager
     def _fanning_out(self, kubeconfig):
         with ExitStack() as stack:
-            for name, rule in self._references.items():
-                stack.enter_context(self._running(REFERENCES[name], kubeconfig, rule))
+            if self._bare:
+                stack.enter_context(self._running(bare_client, kubeconfig, self._bare))
             yield stack.enter_context(self._running(self._copier, kubeconfig, self._one, self._many))
 
     def _sample(self, name, trial):
@@ -159,11 +158,11 @@ class Trials:
             time.sleep(PAUSE)
 
     def _rotations(self, name):
-        rules = {name: self._many, **{f"{name} {other}": rule for other, rule in self._references.items()}}
         for _ in range(self._rounds):
-            for label, rule in rules.items():
-                self.samples[label].append(self._scene.rotate(rule))
-                time.sleep(PAUSE)
+            for label, rule in ((name, self._many), (f"{name} bare", self._bare)):
+                if rule:
+                    self.samples[label].append(self._scene.rotate(rule))
+                    time.sleep(PAUSE)
 
     def _changes_during_rotations(self):
         for _ in range(self._rounds):
