@@ -251,7 +251,8 @@ def _with_answer(namespace: Namespace, kind: Resource, answer: Any) -> Namespace
     if kind == EVENT:
         return namespace  # Events only add words to a diagnosis, so the right to read them is optional.
     if kind in (CATALOG_SOURCE, CLUSTER_CATALOG) and answer.reason == Reason.API_MISSING:
-        return replace(namespace, has_crd=False)
+        # The objects of an earlier round have gone with their CRD.
+        return replace(namespace, has_crd=False, objects={**namespace.objects, kind: {}})
     if kind in OPTIONAL_KINDS and answer.reason == Reason.FORBIDDEN and kind not in namespace.objects:
         return replace(namespace, forbidden={**namespace.forbidden, kind: answer})
     return replace(namespace, failure=namespace.failure or answer)

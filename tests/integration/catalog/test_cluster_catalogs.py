@@ -1,9 +1,11 @@
 """OLM v1's ClusterCatalog. The tests write the conditions that catalogd gives it."""
 
+import itertools
+
 import pytest
 
 from integration.catalog.helpers import actions, conditions, failures
-from testbed import definitions
+from testbed import definitions, faults
 
 PATH = "/apis/olm.operatorframework.io/v1/clustercatalogs"
 IMAGE = "registry.example/catalog:v1"
@@ -115,3 +117,16 @@ def test_without_the_right_to_list_them_nothing_is_written_or_called_healthy(clu
             assert failures(module("catalog_registry", {**args, "state": state}))[name][0] == "Forbidden"
         check = module("catalog_registry_info", args)
     assert (check["failed"], check["healthy"], seen.writes) == (True, False, [])
+
+
+@pytest.mark.one_way
+def test_a_removal_is_done_once_the_whole_api_has_gone(api, module, place, proxy, name):
+    place.ensure(manifest(name))
+    api.patch(f"{PATH}/{name}", {"metadata": {"finalizers": ["example.com/hold"]}})
+    requests = itertools.count(1)
+    # The first three are a list, the deletion, and a list that shows the finalizer.
+    proxy.inject(faults.refuse(404), lambda request: next(requests) > 3)
+
+    args = {"definition": manifest(name), "state": "absent", "wait": True, "wait_timeout": 10}
+    result = module("catalog_registry", {**args, "kubeconfig": proxy.kubeconfig})
+    assert result["changed"] and not result.get("failed"), result
