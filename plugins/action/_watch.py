@@ -65,13 +65,10 @@ class ActionModule(ModuleRunner):
         for host, cluster in clusters.items():
             if cluster.settings.listen:
                 listeners.setdefault(cluster.settings.listen, {})[host] = cluster.watched()
-        try:
-            with ExitStack() as stack:
-                for address, watched in listeners.items():
-                    stack.enter_context(serving(address, Endpoints(watched, fleet=hosts.is_fleet)))
-                supervise([cluster.supervisor for cluster in clusters.values()])
-        except Failure as failure:
-            return {"changed": False, "failed": True, "msg": failure.message}
+        with ExitStack() as stack:
+            for address, watched in listeners.items():
+                stack.enter_context(serving(address, Endpoints(watched, fleet=hosts.is_fleet)))
+            supervise([cluster.supervisor for cluster in clusters.values()])
         results = {host: cluster.results() for host, cluster in clusters.items()}
         summary = summarize_site(results, check_mode=check_mode, fleet=hosts.is_fleet)
         return {"changed": summary.stats["changed"], **summary.as_result("reconcile_kube_site")}

@@ -140,6 +140,10 @@ class Loop:
             signs.append(max(min(self._full_pass_at(), self._resync_at), self._rested_at or now))
         return now - min(signs) > limit
 
+    @property
+    def _has_problems(self) -> bool:
+        return bool(self.result and (self.result.get("failed") or self.result["summary"]["skipped"]))
+
     def _full_pass_at(self) -> float:
         if self.job is None or self._last_passes == 0 or self.session.stopping.is_set():
             return math.inf
@@ -184,6 +188,7 @@ class Loop:
         options = _WITHOUT_WAITING.get(self.journal.role) if focus else None
         job = self.job._replace(options={**self.job.options, **options}) if options else self.job
         this = Pass(job, self._shared, focus)
+        this.began_with_problems = self._has_problems
         self._running.append(this)
         if len(self._running) > 1:
             for one in self._running:
@@ -242,7 +247,7 @@ class Loop:
             return True
         if this.focus is None:
             return False
-        had_problems = self.result and (self.result.get("failed") or self.result["summary"]["skipped"])
+        had_problems = this.began_with_problems or self._has_problems
         actions = {outcome.action for outcome in this.outcomes}
         plain = actions and actions <= {UPDATED, UNCHANGED}
         return bool(had_problems or this.failures or this.reads.unwatched or not plain)

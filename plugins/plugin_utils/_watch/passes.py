@@ -95,6 +95,7 @@ class Pass(Run):
         self.reads = Reads()
         self.abandoned = False  # It hangs, and another pass has taken over.
         self.overlapped = False
+        self.began_with_problems = False  # It may then leave out a cluster that comes back meanwhile.
         self.recreating: set[Ref] = set()
         if focus is not None:
             self.result["conditions"] = []  # A pass over some objects cannot vouch for the others.
