@@ -11,7 +11,7 @@ COPY plugins /usr/share/ansible/collections/ansible_collections/reconcile/kube/p
 COPY roles /usr/share/ansible/collections/ansible_collections/reconcile/kube/roles
 COPY deploy/watch/ansible.cfg /etc/ansible/ansible.cfg
 COPY deploy/watch/entrypoint.py /opt/watch/entrypoint.py
-RUN chmod -R a+rX /usr/share/ansible /etc/ansible /opt/watch
+RUN python3 -m compileall -q /usr/share/ansible/collections && chmod -R a+rX /usr/share/ansible /etc/ansible /opt/watch
 
 # Any user id will do, so none has a name or a home in /etc/passwd.
 ENV USER=watch HOME=/tmp LANG=C.UTF-8
