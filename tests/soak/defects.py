@@ -111,7 +111,7 @@ DEFECTS = {
         _at("403", "DELETE", COPY),
     ),
     "stops waiting while the old version answers": Defect(
-        "_catalog.health.is_draining",
+        "_catalog.health._is_draining",
         lambda _sound, _job, _pods: False,
         "success_means_done",
         catalog.POLLING,

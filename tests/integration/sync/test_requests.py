@@ -19,8 +19,8 @@ def test_one_copy_needs_no_list(world):
     with world.cluster.requests() as seen:
         world.sync(world.rule([team]))
 
-    # The namespace, the copy, and the source: at first, before the write and after it.
-    assert sorted(request.verb for request in seen.all) == ["create", *["get"] * 5]
+    # The namespace, the copy, and the source before the write and after it.
+    assert sorted(request.verb for request in seen.all) == ["create", *["get"] * 4]
     with world.cluster.requests() as seen:
         world.sync(world.rule([team]))
     assert [request.verb for request in seen.all] == ["get"] * 3
