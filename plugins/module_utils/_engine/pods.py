@@ -193,7 +193,7 @@ def _exit_fault(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | Non
     if end.get("reason") == "OOMKilled":
         limits = [
             c.get("resources", {}).get("limits", {}).get("memory")
-            for c in pod["spec"]["containers"]
+            for c in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
             if c["name"] == name
         ]
         limit = f" at its limit of {limits[0]}" if any(limits) else ""

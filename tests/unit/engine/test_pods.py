@@ -129,3 +129,10 @@ def test_a_pods_state_gives_its_diagnosis(subject, events, reason, final, words)
     found = diagnose(subject, [{"reason": name, "message": message} for name, message in events], NOW)
     assert (found.reason, found.final) == (reason, final)
     assert found.message.startswith("pod cat-1: ") and words in found.message
+
+
+def test_an_init_container_that_runs_out_of_memory_names_its_limit():
+    killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+    subject = pod(init=[{"name": "migrate", "state": killed}])
+    subject["spec"]["initContainers"] = [{"name": "migrate", "resources": {"limits": {"memory": "64Mi"}}}]
+    assert "container migrate was OOMKilled at its limit of 64Mi" in diagnose(subject, [], NOW).message
