@@ -11,7 +11,7 @@ from .._engine.schema import TYPE_NAMES, Schema, Walker, schema_of
 from .._kube.resources import Obj
 
 
-class _GoWalker(Walker):
+class _ContentWalker(Walker):
     """As in Go, null fits every type, unknown fields are ignored, and field names match in any case."""
 
     def __init__(self, root: Schema, root_path: str, errors: list[str]) -> None:
@@ -42,7 +42,7 @@ class _GoWalker(Walker):
 
 def decode(value: Any, schema: Schema, path: str, errors: list[str]) -> Any:
     """The parts of `value` that `schema` names. A part of the wrong type adds to `errors` and is emptied."""
-    return _GoWalker(schema, path, errors).check(value)
+    return _ContentWalker(schema, path, errors).check(value)
 
 
 def _scalar(noun: str, pattern: str) -> Schema:

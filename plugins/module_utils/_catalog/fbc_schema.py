@@ -65,7 +65,7 @@ PROPERTY_VALUES = {
 }
 
 
-class _GoWalker(Walker):
+class _BlobWalker(Walker):
     """Reads as Go's JSON decoder does: a field's name in any letter case, and null as an empty value."""
 
     def match_fields(self, value: Obj, schema: Schema, path: str) -> Obj:
@@ -94,4 +94,4 @@ class _GoWalker(Walker):
 
 def typed(value: Any, schema: Schema, path: str = "") -> Any:
     """The value with its fields under their usual names. Unknown fields stay. Raises `InvalidInput`."""
-    return _GoWalker(schema, path, strict=False).check(value)
+    return _BlobWalker(schema, path, strict=False).check(value)
