@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from ..module_utils._engine.names import first_few
+from ..module_utils._engine.names import first_few, grouped
 from ..module_utils._engine.parallel import attempt
 from ..module_utils._kube.errors import Failure, InvalidInput
 from ..module_utils._kube.reasons import Reason
@@ -92,11 +92,8 @@ class Hosts:
 
     @cached_property
     def _by_sync_set(self) -> dict[str, list[str]]:
-        hosts: dict[str, list[str]] = {}
-        for host in (*self.so_far, *self.later):
-            if "resource_sync_rules" in self[host]:
-                hosts.setdefault(_sync_set(self[host]), []).append(host)
-        return hosts
+        hosts = (host for host in (*self.so_far, *self.later) if "resource_sync_rules" in self[host])
+        return grouped((_sync_set(self[host]), host) for host in hosts)
 
 
 def _roles_to_run(variables: TaskVariables) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..module_utils._engine.names import at_most, cut_short, first_few
+from ..module_utils._engine.names import at_most, cut_short, first_few, grouped
 from ..module_utils._kube.resources import Obj
 
 MAX_LINE = 240
@@ -97,9 +97,7 @@ def _table(first_column: str, rows: Mapping[str, Obj], columns: Sequence[str]) -
 
 def _lines(notes: Iterable[Note]) -> list[str]:
     """What several roles say alike, such as that the cluster is down, is said once."""
-    about: dict[tuple[str, int], list[str]] = {}
-    for note in notes:
-        about.setdefault((note.text, note.limit), []).append(note.about)
+    about = grouped(((note.text, note.limit), note.about) for note in notes)
     return [
         one_line(prefixed(", ".join(filter(None, dict.fromkeys(names))), text), limit)
         for (text, limit), names in about.items()
@@ -108,10 +106,7 @@ def _lines(notes: Iterable[Note]) -> list[str]:
 
 def _merged(lines: Mapping[str, Sequence[str]]) -> list[str]:
     """What several hosts say alike is said once."""
-    hosts: dict[str, list[str]] = {}
-    for host, texts in lines.items():
-        for text in texts:
-            hosts.setdefault(text, []).append(host)
+    hosts = grouped((text, host) for host, texts in lines.items() for text in texts)
     merged = [f"[{one_line(first_few(names))}] {text}" for text, names in hosts.items()]
     return at_most(merged, _MAX_NOTES, "... and {} more lines")
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._engine.names import first_few, quoted
+from .._engine.names import first_few, grouped, quoted
 from .._engine.schema import schema_of
 from .._kube.errors import InvalidInput
 from .._kube.resources import Obj
@@ -218,9 +218,7 @@ def channel_blobs(blobs: Sequence[Blob], placements: Sequence[Placement]) -> lis
         (one.fields["schema"], package_of(one.fields), one.fields.get("name")): at
         for at, one in enumerate(blobs)
     }
-    by_package: dict[str, list[Placement]] = defaultdict(list)
-    for placement in sorted(placements, key=_newest_last):
-        by_package[placement.package].append(placement)
+    by_package = grouped((one.package, one) for one in sorted(placements, key=_newest_last))
     for package, bundles in by_package.items():
         channels = _members(bundles)
         if (PACKAGE, package, package) not in positions:

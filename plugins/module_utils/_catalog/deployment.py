@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .._engine.pods import containers_of
 from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
 from .changes import Wanted
@@ -271,5 +272,5 @@ def _restrict(spec: Obj, namespace: Obj | None) -> None:
         if _UID_RANGE_ANNOTATION not in annotations_of(namespace):
             context["runAsUser"] = RESTRICTED_USER
     spec["securityContext"] = context
-    for container in [*spec["containers"], *spec.get("initContainers", [])]:
+    for container in containers_of(spec):
         container["securityContext"].update(allowPrivilegeEscalation=False, capabilities={"drop": ["ALL"]})

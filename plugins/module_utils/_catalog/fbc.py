@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._engine.names import first_few, quoted, suggestion
+from .._engine.names import first_few, grouped, quoted, suggestion
 from .._kube.errors import Failure, InvalidInput
 from .._kube.files import IGNORE_FILE, MAX_TREE_BYTES
 from .._kube.reasons import Reason
@@ -59,10 +59,7 @@ def _load_catalog(field: str, files: _Texts, bundles: tuple[tuple[str, _Texts], 
         rendered.append(placement)
     blobs = channel_blobs(collected.blobs, rendered)
 
-    by_package: dict[str, list[Blob]] = defaultdict(list)
-    for one in blobs:
-        if one.fields["schema"] in BLOBS:
-            by_package[package_of(one.fields)].append(one)
+    by_package = grouped((package_of(one.fields), one) for one in blobs if one.fields["schema"] in BLOBS)
     faults = collected.faults + [
         fault for name in sorted(by_package) for fault in package_faults(by_package[name])
     ]

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._engine.pods import condition_of, container_statuses, is_leaving, is_ready, is_serving, seconds_since
+from .._engine.pods import (
+    condition_of,
+    container_statuses,
+    containers_of,
+    is_leaving,
+    is_ready,
+    is_serving,
+    seconds_since,
+)
 from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
 from .comparing import alike
@@ -81,9 +89,7 @@ def is_our_pod(pod: Obj) -> bool:
 
 
 def images(pod_spec: Obj) -> list[str]:
-    return [
-        container["image"] for container in [*pod_spec.get("initContainers", []), *pod_spec["containers"]]
-    ]
+    return [container["image"] for container in containers_of(pod_spec)]
 
 
 def was_edited(rollout: Rollout) -> bool:

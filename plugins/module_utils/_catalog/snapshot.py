@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._engine.change import FAILED, SKIPPED, UPDATED, Change
-from .._engine.names import first_few
+from .._engine.names import first_few, grouped
 from .._engine.pods import Diagnosis, diagnose, oldest_first
 from .._kube.errors import Failure
 from .._kube.resources import (
@@ -58,10 +58,7 @@ Index = Mapping[str, Sequence[Obj]]
 
 def _index(pairs: Iterable[tuple[str, Obj]]) -> Index:
     """Keeps the work for a namespace of many catalogs linear."""
-    index = defaultdict(list)
-    for key, obj in pairs:
-        index[key].append(obj)
-    return index
+    return defaultdict(list, grouped(pairs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,6 +68,10 @@ def is_serving(pod: Obj) -> bool:
     return is_ready(pod) and not is_leaving(pod)
 
 
+def containers_of(pod_spec: Obj) -> list[Obj]:
+    return [*pod_spec.get("initContainers", []), *pod_spec["containers"]]
+
+
 def container_statuses(pod: Obj) -> list[Obj]:
     status = pod.get("status", {})
     return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
@@ -193,7 +197,7 @@ def _exit_fault(status: Obj, pod: Obj, events: Sequence[Obj]) -> Diagnosis | Non
     if end.get("reason") == "OOMKilled":
         limits = [
             c.get("resources", {}).get("limits", {}).get("memory")
-            for c in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+            for c in containers_of(pod["spec"])
             if c["name"] == name
         ]
         limit = f" at its limit of {limits[0]}" if any(limits) else ""

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
+from .._engine.names import grouped
 from .._kube.errors import Failure
 from .._kube.reasons import Reason
 from .client import NO_ANSWER, Dropped, EtcdClient, EtcdError, Identity, ListedMember
@@ -190,9 +191,7 @@ def _alarms(probes: Sequence[Probe], listed: Sequence[ListedMember]) -> tuple[Al
 
 
 def _unreachable(probes: Sequence[Probe]) -> Verdict:
-    labels: dict[str, list[str]] = {}
-    for one in probes:
-        labels.setdefault("only a learner" if one.healthy else one.problem, []).append(one.label)
+    labels = grouped(("only a learner" if one.healthy else one.problem, one.label) for one in probes)
     causes = "; ".join(f"{', '.join(alike)} ({problem})" for problem, alike in labels.items())
     for one in probes:
         if one.blocked_by:

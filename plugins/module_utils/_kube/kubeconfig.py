@@ -38,7 +38,7 @@ class KubeconfigEntry(NamedTuple):
         if inline := self.text(f"{key}-data"):
             try:
                 # Comments may be Latin-1.
-                return base64.b64decode(inline).decode(errors="replace").removeprefix("\ufeff")
+                return base64.b64decode(inline).decode("utf-8-sig", errors="replace")
             except ValueError:
                 raise InvalidInput(self.field, f"{key}-data is not base64 of a PEM file.") from None
         if not self.text(key):

@@ -181,10 +181,9 @@ def _first_sources(spec: Spec, scope: Scope) -> list[Ref]:
     """These are read beside the namespaces, to learn whether sources can be read and how large they are."""
     wide = {cluster for cluster, only in scope.items() if only is None}
     rules = [rule for rule in spec.rules if not wide.isdisjoint(rule.clusters)]
-    sources = list(dict.fromkeys(ref for rule in rules for ref in rule.reads))
     if spec.remove_set or (len(rules) == 1 and _is_one_local_copy(rules[0])):
         return []
-    return sources[:_FIRST_SOURCES]
+    return list(dict.fromkeys(ref for rule in rules for ref in rule.reads))[:_FIRST_SOURCES]
 
 
 def _is_one_local_copy(rule: Rule) -> bool:

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Callable
 
-from .._engine.names import first_few, quoted
+from .._engine.names import first_few, grouped, quoted
 from .._engine.operator import etcd_operator_runs
 from .._engine.parallel import attempt, together
 from .._engine.read import FEW_IN_NAMESPACE, Found, Reader
@@ -81,9 +81,8 @@ def _read_configmaps(reader: Reader, spec: Spec) -> dict[Ref, Found]:
 
 
 def _read_revisions(reader: Reader, spec: Spec) -> dict[Ref, Revisions]:
-    listed: dict[str, list[Obj]] = {}
-    for revision in reader.list(CONFIG_MAP, spec.namespace, labels=revision_selector()):
-        listed.setdefault(revision["metadata"]["name"].rpartition("-")[0], []).append(revision)
+    revisions = reader.list(CONFIG_MAP, spec.namespace, labels=revision_selector())
+    listed = grouped((one["metadata"]["name"].rpartition("-")[0], one) for one in revisions)
     return {ref: by_number(ref.name, listed.get(ref.name, ())) for ref in spec.restart_groups}
 
 

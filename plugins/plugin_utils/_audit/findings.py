@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...module_utils._engine import change as actions
-from ...module_utils._engine.names import first_few
+from ...module_utils._engine.names import first_few, grouped
 from ...module_utils._kube.reasons import Reason
 from ...module_utils._kube.resources import Obj
 from .._roles import AUDIT_SKIP, STATUS
@@ -103,13 +103,11 @@ class Audit:
 
 def synced_by_source(copies: Obj) -> dict[str, list[str]]:
     """`copies` is the result of resource_sync_info, or empty."""
-    synced: dict[str, list[str]] = {}
-    for entry in (*copies.get("secrets", []), *copies.get("configs", [])):
-        if entry["state"] == "synced":
-            synced.setdefault(subject(entry["source"]), []).append(
-                subject({**entry["destination"], "kind": ""})
-            )
-    return synced
+    return grouped(
+        (subject(entry["source"]), subject({**entry["destination"], "kind": ""}))
+        for entry in (*copies.get("secrets", []), *copies.get("configs", []))
+        if entry["state"] == "synced"
+    )
 
 
 def checks_of(

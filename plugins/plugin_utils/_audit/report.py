@@ -12,14 +12,14 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from ...module_utils._engine.names import quoted
+from ...module_utils._engine.names import grouped, quoted
 from ...module_utils._engine.times import utc_now
 from ...module_utils._kube.errors import InvalidInput
 from ...module_utils._kube.resources import Obj
 from .._roles import REPORT
 from .._summary import Summary, prefixed
 from .._variables import TaskVariables
-from .findings import BAD, DRIFTED, SKIPPED, UNHEALTHY, WORST_FIRST, Audit, Check, Finding
+from .findings import BAD, DRIFTED, SKIPPED, UNHEALTHY, WORST_FIRST, Audit, Check
 
 _TEMPLATE = Path(__file__).parents[3] / "playbooks" / "templates" / "audit.html.j2"
 _GENERATOR = "reconcile.kube.audit"
@@ -165,10 +165,11 @@ def render_page(audits: Mapping[str, Audit], summary: Summary) -> str:
 
 def _groups(audit: Audit) -> list[Obj]:
     """Like findings together, the worst first. A failure that several checks share is one row."""
-    groups: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
-    for check in audit.checks:
-        for found in check.findings:
-            groups.setdefault((found.category, found.what), []).append((check.name, found))
+    groups = grouped(
+        ((found.category, found.what), (check.name, found))
+        for check in audit.checks
+        for found in check.findings
+    )
     return [
         {
             "category": category,
