@@ -29,7 +29,8 @@ from .fbc_schema import (
     typed,
 )
 from .go_yaml import canonical_json, documents_in
-from .packages import heads_of, in_range, parse_version
+from .packages import heads_of
+from .semantic_versions import in_range, parse_version
 
 SUBFOLDERS = ("manifests", "metadata")
 _CSV_KIND, _CRD_KIND = "ClusterServiceVersion", "CustomResourceDefinition"

@@ -9,7 +9,8 @@ from typing import Any
 from .._engine.change import DATA_FIELDS
 from .._kube.resources import Obj, annotations_of
 from . import metadata
-from .model import CONTENT_KEYS, IMAGE_TEMPLATE, Catalog, parse_memory
+from .model import CONTENT_KEYS, IMAGE_TEMPLATE, Catalog
+from .quantities import parse_memory
 
 
 def pruned(value: Any) -> Any:

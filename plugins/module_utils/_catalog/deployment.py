@@ -13,7 +13,8 @@ from .._kube.resources import Obj, annotations_of, labels_of
 from . import metadata
 from .changes import Wanted
 from .comparing import admitted_spec, alike
-from .model import CONFIGMAP, FILES, IMAGE, PORT, Catalog, parse_memory
+from .model import CONFIGMAP, FILES, IMAGE, PORT, Catalog
+from .quantities import parse_memory
 from .rollout import pinned, rollout_of, template_of, version_in
 from .snapshot import Registry
 from .spec import Settings, remembered_settings, settings_from

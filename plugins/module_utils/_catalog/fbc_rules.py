@@ -23,7 +23,8 @@ from .fbc_schema import (
     PROPERTY_VALUES,
     typed,
 )
-from .packages import heads_of, parse_range, parse_version
+from .packages import heads_of
+from .semantic_versions import parse_range, parse_version
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _CUSTOM_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9._-]*")

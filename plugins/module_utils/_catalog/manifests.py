@@ -46,8 +46,8 @@ from .model import (
     IMAGE,
     IMAGE_TEMPLATE,
     Catalog,
-    parse_memory,
 )
+from .quantities import parse_memory
 
 MAX_MANIFESTS = 10_000
 # What OLM still needs of a catalog that it reaches by address. It pulls bundles with the secrets.

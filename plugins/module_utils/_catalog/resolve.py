@@ -33,8 +33,8 @@ from .model import (
     SERVICE,
     STANDALONE,
     Catalog,
-    parse_memory,
 )
+from .quantities import parse_memory
 from .resolve_update import UpdateReads, check_update, rolled_back, with_files, with_update
 from .rollout import reads_users_config_map
 from .snapshot import Namespace, Registry

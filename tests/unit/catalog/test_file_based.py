@@ -12,10 +12,10 @@ import yaml
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.bundles import SUBFOLDERS
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.fbc import load_catalog, stored_packages
 from ansible_collections.reconcile.kube.plugins.module_utils._catalog.packages import (
-    in_range,
     package_changes,
     stranded,
 )
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.semantic_versions import in_range
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.files import MAX_TREE_BYTES, read_tree
 

@@ -3,7 +3,7 @@ import re
 import sys
 
 import pytest
-from ansible_collections.reconcile.kube.plugins.module_utils._catalog.model import parse_memory
+from ansible_collections.reconcile.kube.plugins.module_utils._catalog.quantities import parse_memory
 from ansible_collections.reconcile.kube.plugins.module_utils._kube.errors import Failure
 
 GO_UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
