@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import islice
 
 from .._engine.parallel import attempt
@@ -16,8 +15,8 @@ from .snapshot import Endpoint, Registry
 MAX_PACKAGES = 100_000
 MAX_REPLY_BYTES = 4096
 
-# In protobuf, text in field 1 is the byte 0x0A, its length in groups of seven bits, and the text.
-_NAME_FIELD = re.compile(rb"\x0a([\x80-\xff]?[\x00-\x7f])(.*)", re.DOTALL)
+_VARINT, _BYTES = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
 _OPTIONS = (
     ("grpc.enable_http_proxy", 0),  # The address is usually a port-forward, which no proxy can reach.
     ("grpc.use_local_subchannel_pool", 1),  # A reused port must not inherit an earlier connection's backoff.
@@ -53,7 +52,9 @@ def list_packages(address: str, timeout: float) -> list[str]:
         # Naming the resolver keeps a host called "unix" from being taken for a scheme.
         with grpc.insecure_channel(f"dns:///{address}", _OPTIONS) as channel:
             replies = channel.unary_stream("/api.Registry/ListPackages")(b"", timeout=timeout)
-            names = sorted(map(package_name, islice(replies, MAX_PACKAGES + 1)))
+            names = [
+                read_field(reply, 1).decode(errors="replace") for reply in islice(replies, MAX_PACKAGES + 1)
+            ]
     except grpc.RpcError as error:
         if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
             raise Failure(Reason.NOT_SERVING, f"The registry gave no full answer in {timeout:g} s.") from None
@@ -63,17 +64,40 @@ def list_packages(address: str, timeout: float) -> list[str]:
         raise Failure(
             Reason.NOT_SERVING, f"The registry lists more than the limit of {MAX_PACKAGES:,} packages."
         )
-    return names
+    return sorted(names)
 
 
-def package_name(reply: bytes) -> str:
-    """The name is the reply's only field. One that a later server adds would follow it, and is ignored."""
-    if not reply:  # protobuf leaves out empty text.
-        return ""
-    if field := _NAME_FIELD.match(reply):
-        length = sum((byte & 0x7F) << 7 * index for index, byte in enumerate(field[1]))
-        if length <= len(field[2]):
-            return field[2][:length].decode(errors="replace")
-    raise Failure(
+def read_field(message: bytes, number: int) -> bytes:
+    """A protobuf message's text field; empty if it has none. As in protobuf, the last occurrence counts."""
+    found, position = b"", 0
+    while position < len(message):
+        key, position = _varint(message, position)
+        wire_type = key & 7
+        if wire_type == _VARINT:
+            position = _varint(message, position)[1]
+            continue
+        size, start = (
+            _varint(message, position) if wire_type == _BYTES else (_FIXED_SIZES.get(wire_type), position)
+        )
+        if size is None or start + size > len(message):
+            raise _malformed()
+        position = start + size
+        if (key >> 3, wire_type) == (number, _BYTES):
+            found = message[start:position]
+    return found
+
+
+def _varint(message: bytes, start: int) -> tuple[int, int]:
+    """The number at `start`, and the position after it."""
+    value = 0
+    for index, byte in enumerate(message[start : start + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, start + index + 1
+    raise _malformed()
+
+
+def _malformed() -> Failure:
+    return Failure(
         Reason.NOT_SERVING, "The server's reply is not a protobuf message; is it a catalog registry?"
     )

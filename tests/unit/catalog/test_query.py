@@ -66,15 +66,27 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
 
 
-@pytest.mark.parametrize("rest", [b"", b"\x12\x03new"], ids=["alone", "before another field"])
-def test_a_name_of_any_length_is_read(rest):
-    for length in range(query.MAX_REPLY_BYTES):
-        assert query.package_name(b"\x0a" + varint(length) + b"x" * length + rest) == "x" * length
+def test_a_field_is_found_among_any_others():
+    rng = random.Random(1)
+    for _ in range(1000):
+        message, last = b"", b""
+        for _ in range(rng.randrange(6)):
+            number, wire_type = rng.choice([1, 2, 300]), rng.choice([0, 1, 2, 5])
+            if wire_type == 0:
+                value = rng.getrandbits(rng.randrange(1, 65))
+                encoded = varint(value)
+            else:
+                value = rng.randbytes({1: 8, 5: 4, 2: rng.randrange(300)}[wire_type])
+                encoded = varint(len(value)) + value if wire_type == 2 else value
+            message += varint(number << 3 | wire_type) + encoded
+            if (number, wire_type) == (1, 2):
+                last = value
+        assert query.read_field(message, 1) == last
 
 
 @pytest.mark.parametrize("reply", [b"\x0a", b"\x0a\x80", b"\x0a\x02x", b"<html>"])
 def test_a_reply_that_is_cut_short_or_not_protobuf_is_refused(reply):
-    assert "is it a catalog registry?" in failure_of(query.package_name, reply)
+    assert "is it a catalog registry?" in failure_of(query.read_field, reply, 1)
 
 
 def test_random_bytes_give_a_value_or_a_clear_failure():
@@ -82,7 +94,7 @@ def test_random_bytes_give_a_value_or_a_clear_failure():
     outcomes = set()
     for _ in range(5000):
         try:
-            outcomes.add(type(query.package_name(rng.randbytes(rng.randrange(24)))))
+            outcomes.add(type(query.read_field(rng.randbytes(rng.randrange(24)), 1)))
         except Failure as failure:
             outcomes.add(failure.reason)
-    assert outcomes == {str, "NotServing"}
+    assert outcomes == {bytes, "NotServing"}
