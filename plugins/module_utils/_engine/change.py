@@ -79,20 +79,6 @@ class Change:
             reason, cause = self.fails_as, reason
         return replace(self, action=action, reason=reason, cause=cause, message=message, changed_keys=())
 
-    def replanned_by(self, planner: Callable[[Obj | None], Change]) -> Change:
-        return self._copy(replan=planner)
-
-    def stored_as(self, stored: Obj | None) -> Change:
-        """The outcome of a write that succeeded."""
-        # The planner keeps its outcomes. Without the way back to it, a long watch frees both at once.
-        return self._copy(stored=stored, replan=None)
-
-    def _copy(self, **fields: object) -> Change:
-        """For the steps that every write takes. `dataclasses.replace` takes ten times as long."""
-        copy = object.__new__(Change)
-        vars(copy).update(vars(self), **fields)
-        return copy
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -117,7 +103,7 @@ def failed(ref: Ref, failure: Failure, before: Obj | None = None) -> Change:
 def decide(planner: Callable[[Obj | None], Change], observed: Obj | None) -> Change:
     """The planner's change for the observed object, able to plan itself again after a conflict."""
     change = planner(observed)
-    return change.replanned_by(planner) if change.writes else change
+    return replace(change, replan=planner) if change.writes else change
 
 
 DATA_FIELDS = ("data", "binaryData")

@@ -43,7 +43,8 @@ def apply_one(client: Client, change: Change) -> Change:
         if not change.writes:
             return replace(change, touched=unconfirmed is not None)
         try:
-            return change.stored_as(_sharing_data(write(client, change), change.after))
+            # The planner keeps its outcomes. Without the way back to it, a long watch frees both at once.
+            return replace(change, stored=_sharing_data(write(client, change), change.after), replan=None)
         except Failure as error:
             failure = error
         if failure.maybe_applied:

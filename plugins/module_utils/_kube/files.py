@@ -122,7 +122,7 @@ def read_bytes(field: str, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def decode(field: str, path: str, content: bytes) -> str:
     try:
-        return content.decode().removeprefix("\ufeff")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InvalidInput(
             field, f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8."

@@ -114,7 +114,7 @@ class Writes:
         if not change.writes:
             return change
         replan = partial(self._replan, change.ref, change.before if change.recreate else None)
-        return self._reported_once(change).replanned_by(replan)
+        return replace(self._reported_once(change), replan=replan)
 
     def _replan(self, ref: Ref, replaced: Obj | None, found: Obj | None) -> Change:
         """Called after a conflict, once the copy has been read again."""
