@@ -66,6 +66,12 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number // 128)
 
 
+@pytest.mark.parametrize("rest", [b"", b"\x12\x03new"], ids=["alone", "before another field"])
+def test_a_name_of_any_length_is_read(rest):
+    for length in range(query.MAX_REPLY_BYTES):
+        assert query.read_field(b"\x0a" + varint(length) + b"x" * length + rest, 1) == b"x" * length
+
+
 def test_a_field_is_found_among_any_others():
     rng = random.Random(1)
     for _ in range(1000):
