@@ -67,6 +67,8 @@ class EtcdNode:
             ["unshare", "--net", "--mount", "sh", "-ec", script], files / "containerd.log"
         )
         pid = self._containerd.start().process.pid
+        # Until the script has mounted its own /run, the socket there is that of the sandbox's other node.
+        self._containerd.wait_until(lambda: Path(f"/proc/{pid}/comm").read_text() == "containerd\n")
         self._containerd.wait_until(Path(f"/proc/{pid}/root{settings.SOCKET}").exists)
         self._enter = ["nsenter", f"--target={pid}", "--net", "--mount"]
         subprocess.run(
