@@ -31,8 +31,10 @@ class Registry:
         }
 
     def start(self):
+        """The ports are fixed, so a second cluster in the sandbox uses the registry of the first."""
         for host, server in self._servers.items():
-            server.start().wait_until(lambda host=host: self._answers(host))
+            if not self._answers(host):
+                server.start().wait_until(lambda host=host: self._answers(host))
 
     def stop(self):
         for server in self._servers.values():
